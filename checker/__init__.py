@@ -1,0 +1,1 @@
+"""Generation, comparison, minimisation and campaigns."""

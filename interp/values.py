@@ -1,0 +1,103 @@
+"""Values, and the store that references point into.
+
+A value is a tensor (a numpy array, of rank 0 for a scalar), a tuple of values, `Data`, a `Ref`, or a
+function: a `Closure`, or any Python callable that a caller passed in.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any, TypeAlias
+
+from ..spec.syntax import Expr, Function
+
+Value: TypeAlias = Any
+
+
+class Data:
+    """A constructor with its fields: `Data("Cons", (head, tail))`."""
+
+    __slots__ = ("constructor", "fields")
+    __match_args__ = ("constructor", "fields")
+
+    def __init__(self, constructor: str, fields: Iterable[Value] = ()) -> None:
+        self.constructor = constructor
+        self.fields = tuple(fields)
+
+    def __repr__(self) -> str:
+        from .display import show
+
+        return show(self)
+
+
+class Ref:
+    """A reference. Two are aliases when they are the same object. A run changes `value` in place."""
+
+    __slots__ = ("value",)
+
+    def __init__(self, value: Value) -> None:
+        self.value = value
+
+    def __repr__(self) -> str:
+        from .display import show
+
+        return show(self)
+
+
+class Store:
+    """The cells of one run, numbered in the order in which it came to know them."""
+
+    def __init__(self) -> None:
+        self.addresses: dict[Ref, int] = {}
+
+    def adopt(self, ref: Ref) -> Ref:
+        self.addresses.setdefault(ref, len(self.addresses))
+        return ref
+
+    def allocate(self, value: Value) -> Ref:
+        return self.adopt(Ref(value))
+
+    def read(self, ref: Ref) -> Value:
+        return ref.value
+
+    def write(self, ref: Ref, value: Value) -> None:
+        ref.value = value
+
+
+class Frame(dict[Expr, Value]):
+    """One run of a block: the values of its variables and of its shared nodes."""
+
+    __slots__ = ("parent",)
+
+    def __init__(self, parent: Frame | None = None) -> None:
+        self.parent = parent
+
+    def __missing__(self, key: Expr) -> Value:
+        # A binding never changes, so the frames on the way can remember it. Deep nests stay linear.
+        passed, frame = [], self
+        while key not in frame:
+            passed.append(frame)
+            if frame.parent is None:
+                raise KeyError(key)
+            frame = frame.parent
+        value = frame[key]
+        for each in passed:
+            each[key] = value
+        return value
+
+
+class Closure:
+    """A function with the frame it was made in. Calling it from Python continues the run that made it."""
+
+    __slots__ = ("frame", "function", "resume")
+
+    def __init__(self, function: Function, frame: Frame | None, resume: Callable[..., Value]) -> None:
+        self.function = function
+        self.frame = frame
+        self.resume = resume
+
+    def __call__(self, *args: Value) -> Value:
+        return self.resume(self, args)
+
+    def __repr__(self) -> str:
+        return "<function>"

@@ -1,0 +1,1 @@
+"""An executable specification of Relay, and a checker for compiler passes."""

@@ -1,0 +1,1 @@
+"""The language: syntax, text format, typing, operators and the prelude."""

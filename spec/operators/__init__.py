@@ -1,0 +1,7 @@
+"""The operator table."""
+
+from .definition import Operand, Operator, OperatorTable
+
+__all__ = ["OPERATORS", "Operand", "Operator", "OperatorTable"]
+
+OPERATORS = OperatorTable()

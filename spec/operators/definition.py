@@ -1,0 +1,206 @@
+"""What an operator is: one entry with its attributes, relation, kernel, gradient rule and prose."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from types import SimpleNamespace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ..errors import TypeCheckError
+from ..syntax import Attrs
+from ..types import ANY, DTYPES, HAS_ANY, TensorType, TupleType, Type, replace_leaves
+from .attributes import REQUIRED, Attribute
+from .sizes import UNKNOWN, AbstractCondition, Condition, SizeNeeded
+
+
+class Settings(SimpleNamespace):
+    """Every attribute of one call, normalised, with defaults filled in: `attrs.axis`."""
+
+    __hash__ = object.__hash__  # type: ignore[assignment]
+    __eq__ = object.__eq__
+
+
+# `require(name, condition)` inside a relation. `name` is a key of the operator's `constraints`.
+Require: TypeAlias = Callable[[str, Condition], None]
+
+
+class Violation(Exception):
+    """A relation's constraint is false. The argument is its name."""
+
+
+def require_now(name: str, condition: Condition) -> None:
+    """The type checker's `Require`. A condition that depends on a `?` is left to run time."""
+    if not isinstance(condition, AbstractCondition) and not condition:
+        raise Violation(name)
+
+
+@dataclass(frozen=True)
+class Operand:
+    """A tensor of one of `dtypes` or, if `is_tuple`, a non-empty tuple of them."""
+
+    name: str
+    dtypes: tuple[str, ...] = DTYPES
+    is_tuple: bool = False
+
+    def admits(self, given: Type) -> bool:
+        if self.is_tuple and not (isinstance(given, TupleType) and given.fields):
+            return False
+        tensors = given.parts if self.is_tuple else (given,)
+        return all(isinstance(each, TensorType) and each.dtype in self.dtypes for each in tensors)
+
+    def __str__(self) -> str:
+        what = "a non-empty tuple of tensors" if self.is_tuple else "a tensor"
+        return what if self.dtypes == DTYPES else f"{what} of {', '.join(self.dtypes)}"
+
+
+def _never(attrs: Settings, *operands: Type) -> bool:
+    return False
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Operator:
+    """One operator.
+
+    - `relation(require, attrs, *operand_types)` returns the result type. `constraints` maps each name that
+      it gives to `require` to a sentence that states the constraint.
+    - `kernel(attrs, *operands)` computes on numpy arrays, and may raise `Trap`. It never changes an operand.
+    - `may_trap(attrs, *operand_types)` says whether the kernel can trap on such operands.
+    - `gradient(call, *operands)` gets a `Backward` and a `Term` per operand. It returns one gradient per
+      operand: a `Term`, None for zero, or a sequence of those for a tuple.
+    """
+
+    name: str
+    summary: str
+    operands: tuple[Operand, ...]
+    attributes: tuple[Attribute, ...] = ()
+    constraints: Mapping[str, str] = field(default_factory=dict)
+    relation: Callable[..., Type]
+    kernel: Callable[..., Any]
+    gradient: Callable[..., Sequence[Any]] | None = None
+    may_trap: Callable[..., bool] = _never
+
+    def settings(self, given: Attrs) -> Settings:
+        """Check a call's attributes and complete them. Raises `TypeCheckError`."""
+        if not given:
+            return self._defaults
+        # Keyed on the repr, because 0, 0.0, -0.0 and False are equal.
+        return _cached_settings(self, _Keyed(given))
+
+    def complete(self, given: Attrs) -> Settings:
+        """`settings` without its cache, for attributes that hold symbolic sizes."""
+        known = {attribute.name: attribute for attribute in self.attributes}
+        for name in given:
+            if name not in known:
+                raise self._bad_attribute(f"has no attribute `{name}`; it has {', '.join(known) or 'none'}")
+        return Settings(**{name: self._setting(attribute, given) for name, attribute in known.items()})
+
+    def result_type(self, attrs: Settings, operands: tuple[Type, ...]) -> Type:
+        """The type of a call. Raises `TypeCheckError`, naming the constraint that is broken."""
+        return _cached_result_type(self, attrs, operands)
+
+    def relate(self, require: Require, attrs: Settings, operands: Sequence[Type]) -> Type:
+        """Run the relation under any `Require`, on types as a relation sees them."""
+        if len(operands) != len(self.operands):
+            message = f"{self.name} takes {len(self.operands)} operand(s), but got {len(operands)}"
+            raise TypeCheckError(message, rule="T-Op")
+        for operand, given in zip(self.operands, operands, strict=True):
+            if not operand.admits(given):
+                message = f"{self.name}: `{operand.name}` must be {operand}, but is {given}"
+                raise TypeCheckError(message, rule="T-Op")
+        try:
+            return self.relation(require, attrs, *operands)
+        except Violation as violation:
+            raise self._broken(violation.args[0], attrs, operands) from None
+
+    def evaluate(self, attrs: Settings, operands: Sequence[Any]) -> Any:
+        """Run the kernel. Results are made contiguous, since numpy rounds differently on a view."""
+        with np.errstate(all="ignore"):
+            result = self.kernel(attrs, *operands)
+        if isinstance(result, tuple | list):
+            return tuple(np.asarray(each, order="C") for each in result)
+        return np.asarray(result, order="C")
+
+    @cached_property
+    def _defaults(self) -> Settings:
+        return self.complete({})
+
+    def _setting(self, attribute: Attribute, given: Attrs) -> Any:
+        value = given.get(attribute.name, attribute.default)
+        if value is REQUIRED:
+            raise self._bad_attribute(f"needs the attribute `{attribute.name}`: {attribute.kind}")
+        try:
+            return attribute.kind.normalise(value)
+        except ValueError:
+            raise self._bad_attribute(f"needs {attribute.kind} for `{attribute.name}`, not {value!r}") from None
+
+    def _bad_attribute(self, complaint: str) -> TypeCheckError:
+        return TypeCheckError(f"{self.name} {complaint}", rule="T-Op")
+
+    def _broken(self, constraint: str, attrs: Settings, operands: Sequence[Type]) -> TypeCheckError:
+        facts = [f"{each.name}: {given}" for each, given in zip(self.operands, operands, strict=True)]
+        facts += [f"{name}={value!r}" for name, value in vars(attrs).items()]
+        statement = self.constraints.get(constraint, constraint).rstrip(".")
+        message = f"{self.name}: {statement}; got {', '.join(facts)}"
+        return TypeCheckError(message, rule=f"{self.name}/{constraint}")
+
+
+class _Keyed(str):
+    __slots__ = ("given",)
+    given: Attrs
+
+    def __new__(cls, given: Attrs) -> _Keyed:
+        key = super().__new__(cls, repr(tuple(given.items())))
+        key.given = given
+        return key
+
+
+@lru_cache(maxsize=8192)
+def _cached_settings(operator: Operator, key: _Keyed) -> Settings:
+    return operator.complete(key.given)
+
+
+@lru_cache(maxsize=32768)
+def _cached_result_type(operator: Operator, attrs: Settings, operands: tuple[Type, ...]) -> Type:
+    try:
+        return close_sizes(operator.relate(require_now, attrs, [open_sizes(each) for each in operands]))
+    except SizeNeeded:
+        message = f"{operator.name}: the result's type depends on a ? size in {TupleType(operands)}"
+        raise TypeCheckError(message, rule="T-Op") from None
+
+
+def open_sizes(given: Type) -> Type:
+    """A type as a relation or a rule sees it, with `UNKNOWN` for `?`."""
+    return replace_leaves(
+        given, HAS_ANY, lambda leaf: TensorType((UNKNOWN if n is ANY else n for n in leaf.shape), leaf.dtype)
+    )
+
+
+def close_sizes(given: Type) -> Type:
+    """The inverse of `open_sizes`."""
+    if isinstance(given, TensorType):
+        return TensorType((ANY if n is UNKNOWN else n for n in given.shape), given.dtype)
+    return given.with_parts(map(close_sizes, given.parts))
+
+
+class OperatorTable(Mapping[str, Operator]):
+    """An immutable set of operators by name."""
+
+    def __init__(self, *operators: Operator) -> None:
+        self._by_name = {operator.name: operator for operator in operators}
+
+    def extend(self, *operators: Operator) -> OperatorTable:
+        """A table with these as well. One that has the name of an existing operator overrides it."""
+        return OperatorTable(*self._by_name.values(), *operators)
+
+    def __getitem__(self, name: str) -> Operator:
+        return self._by_name[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._by_name)
+
+    def __len__(self) -> int:
+        return len(self._by_name)

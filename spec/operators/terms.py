@@ -1,0 +1,124 @@
+"""What a gradient rule or a rewrite builds with: expressions that know their type."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+
+from ..syntax import NO_ATTRS, Constant, Expr, OpCall, Projection, Tuple
+from ..types import Size, TensorType, TupleType, Type, type_of_tensor
+from .definition import OperatorTable, Settings, close_sizes, open_sizes
+from .sizes import UNKNOWN, SizeNeeded
+
+
+class Builder:
+    """Makes terms, and type-checks each call as it is made. The proofs override `result_type`."""
+
+    def __init__(self, operators: OperatorTable) -> None:
+        self.operators = operators
+        self.types: dict[Expr, Type] = {}
+
+    def term(self, expr: Expr, type_: Type) -> Term:
+        self.types[expr] = type_
+        return Term(self, expr, open_sizes(type_))
+
+    def call(self, op: str, *operands: Term, **attrs: Any) -> Term:
+        given = MappingProxyType({name: _frozen(each) for name, each in attrs.items()}) if attrs else NO_ATTRS
+        node = OpCall(op, tuple(operand.expr for operand in operands), given)
+        return self.term(node, self.result_type(node))
+
+    def result_type(self, node: OpCall) -> Type:
+        operator = self.operators[node.op]
+        return operator.result_type(operator.settings(node.attrs), tuple(self.types[arg] for arg in node.args))
+
+    def constant(self, value: Any, dtype: str) -> Term:
+        node = Constant(np.array(value, dtype))
+        return self.term(node, type_of_tensor(node.value))
+
+    def pack(self, fields: Iterable[Term]) -> Term:
+        exprs = tuple(field.expr for field in fields)
+        return self.term(Tuple(exprs), TupleType(self.types[expr] for expr in exprs))
+
+
+def _frozen(value: Any) -> Any:
+    if value is UNKNOWN:
+        raise SizeNeeded
+    return tuple(map(_frozen, value)) if isinstance(value, list | tuple | range) else value
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Term:
+    """A typed expression. `+ - * /` call the operators; a Python number takes the other side's dtype."""
+
+    builder: Builder
+    expr: Expr
+    type: Type
+
+    @property
+    def shape(self) -> tuple[Size, ...]:
+        assert isinstance(self.type, TensorType)
+        return self.type.shape
+
+    @property
+    def dtype(self) -> str:
+        assert isinstance(self.type, TensorType)
+        return self.type.dtype
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    def apply(self, op: str, *others: Term | float, **attrs: Any) -> Term:
+        """`op(self, *others, **attrs)`"""
+        return self.builder.call(op, self, *map(self.scalar, others), **attrs)
+
+    def scalar(self, value: Term | float) -> Term:
+        """A number as a constant of this term's dtype."""
+        return value if isinstance(value, Term) else self.builder.constant(value, self.dtype)
+
+    def __getitem__(self, index: int) -> Term:
+        return self.builder.term(Projection(self.expr, index), close_sizes(self.type.parts[index]))
+
+    def __iter__(self) -> Iterator[Term]:
+        return (self[index] for index in range(len(self.type.parts)))
+
+    def __neg__(self) -> Term:
+        return self.apply("negative")
+
+    def __add__(self, other: Term | float) -> Term:
+        return self.apply("add", other)
+
+    def __sub__(self, other: Term | float) -> Term:
+        return self.apply("subtract", other)
+
+    def __mul__(self, other: Term | float) -> Term:
+        return self.apply("multiply", other)
+
+    def __truediv__(self, other: Term | float) -> Term:
+        return self.apply("divide", other)
+
+    def __radd__(self, other: float) -> Term:
+        return self.scalar(other) + self
+
+    def __rsub__(self, other: float) -> Term:
+        return self.scalar(other) - self
+
+    def __rmul__(self, other: float) -> Term:
+        return self.scalar(other) * self
+
+    def __rtruediv__(self, other: float) -> Term:
+        return self.scalar(other) / self
+
+
+@dataclass(frozen=True, slots=True)
+class Backward:
+    """What a gradient rule knows of a call: its attributes, its result, and the result's gradient."""
+
+    builder: Builder
+    attrs: Settings
+    result: Term
+    upstream: Term

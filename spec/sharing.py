@@ -1,0 +1,89 @@
+"""Where a shared node is evaluated.
+
+A node's home is the innermost block that encloses all its uses, and it is evaluated once per run of that
+block: at its first use or, if sooner, just before an `fn`, `if` or `match` that uses it inside a block.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from .syntax import ATOMS, Expr, Function, walk
+from .trampoline import Step, run
+
+
+@dataclass(frozen=True)
+class Sharing:
+    """`shared` holds the nodes, atoms aside, that have more than one use.
+
+    `hoisted[node]` lists, in order, what is evaluated after the operands of an `fn`, `if` or `match` and
+    before its blocks. A node stands in at most one list, and only if it was not evaluated earlier.
+    """
+
+    shared: frozenset[Expr]
+    hoisted: Mapping[Expr, Sequence[Expr]]
+
+
+class _Block:
+    __slots__ = ("depth", "open_construct", "parent")
+
+    def __init__(self, parent: _Block | None) -> None:
+        self.parent: _Block = parent or self
+        self.depth: int = parent.depth + 1 if parent else 0
+        self.open_construct: Expr | None = None
+
+
+def analyse_sharing(function: Function) -> Sharing:
+    nodes = [node for node in walk(function) if not isinstance(node, ATOMS)]
+    used: set[Expr] = set()
+    shared: set[Expr] = set()
+    for node in nodes:
+        for child in node.children():
+            if not isinstance(child, ATOMS):
+                (shared if child in used else used).add(child)
+    return Sharing(frozenset(shared), _Hoisting(nodes).hoisted if shared else {})
+
+
+def _enclosing(first: _Block, second: _Block) -> _Block:
+    while first is not second:
+        if first.depth < second.depth:
+            first, second = second, first
+        first = first.parent
+    return first
+
+
+class _Hoisting:
+    def __init__(self, nodes: Sequence[Expr]) -> None:
+        root, outside = nodes[-1], _Block(None)
+        self.home = {root: outside}
+        self.inner: dict[Expr, list[_Block]] = {}
+        self.hoisted: dict[Expr, list[Expr]] = {}
+        for node in reversed(nodes):
+            self.place_children(node)
+        run(self.visit(root, outside))
+
+    def place_children(self, node: Expr) -> None:
+        here = self.home[node]
+        uses = [(operand, here) for operand in node.operands()]
+        if bodies := node.blocks():
+            self.inner[node] = [_Block(here) for _ in bodies]
+            uses += zip(bodies, self.inner[node], strict=True)
+        for child, block in uses:
+            if not isinstance(child, ATOMS):
+                self.home[child] = _enclosing(self.home.get(child, block), block)
+
+    def visit(self, node: Expr, used_in: _Block) -> Step[None]:
+        """Meet nodes in the order of first use. Taking a node out of `home` marks it as met."""
+        here = self.home.pop(node)
+        waiting = here.open_construct
+        if here is not used_in and waiting is not None:
+            self.hoisted.setdefault(waiting, []).append(node)
+        for operand in node.operands():
+            if operand in self.home:
+                yield self.visit(operand, here)
+        here.open_construct = node
+        for body, block in zip(node.blocks(), self.inner.get(node, ()), strict=True):
+            if body in self.home:
+                yield self.visit(body, block)
+        here.open_construct = waiting
