@@ -9,6 +9,8 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
+_SIZES = (1,) * 8 + (2,) * 11 + (3,) * 9 + (4,) * 3 + (5, 0)
+
 
 class Choices(ABC):
     """Backed by a seeded PRNG or by Hypothesis, which shrinks towards low numbers: put simple cases first."""
@@ -22,6 +24,14 @@ class Choices(ABC):
 
     def chance(self, percent: int) -> bool:
         return self.integer(0, 99) >= 100 - percent
+
+    def size(self, minimum: int = 0) -> int:
+        """A small size: often 1, seldom 0."""
+        return max(minimum, self.pick(_SIZES))
+
+    def dtype(self, options: Sequence[str]) -> str:
+        """Half the time, one of the first two options."""
+        return self.pick(options if self.chance(50) else options[:2])
 
 
 class SeededChoices(Choices):

@@ -40,11 +40,16 @@ def require_now(name: str, condition: Condition) -> None:
 
 @dataclass(frozen=True)
 class Operand:
-    """A tensor of one of `dtypes` or, if `is_tuple`, a non-empty tuple of them."""
+    """A tensor of one of `dtypes` or, if `is_tuple`, a non-empty tuple of them.
+
+    `domain(attrs, *operand_types)` gives the lowest and the highest value of a range in which the kernel
+    neither traps nor gives NaN. It guides the drawing of inputs, and is no part of the meaning.
+    """
 
     name: str
     dtypes: tuple[str, ...] = DTYPES
     is_tuple: bool = False
+    domain: Callable[..., tuple[float, float]] | None = None
 
     def admits(self, given: Type) -> bool:
         if self.is_tuple and not (isinstance(given, TupleType) and given.fields):
@@ -71,6 +76,8 @@ class Operator:
     - `may_trap(attrs, *operand_types)` says whether the kernel can trap on such operands.
     - `gradient(call, *operands)` gets a `Backward` and a `Term` per operand. It returns one gradient per
       operand: a `Term`, None for zero, or a sequence of those for a tuple.
+    - `draw(source)` gets a `Draw` and proposes operand types and some attributes, for an operator whose
+      relation would reject most blind draws.
     """
 
     name: str
@@ -82,6 +89,7 @@ class Operator:
     kernel: Callable[..., Any]
     gradient: Callable[..., Sequence[Any]] | None = None
     may_trap: Callable[..., bool] = _never
+    draw: Callable[..., tuple[Sequence[Type], Attrs]] | None = None
 
     def settings(self, given: Attrs) -> Settings:
         """Check a call's attributes and complete them. Raises `TypeCheckError`."""
@@ -135,7 +143,9 @@ class Operator:
         try:
             return attribute.kind.normalise(value)
         except ValueError:
-            raise self._bad_attribute(f"needs {attribute.kind} for `{attribute.name}`, not {value!r}") from None
+            raise self._bad_attribute(
+                f"needs {attribute.kind} for `{attribute.name}`, not {value!r}"
+            ) from None
 
     def _bad_attribute(self, complaint: str) -> TypeCheckError:
         return TypeCheckError(f"{self.name} {complaint}", rule="T-Op")

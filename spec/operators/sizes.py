@@ -139,3 +139,10 @@ def same_shape(first: Sequence[Size], second: Sequence[Size]) -> Condition:
 def best_known(first: Size, second: Size) -> Size:
     """Of two sizes that are required to be equal, one that is not `?` if there is one."""
     return second if first is UNKNOWN else first
+
+
+def identical(first: Sequence[Size], second: Sequence[Size]) -> bool:
+    """Whether two shapes are equal whatever their `?` and symbolic sizes stand for. It never forks."""
+    return len(first) == len(second) and all(
+        (a is b and a is not UNKNOWN) or (a == b) is True for a, b in zip(first, second, strict=True)
+    )

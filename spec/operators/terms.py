@@ -12,7 +12,7 @@ import numpy as np
 from ..syntax import NO_ATTRS, Constant, Expr, OpCall, Projection, Tuple
 from ..types import Size, TensorType, TupleType, Type, type_of_tensor
 from .definition import OperatorTable, Settings, close_sizes, open_sizes
-from .sizes import UNKNOWN, SizeNeeded
+from .sizes import UNKNOWN, SizeNeeded, identical
 
 
 class Builder:
@@ -33,11 +33,20 @@ class Builder:
 
     def result_type(self, node: OpCall) -> Type:
         operator = self.operators[node.op]
-        return operator.result_type(operator.settings(node.attrs), tuple(self.types[arg] for arg in node.args))
+        return operator.result_type(
+            operator.settings(node.attrs), tuple(self.types[arg] for arg in node.args)
+        )
 
     def constant(self, value: Any, dtype: str) -> Term:
-        node = Constant(np.array(value, dtype))
+        """A number, a size, or nested lists of them."""
+        with np.errstate(over="ignore"):
+            node = Constant(np.array(_frozen(value), dtype))
         return self.term(node, type_of_tensor(node.value))
+
+    def iota(self, count: Size, dtype: str) -> Term:
+        """The vector 0, 1, ..., count - 1."""
+        bounds = [self.constant(each, "int64") for each in (0, count, 1)]
+        return self.call("arange", *bounds, start=0, stop=count, step=1, dtype="int64").cast(dtype)
 
     def pack(self, fields: Iterable[Term]) -> Term:
         exprs = tuple(field.expr for field in fields)
@@ -79,6 +88,23 @@ class Term:
     def scalar(self, value: Term | float) -> Term:
         """A number as a constant of this term's dtype."""
         return value if isinstance(value, Term) else self.builder.constant(value, self.dtype)
+
+    def where(self, if_true: Term | float, if_false: Term | float) -> Term:
+        """`where(self, if_true, if_false)`. A number takes the dtype of the other alternative."""
+        typed = if_true if isinstance(if_true, Term) else if_false
+        assert isinstance(typed, Term)
+        return self.apply("where", typed.scalar(if_true), typed.scalar(if_false))
+
+    def cast(self, dtype: str) -> Term:
+        return self if dtype == self.dtype else self.apply("cast", dtype=dtype)
+
+    def collapse_to(self, like: Term) -> Term:
+        """`collapse_sum_like`, unless it plainly does nothing."""
+        return self if identical(self.shape, like.shape) else self.apply("collapse_sum_like", like)
+
+    def broadcast_to(self, like: Term) -> Term:
+        """`broadcast_to_like`, unless it plainly does nothing."""
+        return self if identical(self.shape, like.shape) else self.apply("broadcast_to_like", like)
 
     def __getitem__(self, index: int) -> Term:
         return self.builder.term(Projection(self.expr, index), close_sizes(self.type.parts[index]))

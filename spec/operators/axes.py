@@ -1,0 +1,71 @@
+"""Axes and shapes as relations and kernels handle them, with the constraints that many operators share."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Final
+
+from ..limits import MAX_RANK
+from ..types import Size
+from .definition import Require
+from .sizes import UNKNOWN, Condition, all_of, select
+
+AXIS_IN_RANGE: Final = {"axis-in-range": "An axis of a tensor of rank r is at least -r and less than r."}
+AXES_DISTINCT: Final = {"axes-distinct": "No axis is listed twice."}
+SAME_DTYPE: Final = {"same-dtype": "The operands have the same dtype."}
+BROADCASTABLE: Final = {
+    "broadcastable": "With the shapes aligned at their last axes, two sizes are equal or one of them is 1."
+}
+RANK_LIMIT: Final = {"rank-limit": f"The result has at most {MAX_RANK} axes."}
+
+
+def axis_index(require: Require, axis: int, rank: int) -> int:
+    """The axis counted from the front. Requires `AXIS_IN_RANGE`."""
+    require("axis-in-range", -rank <= axis < rank)
+    return axis % rank
+
+
+def axis_indices(require: Require, axes: Sequence[int], rank: int) -> tuple[int, ...]:
+    """The axes counted from the front. Requires `AXIS_IN_RANGE` and `AXES_DISTINCT`."""
+    indices = tuple(axis_index(require, axis, rank) for axis in axes)
+    require("axes-distinct", len(set(indices)) == len(indices))
+    return indices
+
+
+def with_size(shape: Sequence[Size], axis: int, size: Size) -> tuple[Size, ...]:
+    sizes = list(shape)
+    sizes[axis] = size
+    return tuple(sizes)
+
+
+def without_axis(shape: Sequence[Size], axis: int) -> tuple[Size, ...]:
+    sizes = list(shape)
+    del sizes[axis]
+    return tuple(sizes)
+
+
+def padded(shape: Sequence[Size], rank: int) -> tuple[Size, ...]:
+    """The shape with leading ones, up to `rank`."""
+    return (1,) * (rank - len(shape)) + tuple(shape)
+
+
+def broadcast(require: Require, first: Sequence[Size], second: Sequence[Size]) -> tuple[Size, ...]:
+    """The shape that both broadcast to. Requires `BROADCASTABLE`."""
+    rank = max(len(first), len(second))
+    pairs = list(zip(padded(first, rank), padded(second, rank), strict=True))
+    require("broadcastable", all_of((a == b) | (a == 1) | (b == 1) for a, b in pairs if a is not b))
+    return tuple(_broadcast_size(a, b) for a, b in pairs)
+
+
+def _broadcast_size(first: Size, second: Size) -> Size:
+    if first is second:
+        return first
+    if first is UNKNOWN or (isinstance(second, int) and not isinstance(first, int)):
+        first, second = second, first
+    return select(first == 1, second, first)
+
+
+def broadcasts_to(small: Sequence[Size], large: Sequence[Size]) -> Condition:
+    if len(small) > len(large):
+        return False
+    return all_of((a == b) | (a == 1) for a, b in zip(reversed(small), reversed(large), strict=False))

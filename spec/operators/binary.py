@@ -1,0 +1,209 @@
+"""Operators that broadcast their operands to one shape and combine them element by element."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ..errors import Trap
+from ..types import DTYPES, FLOATS, NUMBERS, Tensor, TensorType
+from .axes import BROADCASTABLE, SAME_DTYPE, broadcast
+from .definition import Operand, Operator, Require, Settings
+from .drawing import Draw, Proposal
+from .terms import Backward, Term
+
+# From the upstream gradient, both operands and the result: both gradients, in the result's shape.
+_Rule: TypeAlias = Callable[[Term, Term, Term, Term], tuple[Term | None, Term | None]]
+
+
+def _arithmetic_type(require: Require, attrs: Settings, lhs: TensorType, rhs: TensorType) -> TensorType:
+    require("same-dtype", lhs.dtype == rhs.dtype)
+    return TensorType(broadcast(require, lhs.shape, rhs.shape), lhs.dtype)
+
+
+def _comparison_type(require: Require, attrs: Settings, lhs: TensorType, rhs: TensorType) -> TensorType:
+    return TensorType(_arithmetic_type(require, attrs, lhs, rhs).shape, "bool")
+
+
+def _partner(source: Draw, first: TensorType, dtype: str) -> TensorType:
+    if not source.chance(60):
+        return TensorType(first.shape, dtype)
+    return TensorType(source.shrunk(source.grown(first.shape)), dtype)
+
+
+def _draw_pair(source: Draw) -> Proposal:
+    first = source.first()
+    return (first, _partner(source, first, first.dtype)), {}
+
+
+def _binary(
+    name: str,
+    summary: str,
+    function: Callable[[Tensor, Tensor], Any],
+    rule: _Rule | None,
+    dtypes: tuple[str, ...] = NUMBERS,
+    **overrides: Any,
+) -> Operator:
+    def gradient(call: Backward, lhs: Term, rhs: Term) -> Sequence[Term | None]:
+        parts = rule(call.upstream, lhs, rhs, call.result) if rule else (None, None)
+        return [
+            None if part is None else part.collapse_to(x) for part, x in zip(parts, (lhs, rhs), strict=True)
+        ]
+
+    fields: dict[str, Any] = {
+        "operands": (Operand("lhs", dtypes), Operand("rhs", dtypes)),
+        "relation": _arithmetic_type,
+    }
+    return Operator(
+        name=name,
+        summary=summary,
+        constraints=SAME_DTYPE | BROADCASTABLE,
+        kernel=lambda attrs, lhs, rhs: function(lhs, rhs),
+        gradient=gradient,
+        draw=_draw_pair,
+        **fields | overrides,
+    )
+
+
+def _comparison(name: str, symbol: str, function: Callable[[Tensor, Tensor], Any]) -> Operator:
+    summary = f"Whether `lhs {symbol} rhs`, element by element. NaN is unordered and differs from itself."
+    return _binary(name, summary, function, None, DTYPES, relation=_comparison_type)
+
+
+def _division(
+    name: str,
+    summary: str,
+    on_floats: Callable[[Tensor, Tensor], Any],
+    on_integers: Callable[[Tensor, Tensor], Any],
+    rule: _Rule | None,
+) -> Operator:
+    def function(lhs: Tensor, rhs: Tensor) -> Any:
+        if lhs.dtype.kind == "f":
+            return on_floats(lhs, rhs)
+        if lhs.size and not rhs.all():
+            raise Trap(f"{name}: integer division by zero")
+        return on_integers(lhs, rhs)
+
+    return _binary(
+        name,
+        f"{summary} An integer divisor of zero traps.",
+        function,
+        rule,
+        operands=(Operand("lhs", NUMBERS), Operand("rhs", NUMBERS, domain=lambda *_: (1, 4))),
+        may_trap=lambda attrs, lhs, rhs: lhs.dtype not in FLOATS,
+    )
+
+
+def truncated_quotient(lhs: Tensor, rhs: Tensor) -> Any:
+    return np.floor_divide(np.subtract(lhs, np.fmod(lhs, rhs)), rhs)
+
+
+def _extremum(name: str, adjective: str, function: Callable[[Tensor, Tensor], Any], loses: str) -> Operator:
+    def rule(g: Term, x: Term, y: Term, result: Term) -> tuple[Term, Term]:
+        share = x.apply("equal", y).where(g * 0.5, g)
+        return x.apply(loses, y).where(0, share), y.apply(loses, x).where(0, share)
+
+    summary = f"The {adjective} of two elements, or NaN if either is. A tie splits the gradient evenly."
+    return _binary(name, summary, function, rule, DTYPES)
+
+
+def _power_rule(g: Term, x: Term, y: Term, result: Term) -> tuple[Term, Term]:
+    # At a base of 0 the textbook formulas multiply zero by infinity.
+    zero_base = x.apply("equal", 0)
+    exponent = zero_base.apply("logical_and", y.apply("equal", 0)).where(0, y - 1)
+    return g * (y * x.apply("power", exponent)), g * (result * zero_base.where(1, x).apply("log"))
+
+
+def _power(lhs: Tensor, rhs: Tensor) -> Any:
+    # numpy takes shortcuts for a scalar exponent, which round differently.
+    shape = np.broadcast_shapes(lhs.shape, rhs.shape)
+    base, exponent = (np.broadcast_to(each, shape).flatten() for each in (lhs, rhs))
+    return np.power(base, exponent).reshape(shape)
+
+
+def _where_type(
+    require: Require, attrs: Settings, condition: TensorType, x: TensorType, y: TensorType
+) -> TensorType:
+    require("same-dtype", x.dtype == y.dtype)
+    return TensorType(broadcast(require, condition.shape, broadcast(require, x.shape, y.shape)), x.dtype)
+
+
+def _where_gradient(call: Backward, condition: Term, x: Term, y: Term) -> list[Term | None]:
+    g = call.upstream
+    return [None, condition.where(g, 0).collapse_to(x), condition.where(0, g).collapse_to(y)]
+
+
+def _draw_where(source: Draw) -> Proposal:
+    condition, dtype = source.first(), source.dtype(DTYPES)
+    return (condition, _partner(source, condition, dtype), _partner(source, condition, dtype)), {}
+
+
+OPERATORS = (
+    _binary("add", "`lhs + rhs`, element by element. Integers wrap.", np.add, lambda g, x, y, r: (g, g)),
+    _binary(
+        "subtract", "`lhs - rhs`, element by element. Integers wrap.", np.subtract, lambda g, x, y, r: (g, -g)
+    ),
+    _binary(
+        "multiply",
+        "`lhs * rhs`, element by element. Integers wrap.",
+        np.multiply,
+        lambda g, x, y, r: (g * y, g * x),
+    ),
+    _division(
+        "divide",
+        "`lhs / rhs`, element by element. An integer quotient is rounded towards zero.",
+        np.divide,
+        truncated_quotient,
+        lambda g, x, y, r: (g / y, -g * r / y),
+    ),
+    _division(
+        "floor_divide",
+        "`lhs / rhs` rounded down, element by element. The gradient is zero.",
+        lambda x, y: np.floor(x / y),
+        np.floor_divide,
+        None,
+    ),
+    _division(
+        "mod",
+        "The remainder of a division that rounds towards zero. It has the sign of `lhs`.",
+        np.fmod,
+        np.fmod,
+        lambda g, x, y, r: (g, -g * (x / y).apply("trunc")),
+    ),
+    _division(
+        "floor_mod",
+        "`lhs - floor_divide(lhs, rhs) * rhs`: the remainder that has the sign of `rhs`.",
+        lambda x, y: x - np.floor(x / y) * y,
+        np.mod,
+        lambda g, x, y, r: (g, -g * x.apply("floor_divide", y)),
+    ),
+    _binary(
+        "power",
+        "`lhs` to the power of `rhs`, element by element. At a base of 0, the exponent's gradient is 0.",
+        _power,
+        _power_rule,
+        operands=(Operand("lhs", FLOATS, domain=lambda *_: (0.25, 3)), Operand("rhs", FLOATS)),
+    ),
+    _extremum("maximum", "larger", np.maximum, "less"),
+    _extremum("minimum", "smaller", np.minimum, "greater"),
+    _comparison("equal", "==", np.equal),
+    _comparison("not_equal", "!=", np.not_equal),
+    _comparison("less", "<", np.less),
+    _comparison("less_equal", "<=", np.less_equal),
+    _comparison("greater", ">", np.greater),
+    _comparison("greater_equal", ">=", np.greater_equal),
+    _binary("logical_and", "Whether both elements are true.", np.logical_and, None, ("bool",)),
+    _binary("logical_or", "Whether either element is true.", np.logical_or, None, ("bool",)),
+    Operator(
+        name="where",
+        summary="The element of `x` where `condition` is not zero, and of `y` elsewhere. All three broadcast.",
+        operands=(Operand("condition", ("bool", *NUMBERS)), Operand("x"), Operand("y")),
+        constraints={"same-dtype": "`x` and `y` have the same dtype."} | BROADCASTABLE,
+        relation=_where_type,
+        kernel=lambda attrs, condition, x, y: np.where(condition, x, y),
+        gradient=_where_gradient,
+        draw=_draw_where,
+    ),
+)

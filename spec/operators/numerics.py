@@ -1,0 +1,42 @@
+"""Arithmetic that several kernels share, where numpy's own is undefined or changes the dtype."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..errors import Trap
+from ..types import Tensor
+
+
+def convert(data: Tensor, dtype: str | np.dtype[Any]) -> Tensor:
+    """`astype`, made total: a float is truncated and wraps into an integer dtype, and is 0 if not finite."""
+    if data.dtype.kind != "f" or np.dtype(dtype).kind not in "iu":
+        return data.astype(dtype, copy=False)
+    whole = np.fmod(np.where(np.isfinite(data), data, 0).astype(np.float64), 2.0**64)
+    magnitude = np.abs(whole).astype(np.uint64)
+    return np.where(whole < 0, np.negative(magnitude), magnitude).astype(dtype)
+
+
+def widened(data: Tensor) -> Tensor:
+    """float16 as float32, since a float16 total stops growing at 2048."""
+    return data.astype(np.float32) if data.dtype == np.float16 else data
+
+
+def total(data: Tensor, axes: Sequence[int], keepdims: bool = False) -> Any:
+    """The sum over `axes` in the tensor's own dtype. Over no axes it keeps every bit, even of -0.0."""
+    if not axes:
+        return data
+    wide = widened(data)
+    return np.add.reduce(wide, tuple(axes), wide.dtype, keepdims=keepdims).astype(data.dtype, copy=False)
+
+
+def checked_indices(name: str, indices: Tensor, size: int, *, from_end: bool = False) -> Tensor:
+    """The indices as int64, or a trap if one is out of range. With `from_end`, -1 is the last."""
+    if indices.size:
+        for index in (int(indices.min()), int(indices.max())):
+            if not -size * from_end <= index < size:
+                raise Trap(f"{name}: index {index} is out of range for a size of {size}")
+    return indices.astype(np.int64)

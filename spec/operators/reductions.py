@@ -1,0 +1,299 @@
+"""Operators that combine the elements along some axes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, Final
+
+import numpy as np
+
+from ..types import DTYPES, FLOATS, NUMBERS, Size, Tensor, TensorType
+from .attributes import Attribute, Axes, Axis, Dtype, Flag, Optional
+from .axes import AXES_DISTINCT, AXIS_IN_RANGE, SAME_DTYPE, axis_index, axis_indices, broadcasts_to
+from .creation import cast_back
+from .definition import Operand, Operator, Require, Settings
+from .drawing import Draw, Proposal
+from .numerics import convert, total, widened
+from .sizes import UNKNOWN, all_of, product
+from .terms import Backward, Term
+
+_ATTRIBUTES: Final = (
+    Attribute("axis", Optional(Axes()), None, "The axes to reduce. None or an empty list means all."),
+    Attribute("keepdims", Flag(), False, "Keep each reduced axis, with size 1."),
+    Attribute("exclude", Flag(), False, "Reduce the axes that `axis` does not list."),
+)
+_AXES: Final = AXIS_IN_RANGE | AXES_DISTINCT
+_NON_EMPTY: Final = {"non-empty": "No reduced axis has size 0."}
+
+
+def reduced_axes(attrs: Settings, rank: int) -> tuple[int, ...]:
+    """The axes that a well-typed reduction reduces, in ascending order."""
+    if not attrs.axis:
+        return tuple(range(rank))
+    listed = {axis % rank for axis in attrs.axis}
+    return tuple(axis for axis in range(rank) if (axis in listed) != attrs.exclude)
+
+
+def _reduced_shape(attrs: Settings, shape: Sequence[Size]) -> list[Size]:
+    axes = reduced_axes(attrs, len(shape))
+    return [
+        1 if axis in axes else size for axis, size in enumerate(shape) if attrs.keepdims or axis not in axes
+    ]
+
+
+def _count(attrs: Settings, shape: Sequence[Size]) -> Size:
+    return product(shape[axis] for axis in reduced_axes(attrs, len(shape)))
+
+
+def _reduce_type(require: Require, attrs: Settings, data: TensorType) -> TensorType:
+    axis_indices(require, attrs.axis or (), data.rank)
+    return TensorType(_reduced_shape(attrs, data.shape), data.dtype)
+
+
+def _extremum_type(require: Require, attrs: Settings, data: TensorType) -> TensorType:
+    result = _reduce_type(require, attrs, data)
+    require("non-empty", all_of(data.shape[axis] > 0 for axis in reduced_axes(attrs, data.rank)))
+    return result
+
+
+def _mean_type(require: Require, attrs: Settings, data: TensorType) -> TensorType:
+    return (_reduce_type if data.dtype in FLOATS else _extremum_type)(require, attrs, data)
+
+
+def _aligned(attrs: Settings, reduced: Term, data: Term) -> Term:
+    """A term of the result's type, with the reduced axes put back so that it broadcasts against `data`."""
+    if not attrs.keepdims and reduced.rank:
+        for axis in reduced_axes(attrs, data.rank):
+            reduced = reduced.apply("expand_dims", axis=axis)
+    return reduced
+
+
+def _reduce_again(name: str, attrs: Settings, data: Term) -> Term:
+    axes = reduced_axes(attrs, data.rank)
+    return data.apply(name, axis=axes, keepdims=True) if axes else data
+
+
+def _per_element(attrs: Settings, gradient: Term, data: Term, less: int = 0) -> Term:
+    """The gradient over the number of elements that each result combines."""
+    dtype = "float32" if data.dtype == "float16" else data.dtype
+    count = _count(attrs, data.shape)
+    if count is UNKNOWN:
+        divisor = _reduce_again("sum", attrs, data.apply("ones_like").cast(dtype)) - less
+    else:
+        divisor = data.builder.constant(count - less, dtype)
+    return (gradient.cast(dtype) / divisor).cast(data.dtype)
+
+
+def _sum_gradient(call: Backward, data: Term) -> list[Term]:
+    return [_aligned(call.attrs, call.upstream, data).broadcast_to(data)]
+
+
+def _mean_gradient(call: Backward, data: Term) -> list[Term]:
+    return [_per_element(call.attrs, _aligned(call.attrs, call.upstream, data), data).broadcast_to(data)]
+
+
+def _extremum_gradient(call: Backward, data: Term) -> list[Term]:
+    wins = data.apply("equal", _aligned(call.attrs, call.result, data))
+    ties = _reduce_again("sum", call.attrs, wins.cast(data.dtype))
+    return [wins.where(_aligned(call.attrs, call.upstream, data) / ties, 0)]
+
+
+def _prod_gradient(call: Backward, data: Term) -> list[Term]:
+    """Each element's derivative is the product of the others. Zeros cannot be divided out, so count them."""
+
+    def of_the_others(values: Term) -> Term:
+        return _reduce_again("sum", call.attrs, values) - values
+
+    is_zero = data.apply("equal", 0)
+    nonzeros = is_zero.where(1, data)
+    other_zeros = of_the_others(is_zero.cast(data.dtype))
+    # Always 0, but a second derivative flows through it to the one other zero.
+    lone_zero = other_zeros.apply("equal", 1).where(of_the_others(is_zero.where(data, 0)), 0)
+    others = _reduce_again("prod", call.attrs, nonzeros) / nonzeros
+    return [
+        _aligned(call.attrs, call.upstream, data) * others * other_zeros.apply("equal", 0).where(1, lone_zero)
+    ]
+
+
+def _sum(attrs: Settings, data: Tensor) -> Any:
+    return total(data, reduced_axes(attrs, data.ndim), attrs.keepdims)
+
+
+def _mean(attrs: Settings, data: Tensor) -> Any:
+    sums, count = _sum(attrs, widened(data)), _count(attrs, data.shape)
+    if data.dtype.kind == "f":
+        return (sums / count).astype(data.dtype)
+    wide = sums.astype(np.int64 if data.dtype.kind == "i" else np.uint64)
+    return ((wide - np.fmod(wide, count)) // count).astype(data.dtype)
+
+
+def _folding(ufunc: np.ufunc) -> Callable[[Settings, Tensor], Any]:
+    return lambda attrs, data: ufunc.reduce(
+        data, reduced_axes(attrs, data.ndim), data.dtype, keepdims=attrs.keepdims
+    )
+
+
+def _reduction(
+    name: str,
+    summary: str,
+    kernel: Callable[..., Any],
+    gradient: Callable[..., Any] = lambda call, data: [None],
+    dtypes: tuple[str, ...] = NUMBERS,
+    **overrides: Any,
+) -> Operator:
+    fields: dict[str, Any] = {"attributes": _ATTRIBUTES, "constraints": _AXES, "relation": _reduce_type}
+    operands = (Operand("data", dtypes),)
+    return Operator(
+        name=name, summary=summary, operands=operands, kernel=kernel, gradient=gradient, **fields | overrides
+    )
+
+
+def _extremum(name: str, adjective: str, ufunc: np.ufunc) -> Operator:
+    summary = (
+        f"The {adjective} element along the reduced axes, or NaN if one is. Ties split the gradient evenly."
+    )
+    return _reduction(
+        name,
+        summary,
+        _folding(ufunc),
+        _extremum_gradient,
+        DTYPES,
+        constraints=_AXES | _NON_EMPTY,
+        relation=_extremum_type,
+    )
+
+
+def _arg_extremum(name: str, adjective: str, find: Callable[..., Any]) -> Operator:
+    def kernel(attrs: Settings, data: Tensor) -> Any:
+        axes, count = reduced_axes(attrs, data.ndim), _count(attrs, data.shape)
+        rows = np.moveaxis(data, axes, range(-len(axes), 0)).reshape(-1, count)
+        found = count - 1 - find(rows[:, ::-1], 1) if attrs.select_last_index else find(rows, 1)
+        return found.astype(np.int32).reshape(_reduced_shape(attrs, data.shape))
+
+    return _reduction(
+        name,
+        f"The position of the {adjective} element along the reduced axes, counted in row-major order over "
+        "them, as int32. NaN wins over any number.",
+        kernel,
+        dtypes=DTYPES,
+        attributes=(*_ATTRIBUTES, Attribute("select_last_index", Flag(), False, "Of ties, take the last.")),
+        constraints=_AXES | _NON_EMPTY,
+        relation=lambda require, attrs, data: TensorType(_extremum_type(require, attrs, data).shape, "int32"),
+    )
+
+
+def _variance_type(require: Require, attrs: Settings, data: TensorType, mean: TensorType) -> TensorType:
+    require("same-dtype", data.dtype == mean.dtype)
+    require("mean-shape", mean.rank == data.rank and broadcasts_to(mean.shape, data.shape))
+    return _reduce_type(require, attrs, data)
+
+
+def _variance(attrs: Settings, data: Tensor, mean: Tensor) -> Any:
+    squares = _sum(attrs, np.square(widened(data) - widened(mean)))
+    return (squares / (_count(attrs, data.shape) - attrs.unbiased)).astype(data.dtype)
+
+
+def _variance_gradient(call: Backward, data: Term, mean: Term) -> list[Term]:
+    scale = _per_element(call.attrs, _aligned(call.attrs, call.upstream, data) * 2, data, call.attrs.unbiased)
+    gradient = scale * (data - mean)
+    return [gradient.collapse_to(data), (-gradient).collapse_to(mean)]
+
+
+def _draw_variance(source: Draw) -> Proposal:
+    data = source.first(1)
+    attrs = Settings(axis=source.attribute("axis", data.rank), exclude=source.chance(30), keepdims=True)
+    shape = [1 if source.chance(10) else size for size in _reduced_shape(attrs, data.shape)]
+    mean = data if source.chance(15) else TensorType(shape, data.dtype)
+    return [data, mean], {"axis": attrs.axis, "exclude": attrs.exclude}
+
+
+def _cumsum_type(require: Require, attrs: Settings, data: TensorType) -> TensorType:
+    dtype = attrs.dtype or data.dtype
+    require("number-result", dtype != "bool")
+    if attrs.axis is None:
+        return TensorType([product(data.shape)], dtype)
+    axis_index(require, attrs.axis, data.rank)
+    return TensorType(data.shape, dtype)
+
+
+def _cumsum(attrs: Settings, data: Tensor) -> Tensor:
+    terms = convert(data, attrs.dtype or data.dtype)
+    terms, axis = (terms.ravel(), 0) if attrs.axis is None else (terms, attrs.axis)
+    sums = np.cumsum(terms, axis, terms.dtype)
+    if attrs.exclusive:
+        sums = np.roll(sums, 1, axis)
+        np.moveaxis(sums, axis, 0)[:1] = 0
+    return sums
+
+
+def _cumsum_gradient(call: Backward, data: Term) -> list[Term | None]:
+    axis = call.attrs.axis or 0
+    sums = call.upstream.apply("reverse", axis=axis).apply(
+        "cumsum", axis=axis, exclusive=call.attrs.exclusive
+    )
+    gradient = sums.apply("reverse", axis=axis)
+    return [cast_back(gradient.apply("reshape_like", data) if call.attrs.axis is None else gradient, data)]
+
+
+OPERATORS = (
+    _reduction(
+        "sum", "The sum along the reduced axes; 0 if they are empty. Integers wrap.", _sum, _sum_gradient
+    ),
+    _reduction(
+        "mean",
+        "The sum along the reduced axes over the number of its terms. An integer sum wraps, and its quotient "
+        "is rounded towards zero.",
+        _mean,
+        _mean_gradient,
+        constraints=_AXES | {"non-empty": "No reduced axis of an integer tensor has size 0."},
+        relation=_mean_type,
+    ),
+    _reduction(
+        "prod",
+        "The product along the reduced axes; 1 if they are empty. Integers wrap.",
+        _folding(np.multiply),
+        _prod_gradient,
+    ),
+    _extremum("max", "largest", np.maximum),
+    _extremum("min", "smallest", np.minimum),
+    _arg_extremum("argmax", "largest", np.argmax),
+    _arg_extremum("argmin", "smallest", np.argmin),
+    _reduction(
+        "all",
+        "Whether every element along the reduced axes is true.",
+        _folding(np.logical_and),
+        dtypes=("bool",),
+    ),
+    _reduction(
+        "any",
+        "Whether some element along the reduced axes is true.",
+        _folding(np.logical_or),
+        dtypes=("bool",),
+    ),
+    Operator(
+        name="variance",
+        summary="The mean of `(data - mean)` squared, along the reduced axes. `mean` is an operand like any "
+        "other: it need not be the data's own, and it gets its own gradient.",
+        operands=(Operand("data", FLOATS), Operand("mean", FLOATS)),
+        attributes=(*_ATTRIBUTES, Attribute("unbiased", Flag(), False, "Divide by one less than the count.")),
+        constraints=SAME_DTYPE | {"mean-shape": "`mean` has the data's rank, and broadcasts to it."} | _AXES,
+        relation=_variance_type,
+        kernel=_variance,
+        gradient=_variance_gradient,
+        draw=_draw_variance,
+    ),
+    Operator(
+        name="cumsum",
+        summary="The running totals along an axis, of the elements cast to the result's dtype.",
+        operands=(Operand("data"),),
+        attributes=(
+            Attribute("axis", Optional(Axis()), None, "The axis to run along. None flattens the data first."),
+            Attribute("dtype", Optional(Dtype(NUMBERS)), None, "The result's dtype, or the data's."),
+            Attribute("exclusive", Flag(), False, "Leave each element out of its own total."),
+        ),
+        constraints={"number-result": "The result's dtype is not bool."} | AXIS_IN_RANGE,
+        relation=_cumsum_type,
+        kernel=_cumsum,
+        gradient=_cumsum_gradient,
+    ),
+)

@@ -1,0 +1,218 @@
+"""Operators that map each element of one tensor by itself."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..types import DTYPES, FLOATS, NUMBERS, Tensor, Type
+from .attributes import Attribute, Number
+from .definition import Operand, Operator, Require, Settings
+from .terms import Backward, Term
+
+
+def same_type(require: Require, attrs: Settings, data: Type) -> Type:
+    return data
+
+
+def _elementwise(
+    name: str,
+    summary: str,
+    function: Callable[[Tensor], Any],
+    rule: Callable[[Term, Term, Term], Term] | None,
+    dtypes: tuple[str, ...] = FLOATS,
+    domain: tuple[float, float] | None = None,
+) -> Operator:
+    """`rule(g, x, y)` takes the upstream gradient, the operand and the result. None means zero."""
+    return Operator(
+        name=name,
+        summary=summary,
+        operands=(Operand("data", dtypes, domain=(lambda *_: domain) if domain else None),),
+        relation=same_type,
+        kernel=lambda attrs, data: function(data),
+        gradient=lambda call, data: [rule(call.upstream, data, call.result) if rule else None],
+    )
+
+
+def _rounding(name: str, direction: str, function: Callable[[Tensor], Any]) -> Operator:
+    summary = f"Rounds each element {direction}. Integers stay as they are. The gradient is zero."
+    return _elementwise(name, summary, lambda x: function(x) if x.dtype.kind == "f" else x, None, NUMBERS)
+
+
+def _round_half_away(data: Tensor) -> Any:
+    whole = np.trunc(data)
+    return np.where(np.abs(data - whole) >= 0.5, whole + np.sign(data), whole)
+
+
+def _erf(data: Tensor) -> Tensor:
+    values = np.fromiter(map(math.erf, data.ravel().tolist()), np.float64, data.size)
+    return values.reshape(data.shape).astype(data.dtype)
+
+
+def _if_negative(data: Term, then: Term | float, otherwise: Term) -> Term:
+    return data.apply("less", 0).where(otherwise.scalar(then), otherwise)
+
+
+def _bound(value: float, dtype: np.dtype[Any]) -> Any:
+    if dtype.kind == "f":
+        return dtype.type(value)
+    limits = np.iinfo(dtype)
+    return dtype.type(int(min(max(value, limits.min), limits.max)))
+
+
+def _clip(attrs: Settings, data: Tensor) -> Any:
+    return np.maximum(np.minimum(data, _bound(attrs.a_max, data.dtype)), _bound(attrs.a_min, data.dtype))
+
+
+def _clip_gradient(call: Backward, data: Term) -> list[Term]:
+    above, below = data.apply("greater_equal", call.attrs.a_min), data.apply("less_equal", call.attrs.a_max)
+    return [above.apply("logical_and", below).where(call.upstream, 0)]
+
+
+def _leaky_relu(attrs: Settings, data: Tensor) -> Tensor:
+    return np.where(data > 0, data, data * data.dtype.type(attrs.alpha))
+
+
+def _logarithm(name: str, base: str, function: Callable[[Tensor], Any], scale: float) -> Operator:
+    summary = f"The logarithm to base {base} of each element."
+    return _elementwise(name, summary, function, lambda g, x, y: g / (x * scale), domain=_POSITIVE)
+
+
+_POSITIVE = (0.25, 4.0)
+_WITHIN_ONE = (-0.875, 0.875)
+
+OPERATORS = (
+    _elementwise("copy", "The operand itself.", lambda x: x, lambda g, x, y: g, DTYPES),
+    Operator(
+        name="annotation.checkpoint",
+        summary="The operand itself. It asks `gradient` to recompute the operand instead of keeping the "
+        "values that lead to it.",
+        operands=(Operand("data"),),
+        relation=same_type,
+        kernel=lambda attrs, data: data,
+        gradient=lambda call, data: [call.upstream],
+    ),
+    _elementwise(
+        "negative", "Negates each element. Integers wrap.", np.negative, lambda g, x, y: -g, NUMBERS
+    ),
+    _elementwise(
+        "abs",
+        "The absolute value of each element. Integers wrap. The derivative at 0 is 1.",
+        np.abs,
+        lambda g, x, y: _if_negative(x, -g, g),
+        NUMBERS,
+    ),
+    _elementwise(
+        "sign", "-1, 0 or 1, by the sign of each element. The gradient is zero.", np.sign, None, NUMBERS
+    ),
+    _rounding("floor", "down", np.floor),
+    _rounding("ceil", "up", np.ceil),
+    _rounding("trunc", "towards zero", np.trunc),
+    _rounding("round", "to the nearest whole number, and halves away from zero", _round_half_away),
+    _elementwise("logical_not", "Negates each truth value.", np.logical_not, None, ("bool",)),
+    _elementwise("exp", "e to the power of each element.", np.exp, lambda g, x, y: g * y),
+    _elementwise(
+        "log", "The natural logarithm of each element.", np.log, lambda g, x, y: g / x, domain=_POSITIVE
+    ),
+    _logarithm("log2", "2", np.log2, math.log(2)),
+    _logarithm("log10", "10", np.log10, math.log(10)),
+    _elementwise(
+        "sqrt", "The square root of each element.", np.sqrt, lambda g, x, y: g / (y * 2), domain=_POSITIVE
+    ),
+    _elementwise(
+        "rsqrt",
+        "One over the square root of each element.",
+        lambda x: 1 / np.sqrt(x),
+        lambda g, x, y: g * y / (x * -2),
+        domain=_POSITIVE,
+    ),
+    _elementwise(
+        "sigmoid",
+        "`1 / (1 + exp(-x))` of each element `x`.",
+        lambda x: 1 / (1 + np.exp(-x)),
+        lambda g, x, y: g * (y * (1 - y)),
+    ),
+    _elementwise(
+        "erf",
+        "The error function of each element.",
+        _erf,
+        lambda g, x, y: g * ((-(x * x)).apply("exp") * (2 / math.sqrt(math.pi))),
+    ),
+    _elementwise("sin", "The sine of each element.", np.sin, lambda g, x, y: g * x.apply("cos")),
+    _elementwise("cos", "The cosine of each element.", np.cos, lambda g, x, y: -g * x.apply("sin")),
+    _elementwise("tan", "The tangent of each element.", np.tan, lambda g, x, y: g * (1 + y * y)),
+    _elementwise(
+        "asin",
+        "The inverse sine of each element.",
+        np.arcsin,
+        lambda g, x, y: g / ((1 - x) * (1 + x)).apply("sqrt"),
+        domain=_WITHIN_ONE,
+    ),
+    _elementwise(
+        "acos",
+        "The inverse cosine of each element.",
+        np.arccos,
+        lambda g, x, y: -g / ((1 - x) * (1 + x)).apply("sqrt"),
+        domain=_WITHIN_ONE,
+    ),
+    _elementwise("atan", "The inverse tangent of each element.", np.arctan, lambda g, x, y: g / (1 + x * x)),
+    _elementwise(
+        "sinh", "The hyperbolic sine of each element.", np.sinh, lambda g, x, y: g * x.apply("cosh")
+    ),
+    _elementwise(
+        "cosh", "The hyperbolic cosine of each element.", np.cosh, lambda g, x, y: g * x.apply("sinh")
+    ),
+    _elementwise("tanh", "The hyperbolic tangent of each element.", np.tanh, lambda g, x, y: g * (1 - y * y)),
+    _elementwise(
+        "asinh",
+        "The inverse hyperbolic sine of each element.",
+        np.arcsinh,
+        lambda g, x, y: g / (x * x + 1).apply("sqrt"),
+    ),
+    _elementwise(
+        "acosh",
+        "The inverse hyperbolic cosine of each element.",
+        np.arccosh,
+        lambda g, x, y: g / ((x - 1) * (x + 1)).apply("sqrt"),
+        domain=(1.25, 4.0),
+    ),
+    _elementwise(
+        "atanh",
+        "The inverse hyperbolic tangent of each element.",
+        np.arctanh,
+        lambda g, x, y: g / ((1 - x) * (1 + x)),
+        domain=_WITHIN_ONE,
+    ),
+    _elementwise(
+        "nn.relu",
+        "The larger of each element and 0. The derivative at 0 is 1.",
+        lambda x: np.maximum(x, 0),
+        lambda g, x, y: _if_negative(x, 0, g),
+        NUMBERS,
+    ),
+    Operator(
+        name="nn.leaky_relu",
+        summary="Keeps positive elements, and multiplies the others by `alpha`. The derivative at 0 is 1.",
+        operands=(Operand("data", FLOATS),),
+        attributes=(Attribute("alpha", Number(), 0.25, "The slope below zero."),),
+        relation=same_type,
+        kernel=_leaky_relu,
+        gradient=lambda call, data: [_if_negative(data, call.upstream * call.attrs.alpha, call.upstream)],
+    ),
+    Operator(
+        name="clip",
+        summary="`maximum(minimum(data, a_max), a_min)`, with each bound truncated to a value of the operand's "
+        "dtype. The gradient passes between the bounds and at them.",
+        operands=(Operand("data", NUMBERS),),
+        attributes=(
+            Attribute("a_min", Number(typical=(0.0, -1.0, -0.5, 1.0, -2.5)), summary="The lower bound."),
+            Attribute("a_max", Number(typical=(1.0, 2.0, 0.5, 0.0, 6.0)), summary="The upper bound."),
+        ),
+        relation=same_type,
+        kernel=_clip,
+        gradient=_clip_gradient,
+    ),
+)
