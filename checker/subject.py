@@ -19,8 +19,9 @@ A subject that keeps a child process starts it on first use, and anew when `os.g
 from __future__ import annotations
 
 import enum
+import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -121,7 +122,13 @@ class Subject(ABC):
     outside: bool = False
 
     # The seconds that one program may take before that is a `hang`.
-    patience: float = 10.0
+    patience: float = 5.0
+
+    # The interpreter that runs its reproducer, which must confirm a finding before that is reported.
+    python: str = sys.executable
+
+    # Its share of a campaign's time, against the other subjects'.
+    weight: float = 1.0
 
     @abstractmethod
     def description(self) -> Description:
@@ -131,15 +138,26 @@ class Subject(ABC):
         """Do slow imports. Called in each worker before its first program, off the clock. Idempotent."""
 
     def restrict(self, options: Options) -> Options:
-        """Narrow the generator to programs that this subject takes."""
+        """Narrow the generator to programs that this subject takes. Called for each program."""
         return options
 
     def versions(self) -> Mapping[str, str]:
         """The versions of the software under test, by package."""
         return {}
 
+    def excuse(self, failure: Failure) -> str | None:
+        """A reason why this failure is no fault of the subject's, which makes it `unsupported`."""
+        return None
+
+    def narrow(self, failure: Failure) -> Iterable[tuple[Module, tuple[Value, ...]]]:
+        """Small programs, with inputs, to try in place of the failure's before the reducer starts."""
+        return ()
+
     def cause(self, failure: Failure) -> str | None:
-        """A key shared by minimised failures of one cause, or None for the checker's own guess."""
+        """A key shared by failures of one cause, in any subject, or None for the checker's own guess.
+
+        It is asked before minimising too: a failure whose key is already a finding is only counted.
+        """
         return None
 
     def reproducer(self, failure: Failure) -> str | None:

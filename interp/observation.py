@@ -1,0 +1,251 @@
+"""What a caller can see of a run.
+
+A caller runs @main and looks at the result. If that or an argument holds functions or references, it goes
+on: it calls the functions several times, writes to the references, and reads them all after each call.
+Functions that it passed in do the same whenever they are called. Its moves depend only on its choices and
+on what it has seen, so two programs that no caller can tell apart give the same list of events.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import count
+from typing import NamedTuple, TypeAlias
+
+from ..spec import trampoline
+from ..spec.errors import LimitError, OutOfFuel, Trap
+from ..spec.module import MAIN, Module
+from ..spec.operators.choices import Choices
+from ..spec.trampoline import Step
+from ..spec.types import DataType, FunctionType, RefType, TupleType, Type
+from .entry import run_main
+from .evaluator import Evaluator
+from .values import Data, Ref, Value
+
+__all__ = ["Caller", "Event", "Handle", "Observation", "Responder", "copy_values", "is_plain"]
+
+_SPARE_CALLS = 16
+_MAX_CALLS = 3000
+_MAX_ACTIVE_CALLBACKS = 32
+_MAX_PARTS = 2_000_000
+
+Draw: TypeAlias = Callable[[Type, Choices], Value]
+
+
+class Responder:
+    """A function to pass in: whatever its arguments, it returns each of `results` in turn."""
+
+    def __init__(self, results: Sequence[Value]) -> None:
+        self.results = tuple(results)
+        self.calls = 0
+
+    def __call__(self, *args: Value) -> Value:
+        self.calls += 1
+        return self.results[(self.calls - 1) % len(self.results)]
+
+    def __repr__(self) -> str:
+        return "<function>"
+
+
+class Handle(str):
+    """Stands for a reference or a function in an event. Aliases have one handle; functions never share."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+class Event(NamedTuple):
+    """`action` has a `{}` for `given`, what the caller handed over. `seen` is what it got."""
+
+    action: str
+    seen: Value
+    given: Value = ()
+
+
+@dataclass(frozen=True)
+class Observation:
+    """`stop` is what ended it early. `returned` counts the calls that returned, that of @main included."""
+
+    events: Sequence[Event]
+    stop: Trap | OutOfFuel | None
+    returned: int
+    most_fuel: int
+
+
+def is_plain(module: Module, of: Type) -> bool:
+    """Whether values of this type hold no function and no reference."""
+    return not any(isinstance(each, FunctionType | RefType) for each in module.types_within(of))
+
+
+def copy_values(values: Sequence[Value]) -> tuple[Value, ...]:
+    """Equal values with the same aliasing, whose references and responders are new."""
+    copies: dict[int, Value] = {}
+
+    def each(parts: Sequence[Value]) -> Step[tuple[Value, ...]]:
+        copied = []
+        for part in parts:
+            copied.append((yield one(part)) if isinstance(part, tuple | Data | Ref | Responder) else part)
+        return tuple(copied)
+
+    def one(value: Value) -> Step[Value]:
+        if id(value) in copies:
+            return copies[id(value)]
+        if isinstance(value, Ref):
+            ref = copies[id(value)] = Ref(None)
+            (ref.value,) = yield each((value.value,))
+        elif isinstance(value, Responder):
+            responder = copies[id(value)] = Responder(())
+            responder.results = yield each(value.results)
+        elif isinstance(value, Data):
+            copies[id(value)] = Data(value.constructor, (yield each(value.fields)))
+        else:
+            copies[id(value)] = yield each(value)
+        return copies[id(value)]
+
+    return trampoline.run(each(values))
+
+
+@dataclass
+class _KnownFunction:
+    handle: Handle
+    value: Value
+    type: FunctionType
+    calls: int = 0
+
+
+class Caller:
+    """Observes one run. `draw(type, choices)` makes the values that it passes and writes."""
+
+    def __init__(self, evaluator: Evaluator, choices: Choices, draw: Draw) -> None:
+        self.evaluator = evaluator
+        self.choices = choices
+        self.draw = draw
+        self.events: list[Event] = []
+        self.functions: list[_KnownFunction] = []
+        self.refs: list[tuple[Ref, Type]] = []
+        self.handles: dict[Ref, Handle] = {}
+        self.lent = count()
+        self.plain: dict[Type, bool] = {}
+        self.returned = self.most_fuel = self.callbacks = self.parts = 0
+
+    def observe(self, args: Sequence[Value], signature: FunctionType) -> Observation:
+        """`signature` is @main's, at the instance that `args` have. They are left as they are."""
+        stop = None
+        try:
+            lent, given = self.hand_over(copy_values(args), TupleType(signature.parameters))
+            self.finish_call(f"@{MAIN}", run_main(self.evaluator, lent), signature.result, given)
+            self.explore()
+        except (Trap, OutOfFuel) as error:
+            stop = error
+        return Observation(self.events, stop, self.returned, self.most_fuel)
+
+    def explore(self) -> None:
+        most = min(_MAX_CALLS, _SPARE_CALLS + 3 * len(self.functions))
+        move = 0
+        while self.functions and move < min(most, 2 + 3 * len(self.functions)):
+            move += 1
+            if move > 1 and self.refs and self.choices.chance(40):
+                self.write_some()
+            neglected = min(self.functions, key=lambda function: function.calls)
+            self.call(self.choices.pick(self.functions) if move % 3 == 0 else neglected)
+
+    def call(self, function: _KnownFunction) -> None:
+        function.calls += 1
+        drawn = tuple(self.argument(each) for each in function.type.parameters)
+        args, given = self.hand_over(drawn, TupleType(function.type.parameters))
+        settled = len(self.events)
+        try:
+            result = self.evaluator.call(function.value, args)
+        except (Trap, OutOfFuel):
+            self.events[settled:] = [Event(f"call {function.handle}{{}}", None, given)]
+            raise
+        self.finish_call(function.handle, result, function.type.result, given)
+
+    def finish_call(self, callee: str, result: Value, result_type: Type, given: Value) -> None:
+        self.returned += 1
+        self.most_fuel = max(self.most_fuel, self.evaluator.full_tank - self.evaluator.fuel)
+        self.events.append(Event(f"call {callee}{{}}", self.look(result, result_type), given))
+        self.read_refs()
+
+    def argument(self, of: Type) -> Value:
+        """A new value, or a reference that the program knows already, so that it meets an alias."""
+        if isinstance(of, RefType):
+            known = [ref for ref, contents in self.refs if contents == of.contents]
+            if known and self.choices.chance(50):
+                return self.choices.pick(known)
+        return self.draw(of, self.choices)
+
+    def read_refs(self) -> None:
+        """Read every known reference. The list grows as more turn up inside them."""
+        for ref, contents in self.refs:
+            self.spend()
+            self.events.append(Event(f"read {self.handles[ref]}", self.look(ref.value, contents)))
+
+    def write_some(self) -> None:
+        ref, contents = self.choices.pick(self.refs)
+        ref.value, given = self.hand_over(self.argument(contents), contents)
+        self.events.append(Event(f"write {{}} to {self.handles[ref]}", (), given))
+
+    def called_back(self, function: Value, of: FunctionType, name: str, *args: Value) -> Value:
+        seen = self.look(args, TupleType(of.parameters))
+        self.events.append(Event(f"the program calls {name}", seen))
+        self.callbacks += 1
+        if self.callbacks <= _MAX_ACTIVE_CALLBACKS and self.refs:
+            self.read_refs()
+            if self.choices.chance(50):
+                self.write_some()
+        return self.hand_over(function(*args), of.result)[0]
+
+    def look(self, value: Value, of: Type) -> Value:
+        """The value as it is now, with a handle for each function and reference, which become known."""
+        return trampoline.run(self.map_leaves(value, of, self.meet))
+
+    def meet(self, value: Value, of: Type) -> Handle:
+        if isinstance(of, FunctionType):
+            self.functions.append(_KnownFunction(Handle(f"fn#{len(self.functions)}"), value, of))
+            return self.functions[-1].handle
+        if value not in self.handles:
+            self.handles[value] = Handle(f"ref#{len(self.refs)}")
+            self.refs.append((value, of.parts[0]))
+        return self.handles[value]
+
+    def hand_over(self, value: Value, of: Type) -> tuple[Value, Value]:
+        """A value of the caller's whose functions report their calls, and how an event shows it."""
+        lent = trampoline.run(self.map_leaves(value, of, self.lend))
+        return lent, trampoline.run(self.map_leaves(lent, of, self.name_of_own))
+
+    def lend(self, value: Value, of: Type) -> Step[Value]:
+        if isinstance(of, FunctionType):
+            return partial(self.called_back, value, of, f"given function {next(self.lent)}")
+        if value not in self.handles:
+            self.meet(value, of)
+            value.value = yield self.map_leaves(value.value, of.parts[0], self.lend)
+        return value
+
+    def name_of_own(self, value: Value, of: Type) -> Handle:
+        return Handle("<function>") if isinstance(of, FunctionType) else self.handles[value]
+
+    def map_leaves(self, value: Value, of: Type, change: Callable[[Value, Type], Value]) -> Step[Value]:
+        """The value with `change` applied to each function and reference in it."""
+        if of not in self.plain:
+            self.plain[of] = is_plain(self.evaluator.module, of)
+        if self.plain[of]:
+            return value
+        self.spend()
+        if isinstance(of, FunctionType | RefType):
+            return (yield change(value, of))
+        is_data = isinstance(of, DataType)
+        types = (
+            self.evaluator.module.variants(of)[value.constructor] if isinstance(of, DataType) else of.parts
+        )
+        fields = []
+        for field, field_type in zip(value.fields if is_data else value, types, strict=True):
+            fields.append((yield self.map_leaves(field, field_type, change)))
+        return Data(value.constructor, fields) if is_data else tuple(fields)
+
+    def spend(self) -> None:
+        self.parts += 1
+        if self.parts > _MAX_PARTS:
+            raise LimitError(f"the values have more than {_MAX_PARTS:,} parts to look at")
