@@ -1,0 +1,85 @@
+"""Attributes of operator calls and functions."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..errors import LimitError
+from ..limits import MAX_TYPE_DEPTH
+from .lexer import END, Tokens, quoted
+from .literals import is_number, read_number, read_string
+from .metadata import CONSTANT_REFERENCE, Metadata
+
+_WORDS = {"True": True, "False": False, "None": None, "nullptr": None}
+
+
+class AttributeParser:
+    def __init__(self, tokens: Tokens, metadata: Metadata) -> None:
+        self._tokens = tokens
+        self._metadata = metadata
+
+    def is_next(self) -> bool:
+        """Whether the next item of an argument or parameter list is an attribute."""
+        word = self._tokens.words[self._tokens.index]
+        if word.startswith("meta["):
+            return not word.startswith(CONSTANT_REFERENCE)
+        return self._tokens.words[self._tokens.index + 1] == "=" and word[0] != "%"
+
+    def read_into(self, attrs: dict[str, Any]) -> None:
+        """Read `name=value`, or a reference to an attribute object."""
+        tokens, span = self._tokens, self._tokens.span()
+        if tokens.peek().startswith("meta["):
+            given = self._metadata.attributes()
+        else:
+            name = tokens.identifier("an attribute's name")
+            tokens.expect("=")
+            if name == "virtual_device":
+                self.skip_device()
+                return
+            given = {name: self._value(0)}
+        if repeated := given.keys() & attrs.keys():
+            raise tokens.error(f"the attribute `{min(repeated)}` is given twice", span)
+        attrs.update(given)
+
+    def skip_device(self) -> None:
+        """Pass over a device placement, which has no bearing on what a program means."""
+        tokens, depth = self._tokens, 0
+        while depth or tokens.peek() not in (",", ")", "}"):
+            if tokens.peek() == END:
+                raise tokens.unexpected("the rest of the device")
+            depth += (tokens.peek() in ("(", "[", "{")) - (tokens.peek() in (")", "]", "}"))
+            tokens.index += 1
+
+    def _value(self, depth: int) -> Any:
+        tokens, word = self._tokens, self._tokens.peek()
+        if depth > MAX_TYPE_DEPTH:
+            raise LimitError(f"an attribute is nested more than {MAX_TYPE_DEPTH} deep", tokens.span())
+        if word in ("[", "("):
+            return tuple([self._value(depth + 1) for _ in tokens.items(word)])
+        if word == "{":
+            return tuple([self._entry(depth + 1) for _ in tokens.items(word)])
+        if word == "-" or is_number(word):
+            return self._number()
+        if word.startswith("meta["):
+            return self._metadata.value()
+        if len(word) > 1 and word[0] in "\"'":
+            tokens.index += 1
+            return read_string(word)
+        return _WORDS.get(tokens.identifier("an attribute's value"), word)
+
+    def _entry(self, depth: int) -> tuple[Any, Any]:
+        key = self._value(depth)
+        self._tokens.expect("=")
+        return key, self._value(depth)
+
+    def _number(self) -> int | float:
+        tokens = self._tokens
+        sign = "-" if tokens.accept("-") else ""
+        if not is_number(tokens.peek()):
+            raise tokens.unexpected("a number")
+        try:
+            value, _ = read_number(sign + tokens.peek())
+        except ValueError as error:
+            raise tokens.error(f"{quoted(sign + tokens.peek())} {error}") from None
+        tokens.index += 1
+        return value

@@ -1,0 +1,129 @@
+"""A whole text: its definitions, and the prelude behind them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+from importlib.resources import files
+from itertools import pairwise
+
+from ..errors import InputError, LimitError, ParseError, Source, Span
+from ..limits import MAX_FILE_BYTES
+from ..module import MAIN, Module
+from ..operators import OPERATORS, OperatorTable
+from ..syntax import Function
+from ..trampoline import collector_paused, run
+from .expression_parser import ExpressionParser
+from .lexer import END, Tokens, decode
+from .linker import Linker
+from .type_parser import TypeParser
+
+_CHUNK_BYTES = 1 << 20
+
+
+def parse(text: str | bytes, *, name: str = "<text>", operators: OperatorTable = OPERATORS) -> Module:
+    """Read Relay text, which messages call `name`. Raises `ParseError` or `LimitError`."""
+    if not isinstance(text, str | bytes):
+        raise InputError(f"parse takes Relay text, not a {type(text).__name__}; load takes a path")
+    with collector_paused():
+        return _ModuleParser(decode(text, name), operators, prelude).module()
+
+
+def load(path: str | os.PathLike[str], *, operators: OperatorTable = OPERATORS) -> Module:
+    """Read a file of Relay text."""
+    name, content = os.fspath(path), bytearray()
+    try:
+        with open(name, "rb") as file:
+            # A pipe has no size to ask for, so count while reading as well.
+            size = os.fstat(file.fileno()).st_size
+            while size <= MAX_FILE_BYTES and (chunk := file.read(_CHUNK_BYTES)):
+                content += chunk
+                size = len(content)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot read {name}: {getattr(error, 'strerror', None) or error}") from None
+    if size > MAX_FILE_BYTES:
+        raise LimitError(f"{name} is longer than the limit of {MAX_FILE_BYTES:,} bytes")
+    return parse(bytes(content), name=name, operators=operators)
+
+
+@cache
+def prelude() -> Module:
+    """The definitions that every text may use."""
+    text = files(__name__.rsplit(".", 2)[0]).joinpath("prelude.relay").read_text(encoding="utf-8")
+    return _ModuleParser(Source("<prelude>", text), OPERATORS, lambda: Module({})).module()
+
+
+class _ModuleParser:
+    def __init__(self, source: Source, operators: OperatorTable, library: Callable[[], Module]) -> None:
+        self._operators = operators
+        self._tokens = Tokens(source)
+        self._linker = Linker(self._tokens, library)
+        self._types = TypeParser(self._tokens, self._linker)
+        self._expressions = ExpressionParser(self._tokens, self._types, self._linker, operators)
+
+    def module(self) -> Module:
+        tokens = self._tokens
+        if tokens.peek() == END:
+            raise ParseError(f"{tokens.source.name} holds no program")
+        self._type_definitions()
+        while tokens.peek() != END:
+            span = tokens.span()
+            if tokens.accept("def"):
+                self._definition(span)
+            else:
+                self._bare_main(span)
+        return self._linker.link(self._operators)
+
+    def _type_definitions(self) -> None:
+        """Read these first, since they may stand after their uses."""
+        if "type" not in self._tokens.words:
+            return
+        definitions = self._tokens.extract(_type_definition_places(self._tokens.words))
+        words = definitions.words
+        self._linker.type_names.update(name for word, name in pairwise(words) if word == "type")
+        types = TypeParser(definitions, self._linker)
+        while definitions.peek() != END:
+            definitions.accept("extern")
+            definitions.expect("type")
+            types.definition()
+
+    def _definition(self, span: Span) -> None:
+        tokens, word = self._tokens, self._tokens.peek()
+        if word[:1] != "@" or len(word) < 2:
+            raise tokens.unexpected("a global name, like `@main`")
+        if word[1:] in self._linker.functions:
+            raise tokens.error(f"`{word}` is defined twice")
+        tokens.index += 1
+        self._expressions.start_definition()
+        scope = self._expressions.scope
+        function = scope.resolve(run(self._expressions.function(span)))
+        if scope.free:
+            raise ParseError(f"`{word}` has a free variable; make it a parameter", scope.free[0].span)
+        assert isinstance(function, Function)
+        self._linker.functions[word[1:]] = function
+
+    def _bare_main(self, span: Span) -> None:
+        tokens = self._tokens
+        if MAIN in self._linker.functions:
+            raise tokens.unexpected("`def` or `type`")
+        self._expressions.start_definition()
+        scope = self._expressions.scope
+        body = scope.resolve(run(self._expressions.sequence()))
+        if tokens.peek() != END:
+            raise tokens.unexpected("`;` or the end of the text")
+        main = body if isinstance(body, Function) else Function((), body, span=span)
+        self._linker.functions[MAIN] = replace(main, params=(*main.params, *scope.free))
+
+
+def _type_definition_places(words: list[str]) -> list[bool]:
+    """For each token, whether it belongs to a type definition. One ends at its `}` or the next definition."""
+    places, inside, depth = [], False, 0
+    for word in words:
+        if word in ("def", END) or (word in ("type", "extern") and not depth):
+            inside = word in ("type", "extern")
+        places.append(inside)
+        depth += (word in ("(", "{")) - (word in (")", "}"))
+        inside = inside and word != "}"
+    return places

@@ -1,0 +1,359 @@
+"""Modules to text, for people to read and for `parse` to read back."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ..module import DataDefinition, Module
+from ..sharing import analyse_sharing
+from ..syntax import (
+    ATOMS,
+    Attrs,
+    Call,
+    Constant,
+    Construct,
+    Expr,
+    Function,
+    Global,
+    If,
+    Let,
+    Match,
+    OpCall,
+    Pattern,
+    Projection,
+    RefNew,
+    RefRead,
+    RefWrite,
+    Tuple,
+    TuplePattern,
+    Var,
+    Wildcard,
+    binders,
+)
+from ..trampoline import Step, collector_paused, run
+from ..types import Tensor, Type, type_of_tensor
+from .lexer import VARIABLE_NAME
+from .literals import write_float, write_scalar, write_string
+from .metadata import CONSTANT_REFERENCE, write_metadata
+from .names import Names
+from .type_parser import annotation_start
+
+HEADER = '#[version = "0.0.5"]'
+
+_MAX_INDENT = 20
+_MAX_SHOWN_ELEMENTS = 12
+_READABLE_NAME = re.compile(rf"(?![0-9]){VARIABLE_NAME}")
+_KEYWORDS: Mapping[type, str] = {RefNew: "ref", RefRead: "ref_read", RefWrite: "ref_write"}
+_WITH_BLOCKS = (Function, If, Match, Let)
+
+# Text that fits on a line and is not yet written, or the index of the first of the lines just written.
+_Printed: TypeAlias = str | int
+
+
+def print_module(module: Module) -> str:
+    """Relay text that keeps names, sharing and every bit of every constant. It needs no types."""
+    return Printer(module).text()
+
+
+class _Census:
+    """How often each node of a function is used, and whether all operands are atoms."""
+
+    def __init__(self, function: Function) -> None:
+        self.uses: dict[Expr, int] = {function: 1}
+        self.variables: list[Var] = []
+        self.constants: list[Constant] = []
+        self.has_sharing = False
+        self.is_flat = True
+        uses, pending = self.uses, list[Expr]([function])
+        while pending:
+            node = pending.pop()
+            if isinstance(node, _WITH_BLOCKS):
+                self.variables += binders(node)
+            for child in node.children():
+                uses[child] = count = uses.get(child, 0) + 1
+                if not isinstance(child, ATOMS):
+                    if self.is_flat and not isinstance(node, Let) and child in node.operands():
+                        self.is_flat = False
+                    if count == 1:
+                        pending.append(child)
+                    else:
+                        self.has_sharing = True
+                elif count == 1 and isinstance(child, Var):
+                    self.variables.append(child)
+                elif count == 1 and isinstance(child, Constant):
+                    self.constants.append(child)
+
+
+class Printer:
+    """The public methods are the spellings that a dialect may override."""
+
+    # An operand, or a construct with blocks, stays on one line up to this length.
+    inline_width = 64
+
+    def __init__(self, module: Module) -> None:
+        self.module = module
+        self._lines: list[str] = []
+        self._indents: list[int] = []
+        self._types: dict[Type, str] = {}
+        self._tensors: list[Tensor] = []
+        self._references: dict[Constant, str] = {}
+
+    def text(self) -> str:
+        with collector_paused():
+            censuses = {name: _Census(function) for name, function in self.module.functions.items()}
+            self._functions_using = Counter(each for census in censuses.values() for each in census.constants)
+            parts = [self._data_type(definition) for definition in self.module.data_types.values()]
+            parts += [self._definition(name, census) for name, census in censuses.items()]
+        if self._tensors:
+            parts.append(write_metadata(self._tensors))
+        return f"{HEADER}\n" + "\n\n".join(parts) + "\n"
+
+    def spell_variable(self, var: Var) -> str:
+        """A name that the parser can read, or "" for a variable that has none."""
+        name = var.name
+        if _READABLE_NAME.fullmatch(name) and not name.endswith("-malformed-ir"):
+            is_ambiguous = ":" in name and annotation_start(name, self.module.data_types) is not None
+            if not (is_ambiguous and var.annotation is None):
+                return name
+        name = re.sub(r"\W", "_", name)
+        return f"v{name}" if name[:1].isdigit() else name
+
+    def spell_type(self, given: Type) -> str:
+        return str(given)
+
+    def spell_scalar(self, tensor: Tensor) -> str | None:
+        """None sends the constant to the metadata."""
+        return write_scalar(tensor)
+
+    def spell_attribute(self, value: Any) -> str:
+        if isinstance(value, np.generic | np.ndarray):
+            value = value.tolist()
+        if isinstance(value, tuple | list):
+            return f"[{', '.join(map(self.spell_attribute, value))}]"
+        if isinstance(value, str):
+            return write_string(value)
+        return write_float(value) if isinstance(value, float) else str(value)
+
+    def spell_operator_call(self, call: OpCall, operands: list[str]) -> str:
+        return f"{call.op}({', '.join(operands + self.spell_attributes(call.attrs))})"
+
+    def spell_attributes(self, attrs: Attrs) -> list[str]:
+        return [f"{name}={self.spell_attribute(value)}" for name, value in attrs.items()]
+
+    def spell_projection(self, operand: str, index: int) -> str:
+        return f"{operand}.{index}"
+
+    def graph_name(self) -> str:
+        """The name for the graph binding that was just completed."""
+        return f"%{len(self._named)}"
+
+    def _data_type(self, definition: DataDefinition) -> str:
+        lines = [f"type {definition.name}{_bracketed(definition.type_params)} {{"]
+        for name, fields in definition.constructors.items():
+            lines.append(f"  {_applied(name, map(self._type, fields)) if fields else name},")
+        return "\n".join([*lines, "}"])
+
+    def _definition(self, name: str, census: _Census) -> str:
+        function = self.module.functions[name]
+        self._census = census
+        self._names = Names(census.variables, self.spell_variable)
+        self._named: dict[Expr, str] = {}
+        self._hoisted = analyse_sharing(function).hoisted if census.has_sharing else {}
+        self._lines, self._indents = [], []
+        self._write(0, f"def @{name}{self._signature(function)} {{")
+        run(self._sequence(function.body, 1))
+        self._write(0, "}")
+        margins = ["  " * min(depth, _MAX_INDENT) for depth in self._indents]
+        return "\n".join(map(str.__add__, margins, self._lines))
+
+    def _write(self, depth: int, line: str) -> int:
+        self._lines.append(line)
+        self._indents.append(depth)
+        return len(self._lines) - 1
+
+    def _statement(self, depth: int, before: str, printed: _Printed, after: str) -> None:
+        if isinstance(printed, str):
+            self._write(depth, before + printed + after)
+        else:
+            self._lines[printed] = before + self._lines[printed]
+            self._lines[-1] += after
+
+    def _sequence(self, node: Expr, depth: int, *, owns_first: bool = False) -> Step[None]:
+        """Write a chain of lets and its result. With `owns_first`, the first is written even if shared."""
+        uses = self._census.uses
+        while isinstance(node, Let) and (owns_first or uses[node] == 1):
+            var, owns_first = node.var, False
+            is_needed = var.name or var.annotation or var in uses
+            before = f"let {self._binder(var)} = " if is_needed else ""
+            self._statement(depth, before, (yield self._whole(node.value, depth)), ";")
+            node = node.body
+        self._statement(depth, "", (yield self._whole(node, depth)), "")
+
+    def _whole(self, node: Expr, depth: int) -> _Printed | Step[_Printed]:
+        """A node where any length will do: the value of a let, or the result of a block."""
+        if isinstance(node, ATOMS) or self._census.uses[node] > 1:
+            return self._operand(node, depth)
+        return self._compound(node, depth)
+
+    def _operand(self, node: Expr, depth: int) -> str | Step[str]:
+        """A short spelling of a node, after any graph bindings that it needs."""
+        if isinstance(node, Var):
+            return self._names.of(node)
+        if node in self._named:
+            return self._named[node]
+        if isinstance(node, Global):
+            return f"@{node.name}"
+        if isinstance(node, Constant):
+            return self._constant(node, depth)
+        return self._compound_operand(node, depth)
+
+    def _compound_operand(self, node: Expr, depth: int) -> Step[str]:
+        printed: _Printed = yield self._compound(node, depth)
+        if isinstance(printed, str) and len(printed) <= self.inline_width and self._census.uses[node] == 1:
+            return printed
+        return self._bind(node, printed, depth)
+
+    def _bind(self, node: Expr, printed: _Printed, depth: int) -> str:
+        name = self._named[node] = self.graph_name()
+        self._statement(depth, f"{name} = ", printed, ";")
+        return name
+
+    def _constant(self, node: Constant, depth: int) -> str:
+        if node in self._references:
+            return self._references[node]
+        literal = self.spell_scalar(node.value) if self._functions_using[node] == 1 else None
+        if literal and self._census.uses[node] == 1:
+            return literal
+        # A-normal form has no graph bindings, so there a shared scalar is shared through the metadata.
+        if literal and (self._census.has_sharing or not self._census.is_flat):
+            return self._bind(node, literal, depth)
+        self._references[node] = f"{CONSTANT_REFERENCE}{len(self._tensors)}] /* {_summary(node.value)} */"
+        self._tensors.append(node.value)
+        return self._references[node]
+
+    def _compound(self, node: Expr, depth: int) -> Step[_Printed]:
+        if isinstance(node, Let):
+            start = self._write(depth, "(")
+            yield self._sequence(node, depth + 1, owns_first=True)
+            self._write(depth, ")")
+            return start
+        operands = []
+        for operand in node.operands():
+            spelt = self._operand(operand, depth)
+            operands.append(spelt if isinstance(spelt, str) else (yield spelt))
+        if not isinstance(node, _WITH_BLOCKS):
+            return self._line(node, operands)
+        for early in self._hoisted.get(node, ()):
+            yield self._operand(early, depth)
+        printed: _Printed
+        if isinstance(node, Match):
+            printed = yield self._match(node, operands[0], depth)
+        elif isinstance(node, Function):
+            printed = yield self._blocks([f"fn {self._signature(node)} {{"], node.blocks(), depth)
+        else:
+            printed = yield self._blocks([f"if ({operands[0]}) {{", "} else {"], node.blocks(), depth)
+        return printed
+
+    def _line(self, node: Expr, operands: list[str]) -> str:
+        match node:
+            case OpCall():
+                return self.spell_operator_call(node, operands)
+            case Tuple():
+                return _tuple(operands)
+            case Projection():
+                return self.spell_projection(self._before_postfix(node.operand, operands[0]), node.index)
+            case Call():
+                is_name = isinstance(node.callee, Var | Global)
+                callee = operands[-1] if is_name else self._before_postfix(node.callee, operands[-1])
+                return _applied(callee, operands[:-1])
+            case Construct():
+                return _applied(node.constructor, operands) if operands else node.constructor
+            case _:
+                return _applied(_KEYWORDS[type(node)], operands)
+
+    def _before_postfix(self, node: Expr, text: str) -> str:
+        """Bracket what `.0` or `(...)` would otherwise run into."""
+        if isinstance(node, Var):
+            needs_brackets = self._names.could_absorb_projection(node)
+        else:
+            needs_brackets = isinstance(node, Constant | Global | Construct | Function | If)
+        return f"({text})" if needs_brackets and node not in self._named else text
+
+    def _blocks(self, openers: Sequence[str], bodies: Sequence[Expr], depth: int) -> Step[_Printed]:
+        start = len(self._lines)
+        for opener, body in zip(openers, bodies, strict=True):
+            self._write(depth, opener)
+            yield self._sequence(body, depth + 1)
+        self._write(depth, "}")
+        if len(self._lines) - start == 2 * len(bodies) + 1:
+            line = " ".join(self._lines[start:])
+            if len(line) <= self.inline_width:
+                del self._lines[start:], self._indents[start:]
+                return line
+        return start
+
+    def _match(self, node: Match, scrutinee: str, depth: int) -> Step[_Printed]:
+        start = self._write(depth, f"match{'' if node.complete else '?'} ({scrutinee}) {{")
+        for clause in node.clauses:
+            pattern = self._pattern(clause.pattern)
+            opener = self._write(depth + 1, f"{pattern} => {{")
+            yield self._sequence(clause.body, depth + 2)
+            if len(self._lines) == opener + 2:
+                self._indents.pop()
+                self._lines[opener] = f"{pattern} => {self._lines.pop()},"
+            else:
+                self._write(depth + 1, "},")
+        self._write(depth, "}")
+        return start
+
+    def _pattern(self, pattern: Pattern) -> str:
+        if isinstance(pattern, Var):
+            return self._binder(pattern)
+        if isinstance(pattern, Wildcard):
+            return "_"
+        fields = [self._pattern(each) for each in pattern.fields]
+        if isinstance(pattern, TuplePattern):
+            return _tuple(fields)
+        return _applied(pattern.constructor, fields) if fields else pattern.constructor
+
+    def _signature(self, function: Function) -> str:
+        items = [*map(self._binder, function.params), *self.spell_attributes(function.attrs)]
+        result = f" -> {self._type(function.result_type)}" if function.result_type else ""
+        return _applied(_bracketed(function.type_params), items) + result
+
+    def _binder(self, var: Var) -> str:
+        name = self._names.of(var)
+        return f"{name}: {self._type(var.annotation)}" if var.annotation else name
+
+    def _type(self, given: Type) -> str:
+        if given not in self._types:
+            self._types[given] = self.spell_type(given)
+        return self._types[given]
+
+
+def _applied(head: str, items: Iterable[str]) -> str:
+    return f"{head}({', '.join(items)})"
+
+
+def _tuple(fields: Sequence[str]) -> str:
+    return f"({fields[0]},)" if len(fields) == 1 else _applied("", fields)
+
+
+def _bracketed(names: Sequence[str]) -> str:
+    return f"[{', '.join(names)}]" if names else ""
+
+
+def _summary(tensor: Tensor) -> str:
+    """What a reader would otherwise have to decode from the metadata."""
+    if not 0 < tensor.size <= _MAX_SHOWN_ELEMENTS:
+        return str(type_of_tensor(tensor))
+    return write_scalar(tensor) or f"{tensor.dtype} {_elements(tensor)}"
+
+
+def _elements(tensor: Any) -> str:
+    return f"[{', '.join(map(_elements, tensor))}]" if tensor.ndim else str(tensor[()]).removesuffix(".0")

@@ -1,0 +1,160 @@
+"""Types and data type definitions."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Container
+
+from ..errors import LimitError, Span
+from ..limits import MAX_RANK, MAX_TYPE_DEPTH
+from ..module import DataDefinition
+from ..types import (
+    ANY,
+    DTYPES,
+    DataType,
+    FunctionType,
+    RefType,
+    Size,
+    TensorType,
+    TupleType,
+    Type,
+    TypeParameter,
+)
+from .lexer import Tokens, did_you_mean, quoted
+from .linker import Linker
+
+_DTYPES = {"uint1": "bool", **{name: name for name in DTYPES}}
+_SCALARS = {word: TensorType((), dtype) for word, dtype in _DTYPES.items()}
+_TYPE_WORDS = frozenset({"Tensor", "Ref", "ref", "fn", *_DTYPES})
+_EXPRESSION_WORDS = frozenset(
+    "def type extern let free_var fn if else match ref ref_read ref_write True False _".split()  # noqa: SIM905
+)
+_SIZE = re.compile(r"([0-9]{1,18})(?:i32|i64)?")
+_LAST_SEGMENT = re.compile(r"(?<!:):(\w+)$")
+
+# By the token that spells them, for all texts.
+_known_tensor_types: dict[str, Type] = {}
+_MAX_KNOWN = 4096
+
+
+def annotation_start(name: str, data_types: Container[str]) -> int | None:
+    """The index of the colon, if a binder like `%x:int32` is an annotated `%x` and not one long name."""
+    last = _LAST_SEGMENT.search(name)
+    if last and (last[1] in _TYPE_WORDS or last[1] in data_types or last[1][0].isupper()):
+        return last.start()
+    return None
+
+
+class TypeParser:
+    def __init__(self, tokens: Tokens, linker: Linker) -> None:
+        self._tokens = tokens
+        self._linker = linker
+        self.parameters: tuple[str, ...] = ()
+
+    def annotation(self) -> Type | None:
+        """A type, or None for one that is left to inference."""
+        word = self._tokens.peek()
+        if word == "_" or word.startswith("meta[IncompleteType]"):
+            self._tokens.index += 1
+            return None
+        return self.type(0)
+
+    def type(self, depth: int) -> Type:
+        tokens, word = self._tokens, self._tokens.peek()
+        if known := _known_tensor_types.get(word) or _SCALARS.get(word):
+            tokens.index += 1
+            return known
+        if depth > MAX_TYPE_DEPTH:
+            raise LimitError(f"a type is nested more than {MAX_TYPE_DEPTH} deep", tokens.span())
+        if word.startswith("Tensor["):
+            if len(_known_tensor_types) > _MAX_KNOWN:
+                _known_tensor_types.clear()
+            tokens.split(len("Tensor"))
+            return _known_tensor_types.setdefault(word, self._tensor_type())
+        if word == "(":
+            return TupleType(self._types("(", depth))
+        span = tokens.span()
+        match tokens.identifier("a type"):
+            case "Tensor":
+                return self._tensor_type()
+            case "fn":
+                if tokens.peek() == "[":
+                    raise tokens.error("only globals are polymorphic, so a type cannot declare parameters")
+                parameters = self._types("(", depth)
+                tokens.expect("->")
+                return FunctionType(parameters, self.type(depth + 1))
+            case "ref" | "Ref" if word not in self._linker.type_names:
+                contents = self._types("(" if word == "ref" else "[", depth)
+                if len(contents) != 1:
+                    raise tokens.error("a reference holds one type", span)
+                return RefType(contents[0])
+            case name if name in self.parameters:
+                return TypeParameter(name)
+            case name:
+                self._check_data_type(name, span)
+                return DataType(name, self._types("[", depth) if tokens.peek() == "[" else ())
+
+    def type_parameters(self) -> tuple[str, ...]:
+        """Read `[A, B]`, if it is there."""
+        tokens, names = self._tokens, dict[str, None]()
+        for _ in tokens.items("[") if tokens.peek() == "[" else ():
+            span, name = tokens.span(), self._new_name("a type parameter", _TYPE_WORDS)
+            if name in names:
+                raise tokens.error(f"the type parameter `{name}` is declared twice", span)
+            names[name] = None
+            if tokens.accept(":"):
+                tokens.expect("Type")
+        return tuple(names)
+
+    def definition(self) -> None:
+        """Read what follows the word `type`, and define it."""
+        tokens, span = self._tokens, self._tokens.span()
+        name = self._new_name("the name of a type", _TYPE_WORDS - {"Ref"})
+        if name in self._linker.data_types:
+            raise tokens.error(f"the type `{name}` is defined twice", span)
+        self.parameters = self.type_parameters()
+        constructors: dict[str, tuple[Type, ...]] = {}
+        for _ in tokens.items("{") if tokens.peek() == "{" else ():
+            span, constructor = tokens.span(), self._new_name("a constructor", _EXPRESSION_WORDS)
+            if constructor in constructors or constructor in self._linker.field_counts:
+                raise tokens.error(f"the constructor `{constructor}` is defined twice", span)
+            constructors[constructor] = tuple(self._types("(", -1)) if tokens.peek() == "(" else ()
+        self._linker.define(DataDefinition(name, self.parameters, constructors))
+        self.parameters = ()
+
+    def _new_name(self, what: str, reserved: Container[str]) -> str:
+        if self._tokens.peek() in reserved or self._tokens.peek() in _EXPRESSION_WORDS:
+            raise self._tokens.error(f"`{self._tokens.peek()}` is a reserved word, and cannot be {what}")
+        return self._tokens.identifier(what)
+
+    def _types(self, opener: str, depth: int) -> list[Type]:
+        return [self.type(depth + 1) for _ in self._tokens.items(opener)]
+
+    def _check_data_type(self, name: str, span: Span) -> None:
+        if not self._linker.has_type(name, span):
+            known = [*self.parameters, *self._linker.known_types(), *DTYPES, "Tensor"]
+            raise self._tokens.error(f"unknown type {quoted(name)}{did_you_mean(name, known)}", span)
+
+    def _tensor_type(self) -> TensorType:
+        tokens, span = self._tokens, self._tokens.span()
+        tokens.expect("[")
+        shape = [self._size() for _ in tokens.items("(")]
+        if len(shape) > MAX_RANK:
+            raise LimitError(f"a tensor type has rank {len(shape)}; the limit is {MAX_RANK}", span)
+        tokens.expect(",")
+        span, dtype = tokens.span(), tokens.identifier("a dtype")
+        if dtype not in _DTYPES:
+            raise tokens.error(f"unknown dtype {quoted(dtype)}; there are {', '.join(DTYPES)}", span)
+        tokens.expect("]")
+        return TensorType(shape, _DTYPES[dtype])
+
+    def _size(self) -> Size:
+        tokens = self._tokens
+        if tokens.accept("?"):
+            return ANY
+        if tokens.peek().startswith("meta["):
+            raise tokens.error("a size is a number or `?`; symbolic sizes are not supported")
+        if (size := _SIZE.fullmatch(tokens.peek())) is None:
+            raise tokens.unexpected("a size (a number of up to 18 digits, or `?`)")
+        tokens.index += 1
+        return int(size[1])
