@@ -1,0 +1,203 @@
+"""The productions with their weights, and the generator that draws from them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, Final, NamedTuple
+
+from ...spec.module import MAIN, Module
+from ...spec.operators.choices import Choices
+from ...spec.syntax import ATOMS, Expr, Function, Var, walk
+from ...spec.types import UNIT, RefType, TensorType, Type
+from . import algebra, data, effects, functions, networks, operators, palette, recursion, results, values
+from .draft import Draft
+from .options import FEATURES, PROFILES, Options, Profile
+from .scope import Typed
+
+_STRESS: Final = 3
+_MAX_DEPTH: Final = 10
+_OPERATORS: Final = "operators"
+
+
+class Production(NamedTuple):
+    """It is used when all of `needs` are on, and more often when the profile stresses the first."""
+
+    make: Callable[..., Any]
+    weight: int
+    needs: tuple[str, ...] = ()
+
+
+# `make(draft, size)` adds to the open sequence. The simplest come first, since choices shrink that way.
+_STATEMENTS: Final = (
+    Production(values.bind_value, 4),
+    Production(values.bind_alias, 1, ("let",)),
+    Production(operators.bind_call, 3, (_OPERATORS,)),
+    Production(values.bind_dead, 2, ("dead_code", "let")),
+    Production(effects.bind_cell, 1, ("references",)),
+    Production(effects.bind_write, 4, ("references",)),
+    Production(effects.bind_read, 2, ("references",)),
+    Production(values.bind_branch, 3, ("if",)),
+    Production(functions.bind_closure, 3, ("closures",)),
+    Production(functions.bind_call, 2),
+    Production(algebra.bind_shared, 2, ("sharing",)),
+    Production(algebra.bind_repeated, 3, ("repeats",)),
+    Production(algebra.bind_twins, 1, ("repeats",)),
+    Production(algebra.bind_identity, 5, ("identities",)),
+    Production(operators.bind_constant_call, 3, ("constants",)),
+    Production(operators.bind_guarded_call, 2, ("guards",)),
+    Production(data.bind_data, 1, ("data",)),
+    Production(data.bind_match, 3, ("data",)),
+    Production(functions.bind_global, 2, ("globals",)),
+    Production(functions.bind_generic, 1, ("globals", "polymorphism")),
+    Production(recursion.bind_loop, 3, ("recursion", "closures", "let")),
+    Production(recursion.bind_recursive_globals, 2, ("recursion", "globals")),
+    Production(recursion.bind_generic_fold, 2, ("recursion", "globals", "polymorphism", "data")),
+    Production(networks.bind_network, 2, ("networks",)),
+)
+
+# `make(draft, goal, size)` gives an expression of the goal's type, or None.
+_ANY_TYPE: Final = (
+    Production(values.eliminate, 4),
+    Production(values.nested_let, 2, ("let",)),
+    Production(values.projection, 1, ("tuples",)),
+    Production(values.branch, 2, ("if",)),
+    Production(effects.around_a_write, 2, ("references",)),
+    Production(effects.through_a_cell, 1, ("references",)),
+    Production(functions.applied_function, 1, ("closures",)),
+    Production(data.match, 1, ("data",)),
+    Production(algebra.shared, 3, ("sharing",)),
+    Production(algebra.repeated, 2, ("repeats",)),
+)
+_TENSORS: Final = (
+    Production(operators.arithmetic, 8),
+    Production(operators.elementwise, 2, (_OPERATORS,)),
+    Production(operators.comparison, 2),
+    Production(operators.conversion, 1),
+    Production(operators.converted_call, 1, (_OPERATORS,)),
+    Production(operators.constant_arithmetic, 1, ("constants",)),
+    Production(operators.checkpoint, 4, ("checkpoint",)),
+    Production(operators.resized, 3, ("dynamic",)),
+    Production(algebra.identity, 2, ("identities",)),
+    *_ANY_TYPE,
+)
+_OTHERS: Final = (Production(values.introduce, 12), *_ANY_TYPE)
+_UNITS: Final = (Production(effects.unit_write, 12, ("references",)), *_ANY_TYPE)
+
+
+class Generator(Draft):
+    def __init__(self, choices: Choices, options: Options, profile: Profile) -> None:
+        super().__init__(choices, options, _swarm(choices, options, profile))
+        self._stressed = profile.stressed
+        # Sizes are only aims. These two make sure that generation ends, whatever the choices.
+        self._depth = 0
+        self._steps_left = options.size
+        self._statements, self._tensors, self._others, self._units = map(
+            self._urn, (_STATEMENTS, _TENSORS, _OTHERS, _UNITS)
+        )
+
+    def _urn(self, productions: Sequence[Production]) -> list[Callable[..., Any]]:
+        available = self.features | {_OPERATORS}
+        urn: list[Callable[..., Any]] = []
+        for make, weight, needs in productions:
+            if available.issuperset(needs):
+                urn += [make] * (weight * _STRESS if needs and needs[0] in self._stressed else weight)
+        return urn
+
+    def expression(self, goal: Type, size: int) -> Expr:
+        self._depth += 1
+        self._steps_left -= 1
+        made = self._compound(goal, size + (goal is UNIT and size == 1)) or values.leaf(self, goal)
+        self._depth -= 1
+        return made
+
+    def _has_room(self) -> bool:
+        return self._steps_left > 0 and self._depth < _MAX_DEPTH
+
+    def _compound(self, goal: Type, size: int) -> Expr | None:
+        if size <= 1 or not self._has_room():
+            return None
+        urn = self._tensors if isinstance(goal, TensorType) else self._units if goal is UNIT else self._others
+        for _ in range(3):
+            made: Expr | None = self.choices.pick(urn)(self, goal, size - 1)
+            if made is not None:
+                if not isinstance(made, ATOMS):
+                    self.built.append(Typed(made, goal))
+                return made
+        return None
+
+    def statements(self, size: int) -> None:
+        self._depth += 1
+        while size > 1 and self._has_room():
+            self._steps_left -= 1
+            spent = min(size, self.choices.integer(3, 9))
+            self.choices.pick(self._statements)(self, spent - 1)
+            size -= spent
+        self._depth -= 1
+
+    def conclusion(self, goal: Type, size: int, since: int) -> Expr:
+        return results.conclusion(self, goal, size if self._has_room() else 0, since)
+
+
+def _swarm(choices: Choices, options: Options, profile: Profile) -> frozenset[str]:
+    """A random subset of the features: what is rare among all of them is common among a few."""
+    chosen: set[str] = set()
+    for name, feature in FEATURES.items():
+        if name not in options.usable_features or name in profile.absent:
+            continue
+        if name in profile.stressed:
+            chosen.update(feature.needs, [name])
+        elif chosen.issuperset(feature.needs) and choices.chance(feature.share):
+            chosen.add(name)
+    return frozenset(chosen)
+
+
+def _parameters(draft: Draft) -> list[Var]:
+    types: list[Type] = [draft.tensor_types[0]]
+    for _ in range(draft.choices.integer(0, 2)):
+        drawn = palette.any_type(draft)
+        types += [drawn] * palette.may_cross_main(draft, drawn)
+    if draft.may("main_references", 50):
+        # Two references of one type may be aliases.
+        types += [RefType(palette.tensor_type(draft))] * draft.choices.integer(1, 2)
+    if draft.may("main_functions", 50) and palette.may_cross_main(
+        draft, drawn := palette.function_type(draft)
+    ):
+        types.append(drawn)
+    if draft.may("main_data", 50) and palette.may_cross_main(
+        draft, drawn := draft.choices.pick(draft.data_instances)
+    ):
+        types.append(drawn)
+    return [draft.declare(each) for each in types]
+
+
+def generate(choices: Choices, options: Options | None = None) -> Module:
+    """A well-typed module whose @main ends on every input. Equal choices give equal modules."""
+    options = options or _DEFAULT
+    profile = PROFILES[choices.pick(tuple(options.profiles))]
+    draft = Generator(choices, options, profile)
+    palette.choose_palette(draft)
+    declared = _parameters(draft)
+
+    def fill() -> Expr:
+        if draft.may("references", 60):
+            effects.bind_cell(draft, 2)
+        if "networks" in profile.stressed and "networks" in draft.features:
+            networks.bind_network(draft, 0)
+        else:
+            draft.statements(choices.integer(2, 6))
+        for _ in range(options.size // 14):
+            if not choices.chance(88):
+                break
+            draft.statements(choices.integer(3, 8))
+        return results.main_result(draft)
+
+    body = draft.sequence(fill)
+    added = [binding.expr for binding in draft.inputs or ()]
+    used = set(walk(body))
+    draft.functions[MAIN] = Function(
+        (*declared, *(var for var in added if isinstance(var, Var) and var in used)), body
+    )
+    return draft.module()
+
+
+_DEFAULT: Final = Options()

@@ -1,0 +1,249 @@
+"""Calls of any operator, drawn from its table entry."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, Final
+
+from ...spec.operators import Operator
+from ...spec.operators.drawing import DrawnCall, NoCall, draw_call
+from ...spec.syntax import Constant, Expr, If, Tuple
+from ...spec.types import DTYPES, FLOATS, HAS_ANY, INTEGERS, Tensor, TensorType, TupleType, Type, subtypes
+from . import calls, palette
+from .calls import call, call_type, literal, number, tensor_of, typed
+from .domains import harmless_operands, keeps_type, narrow_operands
+from .draft import Draft
+from .options import CHECKPOINT
+from .scope import Typed
+
+_ARITHMETIC: Final = ("add", "multiply", "subtract")
+_LOGIC: Final = ("logical_and", "logical_or", "not_equal")
+
+
+def drawn_call(draft: Draft, operator: Operator, first: Type | None = None) -> DrawnCall | None:
+    """The operand types and attributes of a call that the options allow."""
+    dtypes = DTYPES if len(draft.options.dtypes) == len(DTYPES) else tuple(draft.options.dtypes)
+    known = draft.at_run_time(first) if first is not None and first.contains & HAS_ANY else first
+    try:
+        operands, attrs = draw_call(operator, draft.choices, dtypes=dtypes, first=known)
+    except NoCall:
+        return None
+    if first is not None:
+        operands = (first, *operands[1:])
+    return (operands, attrs) if all(calls.is_allowed(draft, each) for each in operands) else None
+
+
+def completed(
+    draft: Draft,
+    operator: Operator,
+    drawn: DrawnCall,
+    first: Typed | None,
+    size: int,
+    *,
+    constant: bool = False,
+) -> Typed | None:
+    """The call with its operands: seldom ones that trap, or that are outside the operator's domain."""
+    operands, attrs = drawn
+    result = call_type(draft, operator.name, operands, attrs)
+    if result is None:
+        return None
+    settings = operator.settings(attrs)
+    fixed: Mapping[int, Tensor] = {}
+    if operator.may_trap(settings, *operands) and not draft.choices.chance(12):
+        fixed = harmless_operands(
+            operator, settings, [draft.at_run_time(each) for each in operands], draft.choices
+        )
+    narrow = narrow_operands(operator)
+    args = []
+    for at, type_ in enumerate(operands):
+        pattern = narrow.get(at) if at in narrow and not draft.choices.chance(15) else None
+        if at in fixed and not type_.contains & HAS_ANY:
+            args.append(Constant(fixed[at]))
+        elif constant:
+            args.append(_constant_operand(draft, type_, pattern))
+        else:
+            given = first if first and not at else Typed(_operand(draft, type_, size // len(operands)), type_)
+            args.append(_kept_within(draft, given, pattern))
+    return Typed(calls.node(operator.name, args, attrs), result)
+
+
+def _operand(draft: Draft, type_: Type, size: int) -> Expr:
+    if isinstance(type_, TupleType) and not draft.choices.chance(25):
+        return Tuple(tuple(_operand(draft, each, size // 2) for each in type_.fields))
+    if isinstance(type_, TensorType) and draft.choices.chance(45) and (fresh := draft.new_input(type_)):
+        return fresh
+    return draft.expression(type_, size)
+
+
+def _constant_operand(draft: Draft, type_: Type, pattern: str | None) -> Expr:
+    if isinstance(type_, TensorType):
+        return literal(draft, type_, pattern)
+    return Tuple(tuple(_constant_operand(draft, each, pattern) for each in type_.parts))
+
+
+def _kept_within(draft: Draft, value: Typed, pattern: str | None) -> Expr:
+    if pattern is None or not isinstance(value.type, TensorType) or value.type.dtype not in FLOATS:
+        return value.expr
+    kept = call(draft, "sigmoid", value)
+    if pattern == "above_one":
+        kept = call(draft, "add", kept, number(1.25, value.type.dtype))
+    return (kept or value).expr
+
+
+def table_call(
+    draft: Draft, size: int, first: Typed | None = None, *, constant: bool = False
+) -> Typed | None:
+    """A call of any operator. It continues from `first` if the operator can take that."""
+    urn = draft.options.operator_urn
+    for attempts_left in (2, 1, 0) if urn else ():
+        operator = draft.choices.pick(urn)
+        drawn = first and drawn_call(draft, operator, first.type)
+        chained = first if drawn else None
+        drawn = drawn or drawn_call(draft, operator)
+        if drawn and attempts_left and draft.options.differentiable and not _takes_floats(drawn):
+            drawn, chained = drawn_call(draft, operator), None
+        if drawn and (result := completed(draft, operator, drawn, chained, size, constant=constant)):
+            return result
+    return None
+
+
+def _takes_floats(drawn: DrawnCall) -> bool:
+    return any(
+        isinstance(each, TensorType) and each.dtype in FLOATS for each in subtypes(TupleType(drawn[0]))
+    )
+
+
+def applied(draft: Draft, op: str, first: Typed, preferred: Mapping[str, Any] | None = None) -> Typed | None:
+    """A call of the named operator on `first`, if possible one whose attributes are the `preferred` ones."""
+    operator = draft.options.usable_operators.get(op)
+    if operator is None:
+        return None
+    best = None
+    for _ in range(4):
+        if drawn := drawn_call(draft, operator, first.type):
+            best, settings = drawn, vars(operator.settings(drawn[1]))
+            if all(settings.get(name, value) == value for name, value in (preferred or {}).items()):
+                break
+    return completed(draft, operator, best, first, 0) if best else None
+
+
+# Statements
+
+
+def bind_call(draft: Draft, size: int) -> None:
+    source = draft.prefer_unused(draft.scope) if draft.scope and draft.choices.chance(45) else None
+    first = source and draft.part_of(source, TensorType)
+    if result := table_call(draft, size // 2, first):
+        draft.built.append(result)
+        draft.bind(*result)
+        # The operator may not have taken it, and either way it is worth seeing by itself.
+        if source and draft.choices.chance(50) and source.expr in {each.expr for each in draft.visible()}:
+            source.used = False
+
+
+def bind_constant_call(draft: Draft, size: int) -> None:
+    if result := table_call(draft, 0, constant=True):
+        binding = draft.bind(*result)
+        first = draft.part_of(binding, TensorType) if draft.choices.chance(30) else None
+        if first:
+            other = Typed(literal(draft, tensor_of(first)), first.type)
+            draft.bind(*calls.mixed(draft, first, other))
+
+
+def bind_guarded_call(draft: Draft, size: int) -> None:
+    """An integer division in a branch that its divisor rules out. Moving it out would add a trap."""
+    dtypes = [each for each in draft.options.dtypes if each in INTEGERS]
+    if not dtypes:
+        return
+    own = palette.tensor_type(draft).dtype
+    scalar = TensorType((), own if own in dtypes else draft.choices.dtype(dtypes))
+    zero = number(0, scalar.dtype)
+    divisor = draft.bind(
+        zero.expr if draft.choices.chance(25) else _operand(draft, scalar, 1), scalar, as_let=True
+    )
+    test = call(
+        draft, draft.choices.pick(("not_equal", "greater")), Typed(draft.follow(divisor), scalar), zero
+    )
+
+    def divide() -> Expr:
+        op = draft.choices.pick(("divide", "floor_divide", "mod", "floor_mod"))
+        quotient = call(draft, op, typed(draft, scalar, 1), Typed(draft.follow(divisor), scalar))
+        since = len(draft.scope)
+        if quotient:
+            draft.built.append(quotient)
+            draft.bind(*quotient)
+        return draft.block(scalar, size // 2, since)
+
+    if test:
+        draft.bind(If(test.expr, draft.sequence(divide, sealed_in=True), draft.block(scalar, 2)), scalar)
+
+
+# Expressions of a given tensor type
+
+
+def arithmetic(draft: Draft, goal: TensorType, size: int) -> Expr | None:
+    op = draft.choices.pick(_LOGIC if goal.dtype == "bool" else _ARITHMETIC)
+    other = TensorType((), goal.dtype) if draft.choices.chance(25) else goal
+    operands = (other, goal) if draft.choices.chance(40) else (goal, other)
+    if call_type(draft, op, operands, {}) != goal:
+        return None
+    return calls.node(op, draft.expressions(operands, size), {})
+
+
+def elementwise(draft: Draft, goal: TensorType, size: int) -> Expr | None:
+    """Any operator that keeps its operands' type."""
+    urn = draft.options.operator_urn
+    for _ in range(6 if urn else 0):
+        operator = draft.choices.pick(urn)
+        if keeps_type(operator, goal.dtype):
+            operands = (goal,) * len(operator.operands)
+            if call_type(draft, operator.name, operands, {}) == goal:
+                result = completed(draft, operator, (operands, {}), None, size)
+                return result.expr if result else None
+    return None
+
+
+def comparison(draft: Draft, goal: TensorType, size: int) -> Expr | None:
+    dtype = palette.tensor_type(draft).dtype
+    if goal.dtype != "bool":
+        return None
+    op = draft.choices.pick(calls.COMPARISONS if dtype not in FLOATS else calls.COMPARISONS[:4])
+    operands = TensorType(goal.shape, dtype), TensorType((), dtype)
+    if call_type(draft, op, operands, {}) != goal:
+        return None
+    left = draft.expression(operands[0], size - 1)
+    right = (
+        draft.expression(operands[1], 1) if draft.choices.chance(35) else literal(draft, operands[1], "bits")
+    )
+    return calls.node(op, (left, right), {})
+
+
+def conversion(draft: Draft, goal: TensorType, size: int) -> Expr | None:
+    """Brings in a tensor of another type."""
+    return calls.turned_into(draft, draft.existing_of(TensorType), goal)
+
+
+def converted_call(draft: Draft, goal: TensorType, size: int) -> Expr | None:
+    return (
+        calls.turned_into(draft, table_call(draft, 0, typed(draft, goal, size - 3)), goal)
+        if size > 3
+        else None
+    )
+
+
+def constant_arithmetic(draft: Draft, goal: TensorType, size: int) -> Expr | None:
+    left, right = (Typed(literal(draft, goal), goal) for _ in range(2))
+    return calls.mixed(draft, left, right).expr
+
+
+def checkpoint(draft: Draft, goal: TensorType, size: int) -> Expr | None:
+    if call_type(draft, CHECKPOINT, (goal,), {}) != goal:
+        return None
+    return calls.node(CHECKPOINT, [draft.expression(goal, size + 2)], {})
+
+
+def resized(draft: Draft, goal: TensorType, size: int) -> Expr | None:
+    """Passes a tensor through an annotation that forgets a size, or that checks one."""
+    known = draft.at_run_time(goal)
+    sources = [each for each in draft.tensor_types if each != goal and draft.at_run_time(each) == known]
+    return draft.checked(draft.expression(draft.choices.pick(sources), size), goal) if sources else None

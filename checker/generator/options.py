@@ -1,0 +1,176 @@
+"""What programs may hold, and what they lean towards."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, fields, replace
+from difflib import get_close_matches
+from functools import cached_property, partial
+from typing import Any, Final, NamedTuple
+
+from ...spec.errors import InputError
+from ...spec.operators import OPERATORS, Operator, OperatorTable
+from ...spec.types import DTYPES, FLOATS
+
+CHECKPOINT: Final = "annotation.checkpoint"
+
+
+class Feature(NamedTuple):
+    """`share` is the percentage of programs that may use it. It is never used without all of `needs`."""
+
+    summary: str
+    share: int
+    needs: tuple[str, ...] = ()
+
+
+# A feature stands after those that it needs.
+FEATURES: Final[Mapping[str, Feature]] = {
+    "let": Feature("let bindings, also as operands and as the values of lets", 94),
+    "tuples": Feature("tuples, projections, and operators that take or give tuples", 92),
+    "if": Feature("conditionals", 60),
+    "references": Feature("ref, ref_read and ref_write", 60),
+    "closures": Feature("local functions", 55),
+    "globals": Feature("global functions besides @main", 35),
+    "recursion": Feature("recursive local functions, and mutually recursive globals", 45),
+    "higher_order": Feature("functions as arguments, results, fields and contents", 55, ("closures",)),
+    "data": Feature("data types and match", 30),
+    "partial_match": Feature("match?", 35, ("data",)),
+    "polymorphism": Feature("type parameters on globals and on data types", 45, ("let",)),
+    "dynamic": Feature("? sizes", 12, ("let",)),
+    "empty": Feature("tensors with a size of 0", 50),
+    "sharing": Feature("graph nodes with more than one use", 45),
+    "shadowing": Feature("variables of the same name", 20),
+    "checkpoint": Feature(CHECKPOINT, 12),
+    "main_references": Feature("references in @main's parameters and result", 40, ("references",)),
+    "main_functions": Feature("functions in @main's parameters and result", 40, ("higher_order",)),
+    "main_data": Feature("data in @main's parameters and result", 60, ("data",)),
+    "dead_code": Feature("bindings and globals left unused on purpose", 50),
+    "repeats": Feature("equal and nearly equal subexpressions", 45),
+    "constants": Feature("operators called on constants alone", 40),
+    "identities": Feature("added zeros, multiplied ones, cast chains, *_like calls", 25),
+    "guards": Feature("calls that can trap, behind a condition that rules it out", 25, ("if",)),
+    "networks": Feature("convolution, bias, batch norm, pooling and reductions in NCHW or NHWC", 4),
+}
+
+# What a gradient is refused for.
+_NOT_DIFFERENTIABLE: Final = frozenset({"main_references", "main_functions", "dynamic"})
+_CONTROL: Final = ("if", "references", "closures", "globals", "recursion", "data", "dynamic")
+
+
+class Profile(NamedTuple):
+    """`stressed` features are always on, and used more. "operators" stresses calls from the whole table."""
+
+    stressed: tuple[str, ...] = ()
+    absent: tuple[str, ...] = ()
+
+
+PROFILES: Final[Mapping[str, Profile]] = {
+    "general": Profile(),
+    "effects": Profile(("references",), ("networks",)),
+    "functions": Profile(("closures", "globals", "recursion"), ("networks",)),
+    "data": Profile(("data",), ("networks",)),
+    "sharing": Profile(("sharing",)),
+    "repeats": Profile(("repeats",)),
+    "dynamic": Profile(("dynamic",), ("networks",)),
+    "constants": Profile(("constants", "operators")),
+    "operators": Profile(("operators",), (*_CONTROL, "identities", "dead_code", "constants", "networks")),
+    "algebra": Profile(("identities",), ("recursion", "data", "globals", "networks")),
+    "networks": Profile(("networks",), ("recursion", "data", "globals", "closures", "identities")),
+}
+
+MIXED: Final = (
+    *("general", "effects") * 4,
+    *("functions", "operators", "repeats") * 2,
+    *("data", "sharing", "dynamic", "constants", "algebra", "networks"),
+)
+
+
+@dataclass(frozen=True)
+class Options:
+    """Filters are exact: a feature, operator or dtype that is left out never appears.
+
+    - `operators` is None for the whole `table`. `focus` names operators to call far more often.
+    - `differentiable` gives programs that `gradient` takes, with float parameters and results.
+    - Each program follows one of `profiles`. Name one twice for twice the share.
+    - `size` is about the largest number of nodes.
+    """
+
+    features: Collection[str] = frozenset(FEATURES)
+    operators: Collection[str] | None = None
+    dtypes: Collection[str] = DTYPES
+    differentiable: bool = False
+    table: OperatorTable = field(default_factory=lambda: OPERATORS, hash=False, repr=False)
+    profiles: Collection[str] = MIXED
+    focus: Collection[str] = ()
+    size: int = 80
+
+    def __post_init__(self) -> None:
+        settle = partial(object.__setattr__, self)
+        settle("features", frozenset(_known("feature", self.features, FEATURES)))
+        if self.operators is not None:
+            settle("operators", frozenset(_known("operator", self.operators, self.table)))
+        dtypes = _known("dtype", self.dtypes, DTYPES)
+        settle("dtypes", tuple(dtype for dtype in DTYPES if dtype in dtypes))
+        settle("profiles", _known("profile", self.profiles, PROFILES))
+        settle("focus", tuple(sorted(_known("operator", self.focus, self.table))))
+        if not self.dtypes or not self.profiles:
+            raise InputError("programs need at least one dtype and one profile")
+        if self.differentiable and not any(dtype in FLOATS for dtype in self.dtypes):
+            raise InputError(f"differentiable programs need a float dtype, not only {', '.join(self.dtypes)}")
+        if not 1 <= self.size <= 2000:
+            raise InputError(f"the size of a program must be from 1 to 2000, not {self.size}")
+
+    def without(self, *features: str) -> Options:
+        return replace(self, features=set(self.features) - set(_known("feature", features, FEATURES)))
+
+    def within(self, *, operators: Iterable[str] | None = None, dtypes: Iterable[str] = DTYPES) -> Options:
+        """These options, less any operator or dtype that is not named."""
+        allowed = self.table if self.operators is None else self.operators
+        kept = self.operators if operators is None else set(allowed).intersection(operators)
+        return replace(self, operators=kept, dtypes=set(self.dtypes).intersection(dtypes))
+
+    @cached_property
+    def usable_features(self) -> frozenset[str]:
+        """`features`, less those that the other options rule out."""
+        usable = set(self.features) - (_NOT_DIFFERENTIABLE if self.differentiable else set())
+        if "bool" not in self.dtypes:
+            usable.discard("if")
+        for name, feature in FEATURES.items():
+            if not usable.issuperset(feature.needs):
+                usable.discard(name)
+        return frozenset(usable)
+
+    @cached_property
+    def usable_operators(self) -> Mapping[str, Operator]:
+        return {
+            name: operator
+            for name, operator in self.table.items()
+            if (self.operators is None or name in self.operators)
+            and (name != CHECKPOINT or "checkpoint" in self.features)
+            and (operator.gradient is not None or not self.differentiable)
+        }
+
+    @cached_property
+    def operator_urn(self) -> tuple[Operator, ...]:
+        """The operators to draw from. One with more attributes has more ways to go wrong, and more copies."""
+        usable = self.usable_operators
+        urn = [each for each in usable.values() for _ in range(1 + min(len(each.attributes), 3))]
+        focused = [usable[name] for name in self.focus if name in usable]
+        return (*focused * (2 * len(urn) // max(len(focused), 1)), *urn)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        given = {each.name: getattr(self, each.name) for each in fields(self)}
+        if self.table is OPERATORS:
+            del given["table"]
+        return partial(Options, **given), ()
+
+
+def _known(kind: str, names: Iterable[str], known: Collection[str]) -> tuple[str, ...]:
+    given = (names,) if isinstance(names, str) else tuple(names)
+    for name in given:
+        if name not in known:
+            close = get_close_matches(str(name), known, n=3)
+            if close:
+                raise InputError(f"there is no {kind} `{name}`; did you mean {' or '.join(close)}?")
+            raise InputError(f"there is no {kind} `{name}`; there are {', '.join(known)}")
+    return given
