@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
+from ..spec.sharing import Sharing
 from ..spec.syntax import Expr, Function
 
 Value: TypeAlias = Any
@@ -67,10 +68,16 @@ class Store:
 class Frame(dict[Expr, Value]):
     """One run of a block: the values of its variables and of its shared nodes."""
 
-    __slots__ = ("parent",)
+    __slots__ = ("depth", "parent", "sharing")
 
-    def __init__(self, parent: Frame | None = None) -> None:
+    def __init__(self, sharing: Sharing, parent: Frame | None = None) -> None:
+        self.sharing = sharing
         self.parent = parent
+        self.depth: int = 0 if parent is None else parent.depth + 1
+
+    def enter(self) -> Frame:
+        """The frame for one run of a block directly inside this one."""
+        return Frame(self.sharing, self)
 
     def __missing__(self, key: Expr) -> Value:
         # A binding never changes, so the frames on the way can remember it. Deep nests stay linear.
@@ -91,7 +98,7 @@ class Closure:
 
     __slots__ = ("frame", "function", "resume")
 
-    def __init__(self, function: Function, frame: Frame | None, resume: Callable[..., Value]) -> None:
+    def __init__(self, function: Function, frame: Frame, resume: Callable[..., Value]) -> None:
         self.function = function
         self.frame = frame
         self.resume = resume

@@ -15,13 +15,13 @@ from .trampoline import Step, run
 
 @dataclass(frozen=True)
 class Sharing:
-    """`shared` holds the nodes, atoms aside, that have more than one use.
+    """`shared` gives, for each node but an atom that has more than one use, how deep its home is nested.
 
     `hoisted[node]` lists, in order, what is evaluated after the operands of an `fn`, `if` or `match` and
     before its blocks. A node stands in at most one list, and only if it was not evaluated earlier.
     """
 
-    shared: frozenset[Expr]
+    shared: Mapping[Expr, int]
     hoisted: Mapping[Expr, Sequence[Expr]]
 
 
@@ -42,7 +42,12 @@ def analyse_sharing(function: Function) -> Sharing:
         for child in node.children():
             if not isinstance(child, ATOMS):
                 (shared if child in used else used).add(child)
-    return Sharing(frozenset(shared), _Hoisting(nodes).hoisted if shared else {})
+    if not shared:
+        return Sharing({}, {})
+    hoisting = _Hoisting(nodes)
+    depths = {node: hoisting.home[node].depth for node in shared}
+    run(hoisting.visit(function, hoisting.home[function]))
+    return Sharing(depths, hoisting.hoisted)
 
 
 def _enclosing(first: _Block, second: _Block) -> _Block:
@@ -55,13 +60,11 @@ def _enclosing(first: _Block, second: _Block) -> _Block:
 
 class _Hoisting:
     def __init__(self, nodes: Sequence[Expr]) -> None:
-        root, outside = nodes[-1], _Block(None)
-        self.home = {root: outside}
+        self.home = {nodes[-1]: _Block(None)}
         self.inner: dict[Expr, list[_Block]] = {}
         self.hoisted: dict[Expr, list[Expr]] = {}
         for node in reversed(nodes):
             self.place_children(node)
-        run(self.visit(root, outside))
 
     def place_children(self, node: Expr) -> None:
         here = self.home[node]

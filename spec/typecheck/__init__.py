@@ -1,1 +1,104 @@
-"""Type inference."""
+"""Type inference for a whole module."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from ..callgraph import CallGraph
+from ..errors import LimitError, TypeCheckError
+from ..limits import MAX_TYPE_DEPTH
+from ..module import Module
+from ..sharing import Sharing, analyse_sharing
+from ..syntax import Expr
+from ..trampoline import collector_paused, run
+from ..types import HAS_ANY, HAS_HOLE, HAS_PARAMETER, FunctionType, Type
+from .inference import Inference
+from .solver import Solver
+from .unify import settle
+from .wellformed import check_data_types, check_type
+
+__all__ = ["Typing", "infer", "typecheck"]
+
+
+@dataclass(frozen=True)
+class Typing:
+    """What inference found.
+
+    `dynamic` says that a `?` size is in use, so sizes are checked at run time. `hides_sizes` says that a
+    `?` met a size inside a function, reference or data type, where the check comes only on the way out.
+    """
+
+    types: Mapping[Expr, Type]
+    signatures: Mapping[str, FunctionType]
+    sharing: Mapping[str, Sharing]
+    dynamic: bool
+    hides_sizes: bool
+
+    def type_of(self, node: Expr) -> Type:
+        return self.types[node]
+
+
+def typecheck(module: Module) -> FunctionType:
+    """The type of @main. Raises `TypeCheckError` if any part of the module is ill-scoped or ill-typed."""
+    main_type = module.typing.type_of(module.main)
+    assert isinstance(main_type, FunctionType)
+    return main_type
+
+
+def infer(module: Module) -> Typing:
+    try:
+        with collector_paused():
+            return _infer(module)
+    except RecursionError:
+        raise LimitError(f"a type or a pattern is nested more than {MAX_TYPE_DEPTH} deep") from None
+
+
+def _infer(module: Module) -> Typing:
+    check_data_types(module)
+    solver = Solver()
+    sharing = {name: analyse_sharing(function) for name, function in module.functions.items()}
+    for group in _callees_first(module):
+        for name in group:
+            run(Inference(module, solver, name, sharing[name]).infer(module.functions[name]))
+        for name in group:
+            if module.functions[name].type_params:
+                settle(solver.signature(module.functions[name]))
+    for node, rule in solver.postponed.items():
+        message = "nothing determines the type of an operand here; annotate the variable that it comes from"
+        raise TypeCheckError(message, node.span, rule=rule)
+    types = solver.callees | solver.types
+    types.update({node: settle(found) for node, found in types.items() if found.contains & HAS_HOLE})
+    signatures = {name: _signature(module, name, types) for name in module.functions}
+    return Typing(types, signatures, sharing, _uses_any_size(module, set(types.values())), solver.hides_sizes)
+
+
+def _callees_first(module: Module) -> list[list[str]]:
+    """The order matters only to a signature that is not written out in full."""
+    written = (
+        function.result_type and all(param.annotation for param in function.params)
+        for function in module.functions.values()
+    )
+    if len(module.functions) == 1 or all(written):
+        return [list(module.functions)]
+    return CallGraph(module).groups()
+
+
+def _signature(module: Module, name: str, types: Mapping[Expr, Type]) -> FunctionType:
+    function = module.functions[name]
+    signature = types[function]
+    assert isinstance(signature, FunctionType)
+    if signature.contains & HAS_PARAMETER:
+        # A caller's type parameter can leak into a parameter that has no annotation.
+        check_type(module, signature, function.type_params, function.span)
+    return signature
+
+
+def _uses_any_size(module: Module, used: set[Type]) -> bool:
+    if any(each.contains & HAS_ANY for each in used):
+        return True
+    definitions = module.data_types.values()
+    declared = (each for data in definitions for fields in data.constructors.values() for each in fields)
+    if not any(each.contains & HAS_ANY for each in declared):
+        return False
+    return any(inner.contains & HAS_ANY for each in used for inner in module.types_within(each))

@@ -1,0 +1,60 @@
+"""Values as text for people."""
+
+from __future__ import annotations
+
+import re
+
+import numpy as np
+
+from .values import Data, Ref, Value
+
+_MAX_ELEMENTS = 64
+_MAX_PIECES = 2000
+
+
+class _Text(str):
+    """Punctuation, among the values that are still to be shown."""
+
+
+def show(value: Value) -> str:
+    """One line. References are numbered, so aliases can be seen; very long values are cut short."""
+    pieces: list[str] = []
+    numbers: dict[Ref, int] = {}
+    pending = [value]
+    while pending and len(pieces) < _MAX_PIECES:
+        current = pending.pop()
+        if isinstance(current, _Text):
+            pieces.append(current)
+        else:
+            pending += reversed(_expand(current, numbers))
+    return "".join(pieces) + ("..." if pending else "")
+
+
+def _expand(value: Value, numbers: dict[Ref, int]) -> list[Value]:
+    if isinstance(value, np.ndarray | np.generic):
+        return [_Text(_show_tensor(np.asarray(value)))]
+    if isinstance(value, tuple):
+        return _bracketed("", value, ",)" if len(value) == 1 else ")")
+    if isinstance(value, Data):
+        return (
+            _bracketed(value.constructor, value.fields, ")") if value.fields else [_Text(value.constructor)]
+        )
+    if isinstance(value, Ref):
+        if value in numbers:
+            return [_Text(f"ref#{numbers[value]}")]
+        return _bracketed(f"ref#{numbers.setdefault(value, len(numbers))}", (value.value,), ")")
+    return [_Text("<function>" if callable(value) else repr(value))]
+
+
+def _bracketed(name: str, fields: tuple[Value, ...], closing: str) -> list[Value]:
+    separated = [piece for field in fields for piece in (_Text(", "), field)]
+    return [_Text(f"{name}("), *separated[1:], _Text(closing)]
+
+
+def _show_tensor(tensor: Value) -> str:
+    if tensor.ndim == 0:
+        return str(tensor[()])
+    if tensor.size == 0:
+        return f"[] of shape {tensor.shape}"
+    text = np.array2string(tensor, separator=", ", threshold=_MAX_ELEMENTS, formatter={"all": str})
+    return re.sub(r"\s+", " ", text)

@@ -1,0 +1,103 @@
+"""Running @main on a caller's arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..spec import trampoline
+from ..spec.errors import InputError
+from ..spec.module import MAIN, Module
+from ..spec.trampoline import Step
+from ..spec.types import DataType, FunctionType, RefType, Tensor, TensorType, TupleType, Type
+from .evaluator import DEFAULT_FUEL, Evaluator
+from .sizes import shape_fits
+from .values import Data, Ref, Value
+
+
+def run(module: Module, *args: Value, fuel: int = DEFAULT_FUEL) -> Value:
+    """The value of @main. Raises `Trap`, or `OutOfFuel` after `fuel` function calls.
+
+    An array must have its parameter's dtype. Python numbers and lists are converted if nothing is lost.
+    """
+    return run_main(Evaluator(module, fuel), args)
+
+
+def run_main(evaluator: Evaluator, args: Sequence[Value]) -> Value:
+    params = evaluator.module.main.params
+    if len(args) != len(params):
+        names = ", ".join(f"%{param.name}" for param in params)
+        raise InputError(f"@main({names}) takes {len(params)} argument(s), but got {len(args)}")
+    door = _Door(evaluator)
+    admitted = [
+        trampoline.run(door.admit(arg, evaluator.typing.type_of(param), f"%{param.name}"))
+        for param, arg in zip(params, args, strict=True)
+    ]
+    return evaluator.call(evaluator.global_value(MAIN), admitted)
+
+
+class _Door:
+    """Checks values that come from outside against their types."""
+
+    def __init__(self, evaluator: Evaluator) -> None:
+        self.evaluator = evaluator
+        self.seen: set[tuple[Ref, Type]] = set()
+
+    def admit(self, value: Value, expected: Type, name: str) -> Step[Value]:
+        match expected:
+            case TensorType():
+                return _as_tensor(value, expected, name)
+            case TupleType(fields) if isinstance(value, tuple | list) and len(value) == len(fields):
+                return (yield self.admit_each(value, fields, name))
+            case DataType() if isinstance(value, Data):
+                declared = self.evaluator.module.variants(expected).get(value.constructor)
+                if declared is not None and len(declared) == len(value.fields):
+                    return Data(value.constructor, (yield self.admit_each(value.fields, declared, name)))
+            case RefType(contents) if isinstance(value, Ref):
+                if (value, contents) not in self.seen:
+                    self.seen.add((value, contents))
+                    value.value = yield self.admit(value.value, contents, name)
+                return self.evaluator.store.adopt(value)
+            case FunctionType(_, result) if callable(value):
+                return lambda *args: trampoline.run(self.admit(value(*args), result, f"the result of {name}"))
+            case _ if not isinstance(expected, TupleType | DataType | RefType | FunctionType):
+                return value
+        raise InputError(f"{name} needs {expected}, but got {_kind(value)}")
+
+    def admit_each(
+        self, values: Sequence[Value], types: Sequence[Type], name: str
+    ) -> Step[tuple[Value, ...]]:
+        admitted = []
+        for value, expected in zip(values, types, strict=True):
+            admitted.append((yield self.admit(value, expected, name)))
+        return tuple(admitted)
+
+
+def _as_tensor(value: Value, expected: TensorType, name: str) -> Tensor:
+    given = value if isinstance(value, np.ndarray | np.generic) else _convert(value, expected.dtype)
+    if given is None or given.dtype != expected.dtype or not shape_fits(given.shape, expected.shape):
+        raise InputError(f"{name} needs {expected}, but got {_kind(value if given is None else given)}")
+    return np.asarray(given, order="C")
+
+
+def _convert(value: Value, dtype: str) -> Tensor | None:
+    """Python data as an array: floats may round, but nothing else may change."""
+    try:
+        exact = np.array(value, dtype=object)
+        if not all(isinstance(each, int | float | np.number | np.bool_) for each in exact.flat):
+            return None
+        with np.errstate(over="raise"):
+            converted: Tensor = exact.astype(dtype)
+    except (ValueError, ArithmeticError):
+        return None
+    return converted if converted.dtype.kind == "f" or np.array_equal(converted, exact) else None
+
+
+def _kind(value: Value) -> str:
+    if isinstance(value, np.ndarray | np.generic):
+        return str(TensorType(value.shape, str(value.dtype)))
+    if isinstance(value, Data):
+        return f"{value.constructor} with {len(value.fields)} field(s)"
+    text = repr(value)
+    return text if len(text) <= 60 else f"{text[:57]}..."

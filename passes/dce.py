@@ -1,0 +1,120 @@
+"""Dead code: unused bindings, writes that nothing reads, and globals that @main cannot reach."""
+
+from __future__ import annotations
+
+from itertools import pairwise
+
+from ..spec.callgraph import CallGraph
+from ..spec.module import MAIN, Module
+from ..spec.syntax import Expr, RefNew, RefWrite, Tuple, Var
+from ..spec.trampoline import Step
+from .blocks import TEMPORARY, LetList, Rewriter
+from .definition import Pass
+from .effects import WRITE, Effects
+from .liveness import Liveness
+from .restore import inline_lets, movable_lets, stays_in_function, temporaries
+from .survey import Survey
+from .typed_anf import lower
+
+
+class Sweeper(Rewriter):
+    def __init__(self, live: Liveness) -> None:
+        super().__init__()
+        self.live = live
+        self.changed = False
+
+    def binding(self, var: Var, value: Expr, out: LetList) -> Step[None]:
+        if self.keeps(var, value):
+            out.append(var, (yield self.value(value)))
+            return
+        self.changed = True
+        if var in self.live:
+            out.append(var, Tuple(()))
+
+    def keeps(self, var: Var, value: Expr) -> bool:
+        if isinstance(value, RefWrite):
+            return value in self.live
+        return var in self.live or (bool(self.live.effects.of(value)) and value in self.live)
+
+
+def sweep(lowered: Module, liveness: type[Liveness] = Liveness, sweeper: type[Sweeper] = Sweeper) -> Effects:
+    """The analysis of a module in typed ANF without its dead code. If it has none, it is of `lowered`."""
+    while True:
+        effects = Effects(Survey(lowered))
+        broom = sweeper(liveness(effects))
+        functions = {
+            name: broom.function(each) for name, each in lowered.functions.items() if each in broom.live
+        }
+        if not broom.changed and len(functions) == len(lowered.functions):
+            return effects
+        lowered = lowered.with_functions(functions)
+        # Only what is known about writes gets better when code goes.
+        if not any(
+            isinstance(value, RefWrite) and value in broom.live for _, value in effects.survey.bindings()
+        ):
+            return Effects(Survey(lowered))
+
+
+def eliminate_dead_code(module: Module, *, inline_once: bool = False) -> Module:
+    lowered = lower(module)
+    effects = sweep(lowered)
+    movable = movable_lets(effects)
+    once = _used_once(effects.survey, movable) if inline_once else set()
+    if effects.module is lowered and not once:
+        return module
+    return inline_lets(effects.module, once | temporaries(effects.survey, movable))
+
+
+def _eliminate_and_inline(module: Module) -> Module:
+    return eliminate_dead_code(module, inline_once=True)
+
+
+def _used_once(survey: Survey, movable: set[Var]) -> set[Var]:
+    named = (var for var in movable if var.name != TEMPORARY)
+    return {var for var in named if len(survey.uses[var]) == 1 and stays_in_function(survey, var)}
+
+
+def check_no_dead_code(module: Module) -> str | None:
+    return _dead_code(Effects(Survey(lower(module))))
+
+
+def _check_inlined(module: Module) -> str | None:
+    effects = Effects(Survey(lower(module)))
+    for var in _used_once(effects.survey, movable_lets(effects)):
+        return f"%{var.name} is pure and used once, but was not inlined"
+    return _dead_code(effects)
+
+
+def _dead_code(effects: Effects) -> str | None:
+    """Looks for the plain cases directly, without asking `Liveness`."""
+    survey, module = effects.survey, effects.module
+    if MAIN in module.functions and len(module.functions) > 1:
+        for name in module.functions.keys() - CallGraph(module).reachable([MAIN]):
+            return f"@{name} cannot be reached"
+    for var, value in survey.bindings():
+        users = [use.user for use in survey.uses[var]]
+        if not users and not effects.of(value) & WRITE:
+            return f"%{var.name} is unused and writes nothing"
+        if isinstance(value, RefNew) and all(
+            isinstance(each, RefWrite) and each.ref is var for each in users
+        ):
+            return f"the reference %{var.name} is never read"
+    for block in survey.blocks:
+        for (_, first), (_, second) in pairwise(block.bindings):
+            if isinstance(first, RefWrite) and isinstance(second, RefWrite) and first.ref is second.ref:
+                return "a write is overwritten at once"
+    return None
+
+
+DCE = Pass(
+    "dce",
+    "Remove dead bindings, dead writes, unread references and unreachable globals.",
+    eliminate_dead_code,
+    check_no_dead_code,
+)
+DCE_INLINE = Pass(
+    "dce-inline",
+    "Remove dead code, then inline each pure binding that is used once.",
+    _eliminate_and_inline,
+    _check_inlined,
+)

@@ -1,0 +1,31 @@
+"""What a pass is."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ..spec.module import Module
+
+
+@dataclass(frozen=True)
+class Pass:
+    """`postcondition` looks at an output and says what is wrong with its form, or gives None.
+
+    A pass that is not `exact` may reorder float arithmetic or change the sign of a zero. One that has a
+    `gradient_mode` does not keep the meaning of @main: it differentiates it.
+    """
+
+    name: str
+    summary: str
+    run: Callable[[Module], Module]
+    postcondition: Callable[[Module], str | None]
+    exact: bool = True
+    gradient_mode: str | None = None
+
+
+def until_stable(step: Callable[[Module], Module], module: Module) -> Module:
+    """Repeat a step that gives back its very argument when it has nothing to do."""
+    while (changed := step(module)) is not module:
+        module = changed
+    return module

@@ -1,0 +1,161 @@
+"""The effect analysis that every pass uses.
+
+A value's effects are its own, those of its branches, and those of the function that it calls. A callee
+that is not a global or a let-bound function may be any function of that arity that is used as a value,
+or any function at all if one can come in from outside. Not terminating is no effect: a pass may drop it.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
+from contextlib import suppress
+from typing import Final
+
+from ..spec.callgraph import CallGraph
+from ..spec.errors import TypeCheckError
+from ..spec.module import MAIN
+from ..spec.operators.definition import open_sizes
+from ..spec.operators.sizes import AbstractCondition, Condition
+from ..spec.syntax import (
+    Call,
+    Constant,
+    Construct,
+    Expr,
+    Function,
+    Global,
+    Match,
+    OpCall,
+    RefNew,
+    RefRead,
+    RefWrite,
+    Var,
+)
+from ..spec.types import HAS_ANY, FunctionType
+from .blocks import signature_of, type_of
+from .survey import Block, Survey
+
+PURE: Final = 0
+TRAP: Final = 1
+ALLOCATE: Final = 2
+READ: Final = 4
+WRITE: Final = 8
+EVERYTHING: Final = TRAP | ALLOCATE | READ | WRITE
+
+_OF_REFERENCES: Final[dict[type, int]] = {RefNew: ALLOCATE, RefRead: READ, RefWrite: WRITE}
+
+
+def is_size_check(var: Var, value: Expr) -> bool:
+    return isinstance(value, Var | Constant) and type_of(value) != var.annotation
+
+
+class Effects:
+    """`included_in[a]` lists whatever has all the effects of `a`, and `outside` what stands for foreign code.
+
+    A key is a value, a function (for the effects of calling it), or an arity (for any unknown callee).
+    """
+
+    def __init__(self, survey: Survey) -> None:
+        self.survey = survey
+        self.module = survey.module
+        self.included_in: defaultdict[Hashable, list[Hashable]] = defaultdict(list)
+        self.outside: set[int] = set()
+        self._found: dict[Hashable, int] = {}
+        self._is_open = self._takes_functions_from_outside()
+        for block in survey.blocks:
+            self._add_block(block)
+        self._propagate()
+
+    def of(self, value: Expr) -> int:
+        """What evaluating a let's value may do. Making a closure does nothing."""
+        return PURE if isinstance(value, Function) else self._found.get(value, PURE)
+
+    def known_function(self, atom: Expr) -> Function | None:
+        value = self.survey.values.get(atom, atom)
+        if isinstance(value, Global):
+            return self.module.functions[value.name]
+        return value if isinstance(value, Function) else None
+
+    def own_effects(self, value: Expr) -> int:
+        """What the node does itself, apart from its blocks and its callee."""
+        if isinstance(value, OpCall):
+            return TRAP if self._operator_may_trap(value) else PURE
+        if isinstance(value, Match):
+            return PURE if value.complete else TRAP
+        if isinstance(value, Call | Construct):
+            return TRAP if self._may_not_fit(value) else PURE
+        return _OF_REFERENCES.get(type(value), PURE)
+
+    def _add_block(self, block: Block) -> None:
+        if isinstance(block.owner, Function) and type_of(block.result) != block.owner.result_type:
+            self._note(block.owner, TRAP)
+        for var, value in block.bindings:
+            if isinstance(value, Function | Global):
+                self._add_function(var)
+            elif isinstance(value, Var | Constant):
+                self._note(block.owner, TRAP if is_size_check(var, value) else PURE)
+            else:
+                self._note(value, self.own_effects(value))
+                self.included_in[value].append(block.owner)
+            if isinstance(value, Call):
+                self._add_call(value)
+
+    def _add_function(self, var: Var) -> None:
+        function = self.known_function(var)
+        assert function is not None
+        users = (use.user for use in self.survey.uses[var])
+        if not all(isinstance(user, Call) and var not in user.args for user in users):
+            self.included_in[function].append(len(function.params))
+
+    def _add_call(self, call: Call) -> None:
+        callee = self.known_function(call.callee)
+        self.included_in[callee or len(call.args)].append(call)
+        if callee is None and self._is_open:
+            self.outside.add(len(call.args))
+            self._note(len(call.args), EVERYTHING)
+
+    def _note(self, key: Hashable, effects: int) -> None:
+        if effects:
+            self._found[key] = self._found.get(key, PURE) | effects
+
+    def _propagate(self) -> None:
+        pending = list(self._found)
+        while pending:
+            source = pending.pop()
+            for target in self.included_in.get(source, ()):
+                if self._found[source] & ~self._found.get(target, PURE):
+                    self._note(target, self._found[source])
+                    pending.append(target)
+
+    def _operator_may_trap(self, call: OpCall) -> bool:
+        operator = self.module.operators[call.op]
+        attrs, operands = operator.settings(call.attrs), [type_of(arg) for arg in call.args]
+        if not any(each.contains & HAS_ANY for each in operands):
+            return operator.may_trap(attrs, *operands)
+        conditions: list[Condition] = []
+        opened = [open_sizes(each) for each in operands]
+        with suppress(TypeCheckError):
+            operator.relate(lambda _, condition: conditions.append(condition), attrs, opened)
+        undecided = any(isinstance(each, AbstractCondition) for each in conditions)
+        return undecided or operator.may_trap(attrs, *operands)
+
+    def _may_not_fit(self, value: Call | Construct) -> bool:
+        given = tuple(map(type_of, value.args))
+        if not any(each.contains & HAS_ANY for each in given):
+            return False
+        if isinstance(value, Construct):
+            return given != self.module.constructors[value.constructor].constructors[value.constructor]
+        callee = self.known_function(value.callee)
+        return callee is None or given != signature_of(callee).parameters
+
+    def _takes_functions_from_outside(self) -> bool:
+        types = (signature_of(self.module.functions[name]).parts for name in self._entry_points())
+        within = (inner for parts in types for part in parts for inner in self.module.types_within(part))
+        return any(isinstance(each, FunctionType) for each in within)
+
+    def _entry_points(self) -> Iterable[str]:
+        """@main, and every global that it cannot reach: those can only be there for other callers."""
+        functions = self.module.functions
+        if MAIN not in functions or len(functions) == 1:
+            return functions
+        return functions.keys() - CallGraph(self.module).reachable([MAIN]) | {MAIN}

@@ -1,0 +1,76 @@
+"""When to unfold a call. This is why partial evaluation ends, and why its output stays small."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from ...spec.callgraph import CallGraph
+from ...spec.syntax import ATOMS, Expr, Function, If, Match, Var
+from ..blocks import unroll
+from ..survey import Survey
+from .values import Partial, Scope, StaticFunction
+
+# Each budget is a constant plus so much per binding of the source.
+STEP_BUDGET = 50_000, 10
+OUTPUT_BUDGET = 500, 4
+
+# Polymorphic recursion makes types grow with each unfolding.
+_MAX_TYPE_DEPTH = 30
+
+
+class Policy:
+    def __init__(self, survey: Survey) -> None:
+        functions = survey.module.functions
+        recursive_globals = CallGraph(survey.module).recursive()
+        self.recursive = {survey.values[var] for var in survey.recursive}
+        self.recursive.update(functions[name] for name in recursive_globals)
+        self.sizes: Counter[Expr] = Counter()
+        for block in reversed(survey.blocks):
+            self.sizes[block.owner] += sum(1 + self.sizes[value] for _, value in block.bindings) + 1
+        self.steps_left = STEP_BUDGET[0] + STEP_BUDGET[1] * len(survey.values)
+        self.output_left = OUTPUT_BUDGET[0] + OUTPUT_BUDGET[1] * len(survey.values)
+        self.entered_in: defaultdict[Function, list[Scope | None]] = defaultdict(list)
+        self._deciders: dict[Function, set[Expr] | None] = {}
+
+    def enter(self, function: Function, scope: Scope | None) -> None:
+        """Note that a body is being evaluated: unfolded into `scope`, or as a residual function."""
+        if function in self.entered_in:
+            self.steps_left -= self.sizes[function]
+        self.entered_in[function].append(scope)
+
+    def leave(self, function: Function) -> None:
+        self.entered_in[function].pop()
+
+    def unfolds(self, callee: StaticFunction, args: Sequence[Partial], scope: Scope) -> bool:
+        if self.steps_left <= 0 or self.output_left <= 0 or callee.type.depth > _MAX_TYPE_DEPTH:
+            return False
+        active = self.entered_in.get(callee.function)
+        if active and active[-1] is not scope:
+            return False  # Recursion under a dynamic branch: nothing static will stop it.
+        return self.is_worthwhile(callee, args, scope)
+
+    def is_worthwhile(self, callee: StaticFunction, args: Sequence[Partial], scope: Scope) -> bool:
+        if callee.residual is not None and callee.home.store is not scope.store:
+            return False  # Closures that each call the last would each get a copy of all before them.
+        if callee.function not in self.recursive:
+            return True
+        deciders = self._first_branch_depends_on(callee.function)
+        if deciders is None:
+            return not self.entered_in.get(callee.function)
+        # Unfolding a loop whose test is dynamic would only peel off its first round.
+        given: dict[Expr, Partial] = dict(zip(callee.function.params, args, strict=True))
+        values = (given[var] if var in given else callee.environment[var] for var in deciders)
+        return not any(isinstance(value, Var) for value in values)
+
+    def _first_branch_depends_on(self, function: Function) -> set[Expr] | None:
+        if function not in self._deciders:
+            needed: set[Expr] | None = None
+            for var, value in reversed(unroll(function.body)[0]):
+                if isinstance(value, If | Match):
+                    needed = set(value.operands())
+                elif needed and var in needed:
+                    needed.remove(var)
+                    needed.update((value,) if isinstance(value, ATOMS) else value.operands())
+            self._deciders[function] = needed and {each for each in needed if isinstance(each, Var)}
+        return self._deciders[function]

@@ -1,0 +1,97 @@
+"""From typed ANF back to a readable program: chosen lets become graph nodes, and annotations thin out."""
+
+from __future__ import annotations
+
+from collections.abc import Container
+
+from ..spec.module import Module
+from ..spec.syntax import Call, Constant, Construct, Expr, Function, Global, Var
+from ..spec.trampoline import Step
+from ..spec.types import HAS_ANY
+from .blocks import TEMPORARY, LetList, Rewriter, type_of
+from .effects import PURE, Effects, is_size_check
+from .survey import Survey
+
+
+def restore(lowered: Module) -> Module:
+    """Undo `lower` as far as is safe: pure temporaries go, unless that moves work into a closure."""
+    survey = Survey(lowered)
+    return inline_lets(lowered, temporaries(survey, movable_lets(Effects(survey))))
+
+
+def temporaries(survey: Survey, movable: set[Var]) -> set[Var]:
+    return {var for var in movable if var.name == TEMPORARY and stays_in_function(survey, var)}
+
+
+def stays_in_function(survey: Survey, var: Var) -> bool:
+    """Whether the value is computed no more often once it stands at its uses."""
+    free = isinstance(survey.values[var], Var | Constant | Global)
+    return free or not survey.uses[var] or survey.is_used_in_own_function(var)
+
+
+def movable_lets(effects: Effects) -> set[Var]:
+    """The lets whose value means the same at its uses as it does here."""
+    survey = effects.survey
+    return {
+        var
+        for var, value in survey.bindings()
+        if effects.of(value) == PURE
+        and var not in survey.recursive
+        and not pins_type(survey.module, var, value)
+    }
+
+
+def pins_type(module: Module, var: Var, value: Expr) -> bool:
+    """Whether the annotation checks a size, or keeps a `?` that inference might narrow without it."""
+    has_any = type_of(var).contains & HAS_ANY
+    return is_size_check(var, value) or bool(has_any and _is_polymorphic(module, value))
+
+
+def _is_polymorphic(module: Module, value: Expr) -> bool:
+    if isinstance(value, Construct):
+        return bool(module.constructors[value.constructor].type_params)
+    used = value.callee if isinstance(value, Call) else value
+    return isinstance(used, Global) and bool(module.functions[used.name].type_params)
+
+
+def inline_lets(lowered: Module, inlined: Container[Var], *, keep_tails: bool = False) -> Module:
+    """Put the value of each variable in `inlined` at its uses, as one shared node."""
+    inliner = Inliner(lowered, inlined, keep_tails)
+    return lowered.with_functions({name: inliner.function(each) for name, each in lowered.functions.items()})
+
+
+class Inliner(Rewriter):
+    def __init__(self, module: Module, inlined: Container[Var], keep_tails: bool) -> None:
+        super().__init__()
+        self.module = module
+        self.inlined = inlined
+        self.keep_tails = keep_tails
+        self.made_up: set[Expr] = set()
+
+    def block(self, block: Expr) -> Step[Expr]:
+        out = LetList()
+        result = yield self.splice(block, out)
+        if result in self.made_up and out.bindings and out.bindings[-1][0] is result:
+            result = out.bindings.pop()[1]
+        return out.finish(result)
+
+    def binding(self, var: Var, value: Expr, out: LetList) -> Step[None]:
+        if var in self.inlined or (isinstance(value, Var) and not is_size_check(var, value)):
+            self.replaced[var] = yield self.value(value)
+            return
+        # Nothing else may say at which type a polymorphic global is called.
+        annotated = pins_type(self.module, var, value) or (
+            isinstance(value, Call) and _is_polymorphic(self.module, value)
+        )
+        name = "" if var.name == TEMPORARY else var.name
+        kept = self.replaced[var] = Var(name, var.annotation if annotated else None, span=var.span)
+        if var.name == TEMPORARY and not (self.keep_tails or annotated or isinstance(value, Function)):
+            self.made_up.add(kept)
+        out.append(kept, (yield self.value(value)))
+
+    def atom(self, atom: Expr) -> Expr:
+        found = self.replaced.get(atom, atom)
+        # A scalar is written where it is used; shared, it would need a graph binding.
+        if isinstance(found, Constant) and found.value.ndim == 0:
+            return Constant(found.value, span=found.span)
+        return found
