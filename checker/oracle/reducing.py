@@ -1,0 +1,155 @@
+"""Tangent rules for the operators that combine elements along axes: reductions, norms and losses."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, Final
+
+import numpy as np
+
+from ...spec.operators.reductions import reduced_axes
+from ...spec.types import Tensor
+from .calls import Call, Rule
+from .tangents import Tangent
+
+
+def _axes(call: Call) -> tuple[int, ...]:
+    return reduced_axes(call.attrs, call.given[0].ndim)
+
+
+def _count(call: Call) -> np.float64:
+    return np.float64(math.prod(call.given[0].shape[axis] for axis in _axes(call)))
+
+
+def _sum(call: Call, tangent: Tangent) -> Tangent:
+    return tangent.broadcast(call.given[0].shape).summed(_axes(call)).reshaped(call.result.shape)
+
+
+def _mean(call: Call, tangent: Tangent) -> Tangent:
+    return _sum(call, call.times(tangent, 1 / _count(call)))
+
+
+def _extremum(call: Call, tangent: Tangent) -> Tangent:
+    (x,), axes = call.operands, _axes(call)
+    ties = x == call.result.reshape([1 if axis in axes else size for axis, size in enumerate(x.shape)])
+    return _sum(call, call.times(tangent, ties / ties.sum(axes, keepdims=True)))
+
+
+def _prod(call: Call, tangent: Tangent) -> Tangent:
+    (x,), axes = call.operands, _axes(call)
+    nonzero = np.where(x == 0, 1.0, x)
+    other_zeros = (x == 0).sum(axes, keepdims=True) - (x == 0)
+    others = np.where(other_zeros, 0.0, nonzero.prod(axes, keepdims=True) / nonzero)
+    # In whatever order a rule multiplies, its products stay between these two.
+    largest, least = (
+        bound(np.abs(nonzero), 1).prod(axes, keepdims=True) for bound in (np.maximum, np.minimum)
+    )
+    slack = np.abs(others) * (_count(call) / 2 + call.fragility(largest) + call.fragility(least))
+    return _sum(call, call.times(tangent, others, slack))
+
+
+def _variance(call: Call, dx: Tangent, dmean: Tangent) -> Tangent:
+    x, mean = call.operands
+    partial = 2 * (x - mean) / (_count(call) - call.attrs.unbiased)
+    return _sum(call, call.times(dx - dmean, partial))
+
+
+def _softmax_and_slack(call: Call) -> tuple[Tensor, Tensor, list[int]]:
+    (x,) = call.operands
+    axis = call.attrs.axis % x.ndim
+    shifted = x - x.max(axis, keepdims=True, initial=-np.inf)
+    logarithms = shifted - np.log(np.exp(shifted).sum(axis, keepdims=True))
+    return np.exp(logarithms), np.exp(logarithms) * np.abs(logarithms), [axis]
+
+
+def _log_softmax(call: Call, dx: Tangent) -> Tangent:
+    y, slack, axes = _softmax_and_slack(call)
+    return dx - call.times(dx, y, slack).summed(axes)
+
+
+def _softmax(call: Call, dx: Tangent) -> Tangent:
+    y, slack, _ = _softmax_and_slack(call)
+    return call.times(_log_softmax(call, dx), y, slack)
+
+
+def _loss(call: Call, terms: Tangent) -> Tangent:
+    return call.times(terms, -1 / np.float64(len(call.given[0]))).summed([0, 1]).reshaped([])
+
+
+def _cross_entropy(call: Call, dp: Tangent, dt: Tangent) -> Tangent:
+    p, t = call.operands
+    return _loss(call, call.times(dp, t / p) + call.times(dt, np.log(p)))
+
+
+def _cross_entropy_with_logits(call: Call, dp: Tangent, dt: Tangent) -> Tangent:
+    p, t = call.operands
+    return _loss(call, call.times(dp, t) + call.times(dt, p))
+
+
+def _along_axis(call: Call) -> list[int]:
+    """The shape that puts a vector along the data's `axis`."""
+    shape = call.given[0].shape
+    return [size if axis == call.attrs.axis % len(shape) else 1 for axis, size in enumerate(shape)]
+
+
+def _bias_add(call: Call, dx: Tangent, dbias: Tangent) -> Tangent:
+    return dx + dbias.reshaped(_along_axis(call))
+
+
+def _scaled_and_centred(
+    call: Call, normal: Tensor, slack: Any, dnormal: Tangent, dgamma: Tangent, dbeta: Tangent
+) -> Tangent:
+    shape = _along_axis(call)
+    if call.attrs.scale:
+        gamma = call.operands[1].reshape(shape)
+        dnormal = call.times(dnormal, gamma) + call.times(dgamma.reshaped(shape), normal, slack)
+    return dnormal + dbeta.reshaped(shape) if call.attrs.center else dnormal
+
+
+def _batch_norm(
+    call: Call, dx: Tangent, dgamma: Tangent, dbeta: Tangent, dmean: Tangent, dvariance: Tangent
+) -> tuple[Tangent, ...]:
+    shape = _along_axis(call)
+    x, mean, variance = call.operands[0], call.operands[3].reshape(shape), call.operands[4].reshape(shape)
+    spread = variance + call.attrs.epsilon
+    inverse, normal = spread**-0.5, (x - mean) * spread**-0.5
+    loss = (np.abs(variance) + call.attrs.epsilon) / np.abs(spread) + call.fragility(spread)
+    by_variance = -0.5 * normal / spread
+    dnormal = call.times(dx - dmean.reshaped(shape), inverse, inverse * loss)
+    dnormal += call.times(dvariance.reshaped(shape), by_variance, np.abs(by_variance) * 2 * loss)
+    return _scaled_and_centred(call, normal, np.abs(normal) * loss, dnormal, dgamma, dbeta), dmean, dvariance
+
+
+def _layer_norm(call: Call, dx: Tangent, dgamma: Tangent, dbeta: Tangent) -> Tangent:
+    x = call.operands[0]
+    axis = call.attrs.axis % x.ndim
+    count = np.float64(x.shape[axis])
+    centred = x - x.sum(axis, keepdims=True) / count
+    squares = np.square(centred).sum(axis, keepdims=True)
+    spread = squares / count + call.attrs.epsilon
+    inverse, normal = spread**-0.5, centred * spread**-0.5
+    # Subtracting the mean cancels digits when the elements are large beside their spread.
+    loss = np.abs(x).max(axis, keepdims=True, initial=0) * inverse / 2
+    loss = loss + call.fragility(spread) + call.fragility(spread * count)
+    slack = loss * (1 + np.abs(normal))
+    dcentred = dx - call.times(dx, 1 / count).summed([axis])
+    dspread = call.times(dx, normal / count, slack / count).summed([axis])
+    dnormal = call.times(dcentred - call.times(dspread, normal, slack), inverse, inverse * loss)
+    return _scaled_and_centred(call, normal, slack, dnormal, dgamma, dbeta)
+
+
+RULES: Final[dict[str, Rule]] = {
+    "sum": _sum,
+    "mean": _mean,
+    "max": _extremum,
+    "min": _extremum,
+    "prod": _prod,
+    "variance": _variance,
+    "nn.softmax": _softmax,
+    "nn.log_softmax": _log_softmax,
+    "nn.cross_entropy": _cross_entropy,
+    "nn.cross_entropy_with_logits": _cross_entropy_with_logits,
+    "nn.bias_add": _bias_add,
+    "nn.batch_norm": _batch_norm,
+    "nn.layer_norm": _layer_norm,
+}

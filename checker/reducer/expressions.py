@@ -1,0 +1,242 @@
+"""Steps that put a smaller expression in place of a node, or make a node the whole program."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+from typing import Any
+
+from ...spec.module import Module
+from ...spec.syntax import (
+    ATOMS,
+    Attrs,
+    Constant,
+    Construct,
+    ConstructorPattern,
+    Expr,
+    Function,
+    Let,
+    Match,
+    OpCall,
+    Pattern,
+    Projection,
+    Tuple,
+    Var,
+    Wildcard,
+    free_vars,
+    pattern_vars,
+)
+from .cost import PLAIN_OPERATORS
+from .definitions import prune
+from .editing import Edit, substitute, without
+from .program import Program
+from .strategy import Attempt, attempts, batched_edits, single_edits
+from .values import simpler_tensors
+
+# How many descendants, and how many variables in scope, are looked at for a node's replacement.
+_REACH = 24
+_CHOICES = 3
+
+
+@attempts
+def promote_to_result(program: Program) -> Iterator[Attempt]:
+    """A node becomes the result of @main, under the lets that it stood under."""
+    return (partial(_promoted, program, node, True) for node in reversed(program.compound))
+
+
+@attempts
+def extract_as_result(program: Program) -> Iterator[Attempt]:
+    """A node becomes all of @main."""
+    return (partial(_promoted, program, node, False) for node in reversed(program.compound))
+
+
+def _promoted(program: Program, node: Expr, with_lets: bool) -> Module | None:
+    body = node
+    for scope in program.in_scope(node) if with_lets else ():
+        if scope.let:
+            body = Let(scope.var, scope.let.value, body)
+    edit: dict[Expr, Expr] = {}
+    for var in free_vars(body):
+        stand_in = program.stand_in(var, in_main=True)
+        if stand_in is None:
+            return None
+        edit[var] = stand_in
+    return prune(program.with_result(substitute(body, edit)))
+
+
+@batched_edits
+def bypass_nodes(program: Program) -> Iterator[Edit]:
+    """A node gives way to its first child of the same type."""
+    for node in program.compound:
+        alike = (each for each in node.children() if program.type_of(each) == program.type_of(node))
+        if not isinstance(node, Let) and (child := next(alike, None)):
+            yield {node: child}
+
+
+@single_edits
+def replace_by_descendants(program: Program) -> Iterator[Edit]:
+    """Any child, since a parent may not mind the type, and deeper nodes of the same type."""
+    for node in program.compound:
+        children = dict.fromkeys((node.value,) if isinstance(node, Let) else node.children())
+        deeper = (each for each in _descendants(program, node) if each not in children)
+        alike = (each for each in deeper if program.type_of(each) == program.type_of(node))
+        yield from ({node: each} for each in (*children, *islice(alike, _CHOICES)))
+
+
+def _descendants(program: Program, node: Expr) -> list[Expr]:
+    """The nearest ones, looking through variables to what they are bound to."""
+    found = [node]
+    for current in found:
+        if len(found) > _REACH:
+            break
+        below = program.definition(current).children()
+        found += [each for each in dict.fromkeys(below[:_REACH]) if each not in found]
+    return found[1:]
+
+
+@batched_edits
+def project_tuples(program: Program) -> Iterator[Edit]:
+    for node in program.compound:
+        if isinstance(node, Projection) and isinstance(whole := program.definition(node.operand), Tuple):
+            yield {node: whole.fields[node.index]}
+
+
+@single_edits
+def keep_one_operand(program: Program) -> Iterator[Edit]:
+    """An operand stays for its effects, and a branch or a plain value takes the node's place."""
+    for node in program.compound:
+        operands = [each for each in node.operands() if not isinstance(each, ATOMS)]
+        if isinstance(node, Let) or not operands:
+            continue
+        for result in node.blocks() or (program.simplest(program.type_of(node)),):
+            if result:
+                yield from ({node: Let(Var("unused"), each, result)} for each in operands)
+
+
+@batched_edits
+def replace_by_parameters(program: Program) -> Iterator[Edit]:
+    return ({node: new} for node in program.compound if (new := program.stand_in(node)))
+
+
+@batched_edits
+def replace_by_own_values(program: Program) -> Iterator[Edit]:
+    nodes = (node for node in program.nodes if not isinstance(node, Constant))
+    return ({node: new} for node in nodes if (new := program.constant_for(node)))
+
+
+@single_edits
+def replace_by_plain_values(program: Program) -> Iterator[Edit]:
+    for node in program.compound:
+        for number in (1, 0):
+            if new := program.simplest(program.type_of(node), number):
+                yield {node: new}
+
+
+@single_edits
+def replace_by_variables(program: Program) -> Iterator[Edit]:
+    for node in program.nodes:
+        nearest = (scope.var for scope in islice(program.in_scope(node), _REACH))
+        alike = (var for var in nearest if var is not node and program.type_of(var) == program.type_of(node))
+        yield from ({node: var} for var in islice(alike, _CHOICES))
+
+
+@single_edits
+def collapse_matches(program: Program) -> Iterator[Edit]:
+    for node in program.compound:
+        if not isinstance(node, Match):
+            continue
+        for clause in node.clauses:
+            known = dict(_matched(program, clause.pattern, node.scrutinee))
+            unknown = (var for var in pattern_vars(clause.pattern) if var not in known)
+            stand_ins = {var: new for var in unknown if (new := program.stand_in(var))}
+            yield {node: clause.body, **known, **stand_ins}
+
+
+def _matched(program: Program, pattern: Pattern, subject: Expr) -> Iterator[tuple[Expr, Expr]]:
+    """What the pattern's variables stand for, as far as the text shows it."""
+    if isinstance(pattern, Var):
+        yield pattern, subject
+    elif not isinstance(pattern, Wildcard):
+        built = program.definition(subject)
+        if not isinstance(pattern, ConstructorPattern):
+            parts = [Projection(subject, index) for index in range(len(pattern.fields))]
+            fields = built.fields if isinstance(built, Tuple) else tuple(parts)
+        elif isinstance(built, Construct) and built.constructor == pattern.constructor:
+            fields = built.args
+        else:
+            return
+        for inner, field in zip(pattern.fields, fields, strict=True):
+            yield from _matched(program, inner, field)
+
+
+@single_edits
+def simplify_clauses(program: Program) -> Iterator[Edit]:
+    for node in program.compound:
+        if not isinstance(node, Match):
+            continue
+        yield {node: replace(node, complete=True)}
+        for index, clause in enumerate(node.clauses):
+            if others := without(node.clauses, index):
+                yield {node: replace(node, clauses=others)}
+                yield {node: replace(node, clauses=others, complete=False)}
+            for pattern in _simpler_patterns(clause.pattern):
+                clauses = (*others[:index], replace(clause, pattern=pattern), *others[index:])
+                yield {node: replace(node, clauses=clauses)}
+
+
+def _simpler_patterns(pattern: Pattern) -> Iterator[Pattern]:
+    if not isinstance(pattern, Wildcard):
+        yield Wildcard()
+    if not isinstance(pattern, Wildcard | Var):
+        fields = pattern.fields
+        for index, field in enumerate(fields):
+            for simpler in _simpler_patterns(field):
+                yield replace(pattern, fields=(*fields[:index], simpler, *fields[index + 1 :]))
+
+
+@attempts
+def simplify_attributes(program: Program) -> Iterator[Attempt]:
+    for node in program.owners:
+        if isinstance(node, OpCall | Function):
+            for attrs in _simpler_attributes(node.attrs, only_fewer=isinstance(node, Function)):
+                yield partial(program.edited, {node: replace(node, attrs=attrs)})
+
+
+def _simpler_attributes(attrs: Attrs, only_fewer: bool) -> Iterator[Attrs]:
+    if len(attrs) > 1:
+        yield {}
+    for name in attrs:
+        yield {other: value for other, value in attrs.items() if other != name}
+    for name, value in () if only_fewer else attrs.items():
+        yield from ({**attrs, name: simpler} for simpler in _simpler_settings(value))
+
+
+def _simpler_settings(value: Any) -> Iterator[Any]:
+    if isinstance(value, tuple):
+        for index, item in enumerate(value):
+            yield without(value, index)
+            yield from ((*value[:index], each, *value[index + 1 :]) for each in _simpler_settings(item))
+    elif isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value):
+        numbers = dict.fromkeys((0, 1, int(value / 2), int(value), abs(value)))
+        yield from (type(value)(number) for number in numbers if number != value)
+
+
+@single_edits
+def simplify_operators(program: Program) -> Iterator[Edit]:
+    """An operator that the failure does not depend on becomes a plain one, so that the guilty one shows."""
+    for node in program.compound:
+        if isinstance(node, OpCall):
+            for name in PLAIN_OPERATORS:
+                plain = program.module.operators.get(name)
+                if plain and name != node.op and len(plain.operands) <= len(node.args):
+                    yield {node: OpCall(name, node.args[: len(plain.operands)])}
+
+
+@single_edits
+def simplify_constants(program: Program) -> Iterator[Edit]:
+    for node in program.nodes:
+        if isinstance(node, Constant):
+            yield from ({node: Constant(each)} for each in islice(simpler_tensors(node.value), _REACH))
