@@ -1,4 +1,4 @@
-"""Expressions and patterns, by recursive descent over the trampoline."""
+"""Expressions, by recursive descent over the trampoline."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from types import MappingProxyType
 from typing import Any
 
 from ..errors import LimitError, Span
-from ..limits import MAX_NESTING, MAX_TYPE_DEPTH
+from ..limits import MAX_NESTING
 from ..operators import OperatorTable
 from ..syntax import (
     NO_ATTRS,
@@ -16,7 +16,6 @@ from ..syntax import (
     Clause,
     Constant,
     Construct,
-    ConstructorPattern,
     Expr,
     Function,
     Global,
@@ -24,24 +23,22 @@ from ..syntax import (
     Let,
     Match,
     OpCall,
-    Pattern,
     Projection,
     RefNew,
     RefRead,
     RefWrite,
     Tuple,
-    TuplePattern,
     Var,
-    Wildcard,
 )
 from ..trampoline import Step
 from .attribute_parser import AttributeParser
+from .binder_parser import BinderParser
 from .lexer import Tokens, did_you_mean, quoted
 from .linker import Linker
 from .literals import is_number, read_scalar
 from .metadata import CONSTANT_REFERENCE, Metadata
 from .scope import Scope, is_graph_name
-from .type_parser import TypeParser, annotation_start
+from .type_parser import TypeParser
 
 # Precedence and operator. All associate to the left.
 _INFIX = {
@@ -63,8 +60,6 @@ _REFERENCE_FORMS: dict[str, tuple[Callable[..., Expr], int]] = {
 }
 _ENDS_EXPRESSION = frozenset(",);}")
 _NOT_AN_EXPRESSION = frozenset({"def", "type", "extern", "else", "let", "free_var", "_"})
-# TVM appends this to a binder, but not to its uses, if it has printed the same variable before.
-_REPEATED_BINDER = "-malformed-ir"
 
 
 class ExpressionParser:
@@ -75,6 +70,7 @@ class ExpressionParser:
         self._operators = operators
         self._metadata = Metadata(tokens)
         self._attributes = AttributeParser(tokens, self._metadata)
+        self._binders = BinderParser(tokens, types, self._attributes, linker)
         self._graph_names: dict[str, Expr] = {}
         self._nesting = 0
         self.scope = Scope(tokens, self._graph_names)
@@ -93,8 +89,8 @@ class ExpressionParser:
             if self._attributes.is_next():
                 self._attributes.read_into(attrs)
             else:
-                params.append(self._binder())
-        self._bind_all(params)
+                params.append(self._binders.binder())
+        self.scope.bind_all(params)
         result_type = self._types.annotation() if tokens.accept("->") else None
         body = yield from self._block()
         self.scope.leave(mark)
@@ -116,7 +112,7 @@ class ExpressionParser:
             elif tokens.words[tokens.index + 1] == "=" and word[0] == "%":
                 yield from self._graph_binding()
             elif tokens.accept("free_var"):
-                scope.declare_free(self._binder())
+                scope.declare_free(self._binders.binder())
             else:
                 body: Expr = yield self._expression()
                 if is_value or tokens.words[tokens.index] != ";":
@@ -137,7 +133,7 @@ class ExpressionParser:
     def _let(self) -> Step[tuple[Var, Expr]]:
         tokens = self._tokens
         tokens.index += 1
-        var = self._binder()
+        var = self._binders.binder()
         tokens.expect("=")
         start = tokens.index
         while tokens.words[start] == "(":
@@ -343,8 +339,8 @@ class ExpressionParser:
         tokens.expect("{")
         while not tokens.accept("}"):
             mark, bound = self.scope.mark(), list[Var]()
-            pattern = self._pattern(bound, 0)
-            self._bind_all(bound)
+            pattern = self._binders.pattern(bound)
+            self.scope.bind_all(bound)
             tokens.expect("=>")
             is_block = tokens.peek() == "{"
             clauses.append(Clause(pattern, (yield self._block() if is_block else self.sequence())))
@@ -352,45 +348,3 @@ class ExpressionParser:
             if not (tokens.accept(",") or is_block or tokens.peek() == "}"):
                 raise tokens.unexpected("`,` or `}`")
         return Match(scrutinee, tuple(clauses), complete, span=span)
-
-    def _pattern(self, bound: list[Var], depth: int) -> Pattern:
-        tokens, word, span = self._tokens, self._tokens.peek(), self._tokens.span()
-        if depth > MAX_TYPE_DEPTH:
-            raise LimitError(f"a pattern is nested more than {MAX_TYPE_DEPTH} deep", span)
-        if tokens.accept("_"):
-            return Wildcard()
-        if word[:1] == "%":
-            bound.append(self._binder())
-            return bound[-1]
-        if word != "(" and self._linker.field_count(tokens.identifier("a pattern"), span) is None:
-            hint = did_you_mean(word, self._linker.known_constructors())
-            raise tokens.error(f"unknown constructor {quoted(word)}{hint}", span)
-        places = tokens.items("(") if tokens.peek() == "(" else ()
-        fields = tuple([self._pattern(bound, depth + 1) for _ in places])
-        return TuplePattern(fields) if word == "(" else ConstructorPattern(word, fields)
-
-    def _binder(self) -> Var:
-        tokens, word, span = self._tokens, self._tokens.peek(), self._tokens.span()
-        if word[:1] != "%" or len(word) < 2 or "+" in word:
-            raise tokens.unexpected("a variable, like `%x`")
-        may_be_annotated = ":" in word and tokens.words[tokens.index + 1] != ":"
-        if may_be_annotated and (colon := annotation_start(word, self._linker.type_names)):
-            word = word[:colon]
-            tokens.split(colon)
-        else:
-            tokens.index += 1
-        if tokens.accept("{"):
-            tokens.expect("virtual_device")
-            self._attributes.skip_device()
-            tokens.expect("}")
-        annotation = self._types.annotation() if tokens.accept(":") else None
-        return Var(word[1:].removesuffix(_REPEATED_BINDER), annotation, span=span)
-
-    def _bind_all(self, variables: list[Var]) -> None:
-        """Bind the parameters of one function, or the variables of one pattern."""
-        names = set()
-        for var in variables:
-            if var.name in names:
-                raise self._tokens.error(f"{quoted('%' + var.name)} is bound twice here", var.span)
-            names.add(var.name)
-            self.scope.bind(var)

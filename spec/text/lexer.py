@@ -173,7 +173,10 @@ class Tokens:
     def unexpected(self, wanted: str) -> ParseError:
         if self.peek() == END:
             return ParseError(f"the text ends where {wanted} should follow; was it cut off?", self.span())
-        return self.error(f"expected {wanted}, but found {quoted(self.peek())}")
+        message = f"expected {wanted}, but found {quoted(self.peek())}"
+        if self.words[self.index + 1] == END and self.peek() not in _CLOSER.values():
+            return ParseError(f"{message} at the end of the text; was it cut off?", self.span())
+        return self.error(message)
 
     def error(self, message: str, span: Span | None = None) -> ParseError:
         """An error at `span` or the next token. On an unfinished last line, that is the likely cause."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import json
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -99,7 +100,7 @@ class Metadata:
             case "runtime.BoxInt":
                 return int(_text(node))
             case "runtime.BoxFloat":
-                return float.fromhex(_text(node)) if "x" in _text(node) else float(_text(node))
+                return float(_text(node))
             case "runtime.BoxBool":
                 return _text(node) in ("true", "1")
             case "IntImm":
@@ -115,7 +116,7 @@ class Metadata:
                 return self._value(node["attrs"]["__dict__"], depth + 1)
             case "relay.Constant":
                 tensor = self._tensor(node)
-                self._count(max(tensor.size, *tensor.shape, 0), depth)
+                self._count(math.prod(filter(None, tensor.shape)), depth)
                 return _as_tuples(tensor.tolist())
             case "Array" | "Map":
                 values = tuple([self._value(each, depth + 1) for each in node.get("data", ())])

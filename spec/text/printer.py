@@ -33,10 +33,11 @@ from ..syntax import (
     TuplePattern,
     Var,
     Wildcard,
-    binders,
 )
 from ..trampoline import Step, collector_paused, run
 from ..types import Tensor, Type, type_of_tensor
+from .binder_parser import REPEATED_BINDER
+from .census import Census
 from .lexer import VARIABLE_NAME
 from .literals import write_float, write_scalar, write_string
 from .metadata import CONSTANT_REFERENCE, write_metadata
@@ -60,40 +61,13 @@ def print_module(module: Module) -> str:
     return Printer(module).text()
 
 
-class _Census:
-    """How often each node of a function is used, and whether all operands are atoms."""
-
-    def __init__(self, function: Function) -> None:
-        self.uses: dict[Expr, int] = {function: 1}
-        self.variables: list[Var] = []
-        self.constants: list[Constant] = []
-        self.has_sharing = False
-        self.is_flat = True
-        uses, pending = self.uses, list[Expr]([function])
-        while pending:
-            node = pending.pop()
-            if isinstance(node, _WITH_BLOCKS):
-                self.variables += binders(node)
-            for child in node.children():
-                uses[child] = count = uses.get(child, 0) + 1
-                if not isinstance(child, ATOMS):
-                    if self.is_flat and not isinstance(node, Let) and child in node.operands():
-                        self.is_flat = False
-                    if count == 1:
-                        pending.append(child)
-                    else:
-                        self.has_sharing = True
-                elif count == 1 and isinstance(child, Var):
-                    self.variables.append(child)
-                elif count == 1 and isinstance(child, Constant):
-                    self.constants.append(child)
-
-
 class Printer:
     """The public methods are the spellings that a dialect may override."""
 
     # An operand, or a construct with blocks, stays on one line up to this length.
     inline_width = 64
+    # What stands around a `match`.
+    match_brackets = ("", "")
 
     def __init__(self, module: Module) -> None:
         self.module = module
@@ -105,7 +79,7 @@ class Printer:
 
     def text(self) -> str:
         with collector_paused():
-            censuses = {name: _Census(function) for name, function in self.module.functions.items()}
+            censuses = {name: Census(function) for name, function in self.module.functions.items()}
             self._functions_using = Counter(each for census in censuses.values() for each in census.constants)
             parts = [self._data_type(definition) for definition in self.module.data_types.values()]
             parts += [self._definition(name, census) for name, census in censuses.items()]
@@ -116,12 +90,20 @@ class Printer:
     def spell_variable(self, var: Var) -> str:
         """A name that the parser can read, or "" for a variable that has none."""
         name = var.name
-        if _READABLE_NAME.fullmatch(name) and not name.endswith("-malformed-ir"):
+        if name.isidentifier() and name.isascii():
+            return name
+        if _READABLE_NAME.fullmatch(name) and not name.endswith(REPEATED_BINDER):
             is_ambiguous = ":" in name and annotation_start(name, self.module.data_types) is not None
             if not (is_ambiguous and var.annotation is None):
                 return name
         name = re.sub(r"\W", "_", name)
         return f"v{name}" if name[:1].isdigit() else name
+
+    def annotation(self, var: Var) -> Type | None:
+        return var.annotation
+
+    def result_type(self, function: Function) -> Type | None:
+        return function.result_type
 
     def spell_type(self, given: Type) -> str:
         return str(given)
@@ -158,7 +140,7 @@ class Printer:
             lines.append(f"  {_applied(name, map(self._type, fields)) if fields else name},")
         return "\n".join([*lines, "}"])
 
-    def _definition(self, name: str, census: _Census) -> str:
+    def _definition(self, name: str, census: Census) -> str:
         function = self.module.functions[name]
         self._census = census
         self._names = Names(census.variables, self.spell_variable)
@@ -188,7 +170,7 @@ class Printer:
         uses = self._census.uses
         while isinstance(node, Let) and (owns_first or uses[node] == 1):
             var, owns_first = node.var, False
-            is_needed = var.name or var.annotation or var in uses
+            is_needed = var in uses or var.annotation or self.spell_variable(var)
             before = f"let {self._binder(var)} = " if is_needed else ""
             self._statement(depth, before, (yield self._whole(node.value, depth)), ";")
             node = node.body
@@ -298,7 +280,8 @@ class Printer:
         return start
 
     def _match(self, node: Match, scrutinee: str, depth: int) -> Step[_Printed]:
-        start = self._write(depth, f"match{'' if node.complete else '?'} ({scrutinee}) {{")
+        before, after = self.match_brackets
+        start = self._write(depth, f"{before}match{'' if node.complete else '?'} ({scrutinee}) {{")
         for clause in node.clauses:
             pattern = self._pattern(clause.pattern)
             opener = self._write(depth + 1, f"{pattern} => {{")
@@ -308,7 +291,7 @@ class Printer:
                 self._lines[opener] = f"{pattern} => {self._lines.pop()},"
             else:
                 self._write(depth + 1, "},")
-        self._write(depth, "}")
+        self._write(depth, "}" + after)
         return start
 
     def _pattern(self, pattern: Pattern) -> str:
@@ -323,12 +306,12 @@ class Printer:
 
     def _signature(self, function: Function) -> str:
         items = [*map(self._binder, function.params), *self.spell_attributes(function.attrs)]
-        result = f" -> {self._type(function.result_type)}" if function.result_type else ""
-        return _applied(_bracketed(function.type_params), items) + result
+        signature, result = _applied(_bracketed(function.type_params), items), self.result_type(function)
+        return f"{signature} -> {self._type(result)}" if result else signature
 
     def _binder(self, var: Var) -> str:
-        name = self._names.of(var)
-        return f"{name}: {self._type(var.annotation)}" if var.annotation else name
+        name, annotation = self._names.of(var), self.annotation(var)
+        return f"{name}: {self._type(annotation)}" if annotation else name
 
     def _type(self, given: Type) -> str:
         if given not in self._types:

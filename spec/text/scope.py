@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from ..errors import ParseError, Span
-from ..syntax import ATOMS, Expr, Var
+from ..syntax import ATOMS, Expr, Var, free_vars
 from ..trampoline import Step, run
 from .lexer import Tokens, did_you_mean, quoted
 
@@ -48,6 +48,15 @@ class Scope:
         self._ever_bound.add(name)
         if len(name) > self._longest:
             self._longest = len(name)
+
+    def bind_all(self, variables: list[Var]) -> None:
+        """Bind the parameters of one function, or the variables of one pattern."""
+        names = set()
+        for var in variables:
+            if var.name in names:
+                raise self._tokens.error(f"{quoted('%' + var.name)} is bound twice here", var.span)
+            names.add(var.name)
+            self.bind(var)
 
     def bind_let(self, var: Var) -> None:
         """A graph binding above a `let` may already have named its variable, if that is recursive."""
@@ -104,7 +113,7 @@ class Scope:
     def resolve(self, root: Expr) -> Expr:
         """`root` with every stand-in replaced."""
         for name, stand_in in self._awaited.items():
-            if name not in self._earlier:
+            if name not in self._earlier or free_vars(self._earlier[name]):
                 raise self._unbound(name, stand_in.span)
             self._meaning[stand_in] = self._earlier[name]
         if self._meaning:
