@@ -26,7 +26,8 @@ def leaves(value: Value) -> list[Any]:
 
 
 def with_leaves(value: Value, new: Iterable[Any]) -> Value:
-    unused, built = list(new), []
+    unused = list(new)
+    built: list[Value] = []
     for part in reversed(list(_parts(value))):
         if isinstance(part, Data):
             built.append(Data(part.constructor, [built.pop() for _ in part.fields]))

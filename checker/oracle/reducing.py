@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any, Final
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from ...spec.operators.reductions import reduced_axes
 from ...spec.types import Tensor
 from .calls import Call, Rule
+from .linear import gathered
 from .tangents import Tangent
 
 
@@ -35,17 +37,52 @@ def _extremum(call: Call, tangent: Tangent) -> Tangent:
     return _sum(call, call.times(tangent, ties / ties.sum(axes, keepdims=True)))
 
 
-def _prod(call: Call, tangent: Tangent) -> Tangent:
-    (x,), axes = call.operands, _axes(call)
+def _through_product(
+    call: Call, tangent: Tangent, x: Tensor, over_group: Callable[[np.ufunc, Tensor], Any]
+) -> Tangent:
+    """The partial in each factor is the product of the others in its group."""
     nonzero = np.where(x == 0, 1.0, x)
-    other_zeros = (x == 0).sum(axes, keepdims=True) - (x == 0)
-    others = np.where(other_zeros, 0.0, nonzero.prod(axes, keepdims=True) / nonzero)
+    other_zeros = over_group(np.add, 1.0 * (x == 0)) - (x == 0)
+    others = np.where(other_zeros, 0.0, over_group(np.multiply, nonzero) / nonzero)
     # In whatever order a rule multiplies, its products stay between these two.
-    largest, least = (
-        bound(np.abs(nonzero), 1).prod(axes, keepdims=True) for bound in (np.maximum, np.minimum)
-    )
-    slack = np.abs(others) * (_count(call) / 2 + call.fragility(largest) + call.fragility(least))
-    return _sum(call, call.times(tangent, others, slack))
+    bounds = (over_group(np.multiply, bound(np.abs(nonzero), 1)) for bound in (np.maximum, np.minimum))
+    units = over_group(np.add, np.full(x.shape, 0.25)) + sum(map(call.fragility, bounds))
+    return call.times(tangent, others, np.abs(others) * units)
+
+
+def _prod(call: Call, tangent: Tangent) -> Tangent:
+    def over_group(ufunc: np.ufunc, each: Tensor) -> Any:
+        return ufunc.reduce(each, _axes(call), keepdims=True)
+
+    return _sum(call, _through_product(call, tangent, call.operands[0], over_group))
+
+
+def _scatter(call: Call, ddata: Tangent, _: Tangent, dupdates: Tangent) -> Tangent:
+    """Each element of the result is a reduction of its terms: the data's, and the updates that land on it."""
+    data, updates, mode = call.operands[0], call.operands[2], call.attrs.mode
+    own = np.arange(data.size)
+    places = np.concatenate([own, np.ravel(own.reshape(data.shape)[tuple(call.given[1])])])
+    terms = np.concatenate([data.ravel(), updates.ravel()])
+    order = np.arange(terms.size)
+
+    def combined(ufunc: np.ufunc, each: Tensor) -> Tensor:
+        totals = each[: data.size].astype(np.float64)
+        ufunc.at(totals, places[data.size :], each[data.size :])
+        return totals
+
+    def over_group(ufunc: np.ufunc, each: Tensor) -> Any:
+        return combined(ufunc, each)[places]
+
+    dterms = gathered([data, updates], [ddata, dupdates], order + 1)
+    if mode == "mul":
+        dterms = _through_product(call, dterms, terms, over_group)
+    elif mode != "add":
+        wins = (
+            order == over_group(np.maximum, order) if mode == "update" else terms == call.result.flat[places]
+        )
+        dterms = call.times(dterms, wins / over_group(np.add, wins))
+    total: Tangent = dterms.through(lambda each: combined(np.add, each))
+    return total.reshaped(data.shape)
 
 
 def _variance(call: Call, dx: Tangent, dmean: Tangent) -> Tangent:
@@ -144,6 +181,7 @@ RULES: Final[dict[str, Rule]] = {
     "max": _extremum,
     "min": _extremum,
     "prod": _prod,
+    "scatter_nd": _scatter,
     "variance": _variance,
     "nn.softmax": _softmax,
     "nn.log_softmax": _log_softmax,

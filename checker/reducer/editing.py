@@ -38,7 +38,8 @@ def substitute(root: Expr, edit: Edit) -> Expr:
             done[node] = node.with_children(rebuilt)
         return done[node]
 
-    return run(visit(root))
+    run(visit(root))
+    return done[root]
 
 
 def _unchanged(old: Expr, new: Expr) -> Expr:

@@ -149,10 +149,11 @@ def collapse_matches(program: Program) -> Iterator[Edit]:
         if not isinstance(node, Match):
             continue
         for clause in node.clauses:
-            known = dict(_matched(program, clause.pattern, node.scrutinee))
-            unknown = (var for var in pattern_vars(clause.pattern) if var not in known)
-            stand_ins = {var: new for var in unknown if (new := program.stand_in(var))}
-            yield {node: clause.body, **known, **stand_ins}
+            edit = {node: clause.body, **dict(_matched(program, clause.pattern, node.scrutinee))}
+            for var in pattern_vars(clause.pattern):
+                if var not in edit and (stand_in := program.stand_in(var)):
+                    edit[var] = stand_in
+            yield edit
 
 
 def _matched(program: Program, pattern: Pattern, subject: Expr) -> Iterator[tuple[Expr, Expr]]:
@@ -239,4 +240,5 @@ def simplify_operators(program: Program) -> Iterator[Edit]:
 def simplify_constants(program: Program) -> Iterator[Edit]:
     for node in program.nodes:
         if isinstance(node, Constant):
-            yield from ({node: Constant(each)} for each in islice(simpler_tensors(node.value), _REACH))
+            for simpler in simpler_tensors(node.value):
+                yield {node: Constant(simpler)}

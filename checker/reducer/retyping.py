@@ -92,8 +92,9 @@ def _with_fields(program: Program, whole: TupleType, kept: Sequence[int], unwrap
         return fields[kept[0]] if unwrap else build(tuple(fields[index] for index in kept))
 
     def change_pattern(pattern: Pattern) -> Pattern:
-        fits = isinstance(pattern, TuplePattern) and len(pattern.fields) == len(whole.fields)
-        return narrowed(pattern.fields, TuplePattern) if fits else pattern
+        if isinstance(pattern, TuplePattern) and len(pattern.fields) == len(whole.fields):
+            pattern = narrowed(pattern.fields, TuplePattern)
+        return pattern
 
     def rule(old: Expr, new: Expr) -> Any:
         if isinstance(new, Tuple) and isinstance(old, Tuple) and program.type_of(old) is whole:
