@@ -1,0 +1,187 @@
+"""Operators with a vector of parameters along one axis: bias, batch norm and layer norm. Also dropout."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Final
+
+import numpy as np
+
+from ..types import FLOATS, NUMBERS, Tensor, TensorType, TupleType
+from .attributes import Attribute, Axis, Flag, Number
+from .axes import AXIS_IN_RANGE, SAME_DTYPE, axis_index
+from .definition import Operand, Operator, Require, Settings
+from .drawing import Draw, Proposal
+from .numerics import widened
+from .sizes import all_of, same_shape
+from .terms import Backward, Term
+
+
+def _relation(require: Require, attrs: Settings, data: TensorType, *vectors: TensorType) -> TensorType:
+    size = data.shape[axis_index(require, attrs.axis, data.rank)]
+    require("same-dtype", all(vector.dtype == data.dtype for vector in vectors))
+    require("vector-size", all_of(same_shape(vector.shape, (size,)) for vector in vectors))
+    return data
+
+
+def _batch_norm_relation(
+    require: Require, attrs: Settings, data: TensorType, *vectors: TensorType
+) -> TupleType:
+    require("axis-in-range", attrs.axis >= -1)
+    _relation(require, attrs, data, *vectors)
+    statistic = TensorType((data.shape[attrs.axis],), data.dtype)
+    return TupleType((data, statistic, statistic))
+
+
+def _aligned(vector: Tensor, attrs: Settings, data: Tensor) -> Tensor:
+    return vector.reshape(vector.shape + (1,) * (data.ndim - 1 - attrs.axis % data.ndim))
+
+
+def _bias_add(attrs: Settings, data: Tensor, bias: Tensor) -> Tensor:
+    return data + _aligned(bias, attrs, data)  # type: ignore[no-any-return]
+
+
+def _batch_norm(
+    attrs: Settings, data: Tensor, gamma: Tensor, beta: Tensor, mean: Tensor, variance: Tensor
+) -> tuple[Tensor, ...]:
+    factor = 1 / np.sqrt(widened(variance) + attrs.epsilon)
+    result = widened(data) - _aligned(mean, attrs, data)
+    result *= _aligned(factor * gamma if attrs.scale else factor, attrs, data)
+    if attrs.center:
+        result += _aligned(beta, attrs, data)
+    return result.astype(data.dtype, copy=False), mean, variance
+
+
+def _layer_norm(attrs: Settings, data: Tensor, gamma: Tensor, beta: Tensor) -> Tensor:
+    count, values = data.shape[attrs.axis], widened(data)
+    result: Tensor = values - values.sum(attrs.axis, keepdims=True) / count
+    result /= np.sqrt(np.square(result).sum(attrs.axis, keepdims=True) / count + attrs.epsilon)
+    if attrs.scale:
+        result *= _aligned(gamma, attrs, data)
+    if attrs.center:
+        result += _aligned(beta, attrs, data)
+    return result.astype(data.dtype, copy=False)
+
+
+def _along(vector: Term, attrs: Settings, data: Term) -> Term:
+    """The vector, shaped to broadcast along the axis."""
+    trailing = data.rank - 1 - attrs.axis % data.rank
+    return vector.apply("expand_dims", axis=1, num_newaxis=trailing) if trailing else vector
+
+
+def _per_index(term: Term, attrs: Settings) -> Term:
+    """The sum over all other axes."""
+    return term.apply("sum", axis=(attrs.axis % term.rank,), exclude=True) if term.rank > 1 else term
+
+
+def _bias_add_gradient(call: Backward, data: Term, bias: Term) -> list[Term]:
+    return [call.upstream, _per_index(call.upstream, call.attrs)]
+
+
+def _batch_norm_gradient(
+    call: Backward, data: Term, gamma: Term, beta: Term, mean: Term, variance: Term
+) -> list[Term | None]:
+    attrs, (upstream, of_mean, of_variance) = call.attrs, call.upstream
+    inverse = (variance + attrs.epsilon).apply("rsqrt")
+    factor = inverse * gamma if attrs.scale else inverse
+    total = _per_index(upstream, attrs)
+    moment = _per_index(upstream * (data - _along(mean, attrs, data)), attrs)
+    return [
+        upstream * _along(factor, attrs, data),
+        moment * inverse if attrs.scale else None,
+        total if attrs.center else None,
+        of_mean - total * factor,
+        of_variance - 0.5 * moment * factor * inverse * inverse,
+    ]
+
+
+def _layer_norm_gradient(call: Backward, data: Term, gamma: Term, beta: Term) -> list[Term | None]:
+    def mean(term: Term) -> Term:
+        return term.apply("mean", axis=(attrs.axis,), keepdims=True)
+
+    attrs, upstream = call.attrs, call.upstream
+    centred = data - mean(data)
+    inverse = (mean(centred * centred) + attrs.epsilon).apply("rsqrt")
+    normalised = centred * inverse
+    scaled = upstream * _along(gamma, attrs, data) if attrs.scale else upstream
+    return [
+        (scaled - mean(scaled) - normalised * mean(scaled * normalised)) * inverse,
+        _per_index(upstream * normalised, attrs) if attrs.scale else None,
+        _per_index(upstream, attrs) if attrs.center else None,
+    ]
+
+
+def _draw(source: Draw, *, lowest_axis: int | None = None) -> Proposal:
+    data = source.first(1)
+    axis = source.axis(data.rank)
+    if lowest_axis is not None and axis < lowest_axis:
+        axis += data.rank
+    vectors = [TensorType((data.shape[axis],), data.dtype) for _ in source.operator.operands[1:]]
+    return [data, *vectors], {"axis": axis}
+
+
+_CONSTRAINTS: Final = {
+    **AXIS_IN_RANGE,
+    **SAME_DTYPE,
+    "vector-size": "Each operand after the first is a vector of the size of the data's `axis`.",
+}
+_NORM_OPERANDS: Final = tuple(Operand(name, FLOATS) for name in ("data", "gamma", "beta"))
+_NORM_ATTRIBUTES: Final = (
+    Attribute("epsilon", Number(0, typical=(1e-5, 0.125, 1.0, 1e-3)), 1e-5, "Added to the variance."),
+    Attribute("center", Flag(), True, "Add `beta`."),
+    Attribute("scale", Flag(), True, "Multiply by `gamma`."),
+)
+
+OPERATORS: Final = (
+    Operator(
+        name="nn.bias_add",
+        summary="Adds a vector along one axis.",
+        operands=(Operand("data", NUMBERS), Operand("bias", NUMBERS)),
+        attributes=(Attribute("axis", Axis(), 1, "The axis that `bias` runs along."),),
+        constraints=_CONSTRAINTS,
+        relation=_relation,
+        kernel=_bias_add,
+        gradient=_bias_add_gradient,
+        draw=_draw,
+    ),
+    Operator(
+        name="nn.batch_norm",
+        summary="Batch normalisation at inference: a tuple of "
+        "(data - moving_mean) / sqrt(moving_var + epsilon) * gamma + beta, and the two statistics unchanged.",
+        operands=(
+            *_NORM_OPERANDS,
+            Operand("moving_mean", FLOATS),
+            Operand("moving_var", FLOATS, domain=lambda *_: (0.25, 4.0)),
+        ),
+        attributes=(Attribute("axis", Axis(), 1, "The axis of the channels."), *_NORM_ATTRIBUTES),
+        constraints={
+            **_CONSTRAINTS,
+            "axis-in-range": "The axis is at least -1 and less than the data's rank.",
+        },
+        relation=_batch_norm_relation,
+        kernel=_batch_norm,
+        gradient=_batch_norm_gradient,
+        draw=partial(_draw, lowest_axis=-1),
+    ),
+    Operator(
+        name="nn.layer_norm",
+        summary="(data - mean) / sqrt(variance + epsilon) * gamma + beta, with the mean and the biased "
+        "variance of `data` along one axis.",
+        operands=_NORM_OPERANDS,
+        attributes=(Attribute("axis", Axis(), -1, "The axis that is normalised."), *_NORM_ATTRIBUTES),
+        constraints=_CONSTRAINTS,
+        relation=_relation,
+        kernel=_layer_norm,
+        gradient=_layer_norm_gradient,
+        draw=_draw,
+    ),
+    Operator(
+        name="nn.dropout",
+        summary="Dropout at inference: a tuple of the data unchanged and a mask of ones.",
+        operands=(Operand("data"),),
+        attributes=(Attribute("rate", Number(0, 1), 0.5, "The share that training would drop."),),
+        relation=lambda require, attrs, data: TupleType((data, data)),
+        kernel=lambda attrs, data: (data, np.ones_like(data)),
+        gradient=lambda call, data: [call.upstream[0]],
+    ),
+)

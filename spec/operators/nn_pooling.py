@@ -1,0 +1,247 @@
+"""Pooling over sliding windows, and its adjoints."""
+
+from __future__ import annotations
+
+from typing import Any, Final
+
+import numpy as np
+
+from ..types import FLOATS, NUMBERS, Size, Tensor, TensorType
+from .attributes import Attribute, Flag
+from .axes import SAME_DTYPE, with_size
+from .definition import Operand, Operator, Require, Settings
+from .drawing import Draw, Proposal
+from .layouts import draw_laid_out
+from .planes import (
+    LAYOUT_ATTRIBUTES,
+    LAYOUT_CONSTRAINTS,
+    PLANES,
+    average,
+    from_planes,
+    plane_axes,
+    plane_sizes,
+    summable,
+    to_planes,
+    with_plane_sizes,
+)
+from .sizes import best_known, larger, same_shape
+from .terms import Backward, Term
+from .windows import DILATION, PADDING, STRIDES, WINDOW_FITS, Pair, Window, taps, window_counts, windows
+
+
+def _relation(require: Require, attrs: Settings, data: TensorType) -> TensorType:
+    sizes = plane_sizes(require, attrs, data)
+    counts = window_counts(require, windows(attrs, attrs.pool_size), sizes, attrs.ceil_mode)
+    return with_plane_sizes(attrs, data, counts)
+
+
+def _grad_relation(require: Require, attrs: Settings, grad: TensorType, data: TensorType) -> TensorType:
+    require("same-dtype", grad.dtype == data.dtype)
+    require("grad-shape", same_shape(grad.shape, _relation(require, attrs, data).shape))
+    return data
+
+
+class _Grid:
+    """The windows of one call over planes of known size."""
+
+    def __init__(self, attrs: Settings, planes: Tensor) -> None:
+        self.along = windows(attrs, attrs.pool_size)
+        self.sizes = planes.shape[-2:]
+        pairs = zip(self.along, self.sizes, strict=True)
+        self.counts = [window.count(size, attrs.ceil_mode) for window, size in pairs]
+        self.shape = (*planes.shape[:-2], *self.counts)
+        self.regions = [(pooled, read) for _, _, pooled, read in taps(self.along, self.sizes, self.counts)]
+
+    def population(self, include_padding: bool) -> Tensor:
+        """How many of each window's taps are on the input or, with `include_padding`, on the padding too."""
+        per_axis = []
+        for window, size, count in zip(self.along, self.sizes, self.counts, strict=True):
+            low, high = (-window.before, size + window.after) if include_padding else (0, size)
+            starts = np.arange(count) * window.stride - window.before
+            first, end = (
+                np.clip(-((starts - edge) // window.dilation), 0, window.taps) for edge in (low, high)
+            )
+            per_axis.append(end - first)
+        return np.outer(*per_axis)
+
+    def divisors(self, attrs: Settings) -> Tensor:
+        return np.maximum(self.population(attrs.count_include_pad), 1)
+
+    def maxima(self, planes: Tensor) -> Tensor:
+        is_float = planes.dtype.kind == "f"
+        lowest: Any = (np.finfo if is_float else np.iinfo)(planes.dtype).min
+        result = np.full(self.shape, -np.inf if is_float else lowest, planes.dtype)
+        for pooled, read in self.regions:
+            np.maximum(result[pooled], planes[read], out=result[pooled])
+        result[..., self.population(include_padding=False) == 0] = lowest
+        return result
+
+
+def _max_pool(attrs: Settings, data: Tensor) -> Tensor:
+    planes = to_planes(attrs, data)
+    return from_planes(attrs, _Grid(attrs, planes).maxima(planes))
+
+
+def _avg_pool(attrs: Settings, data: Tensor) -> Tensor:
+    planes = summable(to_planes(attrs, data))
+    grid = _Grid(attrs, planes)
+    sums = np.zeros(grid.shape, planes.dtype)
+    for pooled, read in grid.regions:
+        sums[pooled] += planes[read]
+    return from_planes(attrs, average(sums, grid.divisors(attrs), data.dtype))
+
+
+def _max_pool_grad(attrs: Settings, grad: Tensor, data: Tensor) -> Tensor:
+    grad, planes = to_planes(attrs, grad), to_planes(attrs, data)
+    grid = _Grid(attrs, planes)
+    maxima, unclaimed, result = grid.maxima(planes), np.ones(grid.shape, bool), np.zeros_like(planes)
+    for pooled, read in grid.regions:
+        values = np.ascontiguousarray(planes[read])
+        first = unclaimed[pooled] & ((values == maxima[pooled]) | np.isnan(values))
+        unclaimed[pooled] ^= first
+        result[read] += np.where(first, grad[pooled], 0)
+    return from_planes(attrs, result)
+
+
+def _avg_pool_grad(attrs: Settings, grad: Tensor, data: Tensor) -> Tensor:
+    grad, planes = summable(to_planes(attrs, grad)), to_planes(attrs, data)
+    grid = _Grid(attrs, planes)
+    shares, result = average(grad, grid.divisors(attrs), grad.dtype), np.zeros(planes.shape, grad.dtype)
+    for pooled, read in grid.regions:
+        result[read] += shares[pooled]
+    return from_planes(attrs, result).astype(data.dtype, copy=False)
+
+
+def _same_window(attrs: Settings) -> dict[str, Any]:
+    return {name: value for name, value in vars(attrs).items() if name != "out_layout"}
+
+
+def _max_pool_gradient(call: Backward, data: Term) -> list[Term]:
+    return [call.upstream.apply("nn.max_pool2d_grad", data, **_same_window(call.attrs))]
+
+
+def _avg_pool_gradient(call: Backward, data: Term) -> list[Term]:
+    return [call.upstream.apply("nn.avg_pool2d_grad", data, **_same_window(call.attrs))]
+
+
+def _avg_pool_grad_gradient(call: Backward, grad: Term, data: Term) -> list[Term | None]:
+    return [call.upstream.apply("nn.avg_pool2d", **_same_window(call.attrs)), None]
+
+
+def _spread(term: Term, axis: int, window: Window, count: Size, filler: float) -> Term:
+    """`axis` replaced by two, for the window and for its tap."""
+    overhang = larger(0, (count - 1) * window.stride - window.slack(term.shape[axis]))
+    widths = with_size([(0, 0)] * term.rank, axis, (window.before, window.after + overhang))
+    starts = term.builder.iota(count, "int64").apply("expand_dims", axis=1) * window.stride
+    positions = starts + term.builder.iota(window.taps, "int64") * window.dilation
+    return term.apply("nn.pad", filler, pad_width=widths).apply("take", positions, axis=axis)
+
+
+def _max_pool_grad_gradient(call: Backward, grad: Term, data: Term) -> list[Term | None]:
+    """Each window takes the upstream element at its first maximum: in each row first, then among rows."""
+    chosen, attrs = call.upstream, call.attrs
+    for axis, window in reversed(list(zip(plane_axes(attrs), windows(attrs, attrs.pool_size), strict=True))):
+        count = best_known(grad.shape[axis], window.count(data.shape[axis], attrs.ceil_mode))
+        data, chosen = _spread(data, axis, window, count, -np.inf), _spread(chosen, axis, window, count, 0)
+        first = data.apply("argmax", axis=(axis + 1,), keepdims=True)
+        data, chosen = (
+            each.apply("gather", first, axis=axis + 1).apply("squeeze", axis=(axis + 1,))
+            for each in (data, chosen)
+        )
+    return [chosen, None]
+
+
+def _draw_window(source: Draw) -> dict[str, Any]:
+    attrs = {name: source.attribute(name) for name in ("strides", "padding")}
+    attrs["dilation"] = source.attribute("dilation") if source.chance(25) else (1, 1)
+    return {**attrs, "ceil_mode": source.chance(35), "out_layout": None}
+
+
+def _draw(source: Draw) -> Proposal:
+    data, layout = draw_laid_out(source, PLANES)
+    attrs = {**_draw_window(source), "layout": layout}
+    sizes = (data.shape[axis] for axis in plane_axes(Settings(**attrs)))
+    return [data], {**attrs, "pool_size": tuple(source.integer(1, min(3, size + 1)) for size in sizes)}
+
+
+def _draw_grad(source: Draw) -> Proposal:
+    grad, layout = draw_laid_out(source, PLANES, min_size=1)
+    attrs = {**_draw_window(source), "layout": layout, "pool_size": source.attribute("pool_size")}
+    settings = source.operator.settings(attrs)
+    sizes = []
+    for axis, window in zip(plane_axes(settings), windows(settings, settings.pool_size), strict=True):
+        spare = source.integer(0, window.stride - 1) * (-1 if settings.ceil_mode else 1)
+        sizes.append(max(0, (grad.shape[axis] - 1) * window.stride - window.slack(0) + spare))
+    return [grad, with_plane_sizes(settings, grad, sizes)], attrs
+
+
+_MAX_ATTRIBUTES: Final = (
+    Attribute("pool_size", Pair(), summary="The window's taps along the height and the width."),
+    STRIDES,
+    DILATION,
+    PADDING,
+    *LAYOUT_ATTRIBUTES,
+    Attribute("ceil_mode", Flag(), False, "Keep a last window that hangs over the end of the padding."),
+)
+_AVG_ATTRIBUTES: Final = (
+    *_MAX_ATTRIBUTES,
+    Attribute("count_include_pad", Flag(), False, "Taps on the padding count towards the divisor."),
+)
+_CONSTRAINTS: Final = {
+    **LAYOUT_CONSTRAINTS,
+    "window-fits": WINDOW_FITS["window-fits"][:-1] + "; with `ceil_mode`, larger by less than a stride.",
+}
+_GRAD_OPERANDS: Final = (Operand("out_grad", FLOATS), Operand("data", FLOATS))
+_GRAD_CONSTRAINTS: Final = {
+    **SAME_DTYPE,
+    **_CONSTRAINTS,
+    "grad-shape": "`out_grad` has the shape of the pooled `data`.",
+}
+
+OPERATORS: Final = (
+    Operator(
+        name="nn.max_pool2d",
+        summary="The largest element of each window, or the lowest finite value if it holds only padding.",
+        operands=(Operand("data", NUMBERS),),
+        attributes=_MAX_ATTRIBUTES,
+        constraints=_CONSTRAINTS,
+        relation=_relation,
+        kernel=_max_pool,
+        gradient=_max_pool_gradient,
+        draw=_draw,
+    ),
+    Operator(
+        name="nn.avg_pool2d",
+        summary="The mean of each window, or 0 if it holds only padding. Integers round towards zero.",
+        operands=(Operand("data", NUMBERS),),
+        attributes=_AVG_ATTRIBUTES,
+        constraints=_CONSTRAINTS,
+        relation=_relation,
+        kernel=_avg_pool,
+        gradient=_avg_pool_gradient,
+        draw=_draw,
+    ),
+    Operator(
+        name="nn.max_pool2d_grad",
+        summary="Adds each element of `out_grad` at the first maximum, row by row, of its window in `data`.",
+        operands=_GRAD_OPERANDS,
+        attributes=_MAX_ATTRIBUTES,
+        constraints=_GRAD_CONSTRAINTS,
+        relation=_grad_relation,
+        kernel=_max_pool_grad,
+        gradient=_max_pool_grad_gradient,
+        draw=_draw_grad,
+    ),
+    Operator(
+        name="nn.avg_pool2d_grad",
+        summary="The adjoint of `nn.avg_pool2d`: shares each element of `out_grad` out over its window. "
+        "Only the shape of `data` matters.",
+        operands=_GRAD_OPERANDS,
+        attributes=_AVG_ATTRIBUTES,
+        constraints=_GRAD_CONSTRAINTS,
+        relation=_grad_relation,
+        kernel=_avg_pool_grad,
+        gradient=_avg_pool_grad_gradient,
+        draw=_draw_grad,
+    ),
+)

@@ -1,0 +1,141 @@
+"""Padding and flattening."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Final
+
+import numpy as np
+
+from ..types import Size, Tensor, TensorType
+from .attributes import Attribute, Cases, Choice, Integers, Kind
+from .choices import Choices
+from .creation import cast_back
+from .definition import Operand, Operator, Require, Settings
+from .drawing import Draw, Proposal
+from .numerics import convert
+from .sizes import UNKNOWN, all_of, product
+from .terms import Backward, Term
+
+
+def size_term(data: Term, axis: int) -> Term:
+    """The size of an axis, which may be a `?`, as a scalar of the data's dtype."""
+    if data.shape[axis] is not UNKNOWN:
+        return data.scalar(data.shape[axis])
+    sizes = data.apply("shape_of", dtype="int64")
+    return sizes.apply("take", axis).cast(data.dtype)
+
+
+@dataclass(frozen=True)
+class _Widths(Kind):
+    def normalise(self, value: Any) -> tuple[tuple[Size, ...], ...]:
+        if not isinstance(value, tuple | list):
+            raise ValueError
+        return tuple(Integers(lengths=(2,)).normalise(pair) for pair in value)
+
+    def draw(self, choices: Choices, rank: int) -> tuple[tuple[int, ...], ...]:
+        return tuple(tuple(choices.pick((0, 0, 0, 1, 1, 2, -1)) for _ in range(2)) for _ in range(rank))
+
+    def cover(self, cases: Cases) -> tuple[tuple[Size, ...], ...]:
+        return tuple((cases.integer(None), cases.integer(None)) for _ in range(cases.rank))
+
+    def __str__(self) -> str:
+        return "a list of pairs of integers"
+
+
+def _pad_relation(require: Require, attrs: Settings, data: TensorType, value: TensorType) -> TensorType:
+    require("scalar-value", value.rank == 0)
+    require("pair-per-axis", len(attrs.pad_width) == data.rank)
+    axes = list(zip(data.shape, attrs.pad_width, strict=True))
+    shape = [before + size + after for size, (before, after) in axes]
+    require("size-not-negative", all_of(size >= 0 for size in shape))
+    if attrs.pad_mode != "constant":
+        reflects = attrs.pad_mode == "reflect"
+        sides = ((size, width) for size, pair in axes for width in pair)
+        require(
+            "enough-data", all_of((width <= 0) | (size > (width if reflects else 0)) for size, width in sides)
+        )
+    return TensorType(shape, data.dtype)
+
+
+def _pad(attrs: Settings, data: Tensor, value: Tensor) -> Tensor:
+    axes = list(zip(data.shape, attrs.pad_width, strict=True))
+    shape = [before + size + after for size, (before, after) in axes]
+    if attrs.pad_mode == "constant" or 0 in shape:
+        result = np.full(shape, convert(value, data.dtype.name))
+        kept = [(max(0, -before), max(0, size + min(0, after)), before) for size, (before, after) in axes]
+        if all(start < end for start, end, _ in kept):
+            written = tuple(slice(start + shift, end + shift) for start, end, shift in kept)
+            result[written] = data[tuple(slice(start, end) for start, end, _ in kept)]
+        return result
+    for axis, (size, (before, after)) in enumerate(axes):
+        positions = np.arange(-before, size + after)
+        if attrs.pad_mode == "reflect":
+            positions = size - 1 - np.abs(size - 1 - np.abs(positions))
+        data = data.take(positions, axis, mode="clip")
+    return data
+
+
+def _pad_gradient(call: Backward, data: Term, value: Term) -> list[Term | None]:
+    upstream, widths = call.upstream, call.attrs.pad_width
+    if call.attrs.pad_mode == "constant":
+        inverse = [(-before, -after) for before, after in widths]
+        is_added = data.apply("zeros_like").apply("nn.pad", 1, pad_width=widths).cast("bool")
+        of_value = is_added.where(upstream, 0).apply("sum")
+        return [upstream.apply("nn.pad", 0, pad_width=inverse), cast_back(of_value, value)]
+    # Padding each element's own number tells where every element of the result came from.
+    numbers = data.apply("ones_like").cast("int64").apply("cumsum") - 1
+    origins = numbers.apply("reshape_like", data).apply("nn.pad", 0, **vars(call.attrs))
+    zeros = numbers.apply("zeros_like").cast(data.dtype)
+    sums = zeros.apply("scatter_nd", origins.apply("expand_dims", axis=0), upstream, mode="add")
+    return [sums.apply("reshape_like", data), None]
+
+
+def _draw_pad(source: Draw) -> Proposal:
+    data = source.first(0, 3)
+    dtype = source.dtype(("int32", data.dtype)) if source.chance(10) else data.dtype
+    return [data, TensorType((), dtype)], {}
+
+
+def _flatten_relation(require: Require, attrs: Settings, data: TensorType) -> TensorType:
+    require("not-scalar", data.rank >= 1)
+    return TensorType((data.shape[0], product(data.shape[1:])), data.dtype)
+
+
+OPERATORS: Final = (
+    Operator(
+        name="nn.pad",
+        summary="Adds elements before and after each axis, or removes them where a width is negative.",
+        operands=(Operand("data"), Operand("pad_value")),
+        attributes=(
+            Attribute("pad_width", _Widths(), summary="For each axis, the widths before and after."),
+            Attribute(
+                "pad_mode",
+                Choice("constant", "edge", "reflect"),
+                "constant",
+                "What is added: `pad_value` cast to the data's dtype, the nearest element, or the mirror "
+                "image in the nearest element.",
+            ),
+        ),
+        constraints={
+            "scalar-value": "`pad_value` is a scalar.",
+            "pair-per-axis": "`pad_width` has one pair for each axis.",
+            "size-not-negative": "No more is removed from an axis than it has.",
+            "enough-data": 'An axis that "edge" extends is not empty; one that "reflect" extends is longer '
+            "than the width.",
+        },
+        relation=_pad_relation,
+        kernel=_pad,
+        gradient=_pad_gradient,
+        draw=_draw_pad,
+    ),
+    Operator(
+        name="nn.batch_flatten",
+        summary="A matrix: the first axis stays, and the others are merged.",
+        operands=(Operand("data"),),
+        constraints={"not-scalar": "The data has at least one axis."},
+        relation=_flatten_relation,
+        kernel=lambda attrs, data: data.reshape(len(data), product(data.shape[1:])),
+        gradient=lambda call, data: [call.upstream.apply("reshape_like", data)],
+    ),
+)
