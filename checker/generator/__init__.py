@@ -1,7 +1,9 @@
 """Random well-typed programs."""
 
 from .grammar import generate
+from .mutation import mutate
 from .options import FEATURES, PROFILES, Options
-from .strategy import HypothesisChoices, programs
+from .reach import Reach
+from .strategy import programs
 
-__all__ = ["FEATURES", "PROFILES", "HypothesisChoices", "Options", "generate", "programs"]
+__all__ = ["FEATURES", "PROFILES", "Options", "Reach", "generate", "mutate", "programs"]

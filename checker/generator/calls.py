@@ -15,7 +15,6 @@ from ..tensors import draw_constant
 from .draft import Draft
 from .scope import Typed
 
-_MAX_ELEMENTS: Final = 400
 _MIXERS: Final = ("add", "subtract", "add", "multiply")
 _BOOL_MIXERS: Final = ("not_equal", "equal", "logical_or", "logical_and")
 COMPARISONS: Final = ("less", "greater", "less_equal", "greater_equal", "equal", "not_equal")
@@ -53,7 +52,7 @@ def is_allowed(draft: Draft, type_: Type) -> bool:
             return False
         elements *= draft.extent if size is ANY else size
     return type_.dtype in draft.options.dtypes and (
-        0 < elements <= _MAX_ELEMENTS or (not elements and "empty" in draft.features)
+        0 < elements <= draft.max_elements or (not elements and "empty" in draft.features)
     )
 
 

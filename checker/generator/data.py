@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import Final
 
 from ...spec.syntax import (
     Clause,
@@ -19,6 +20,8 @@ from . import palette
 from .calls import typed
 from .draft import Draft
 from .scope import Typed
+
+_PATTERN_DEPTH: Final = 3
 
 
 def variants(draft: Draft, data: DataType) -> Mapping[str, Sequence[Type]]:
@@ -52,7 +55,12 @@ def construct(draft: Draft, goal: DataType, size: int, *, settled: bool = False)
 
 def pattern(draft: Draft, type_: Type, depth: int, *, refutable: bool) -> Pattern:
     """A pattern, whose variables are in scope from now on."""
-    if depth and isinstance(type_, DataType) and refutable and not draft.choices.chance(25):
+    if (
+        depth
+        and isinstance(type_, DataType)
+        and refutable
+        and (depth == _PATTERN_DEPTH or draft.choices.chance(75))
+    ):
         name, fields = draft.choices.pick(list(variants(draft, type_).items()))
         return ConstructorPattern(
             name, tuple(pattern(draft, each, depth - 1, refutable=True) for each in fields)
@@ -81,7 +89,7 @@ def match_on(draft: Draft, scrutinee: Typed, goal: Type, size: int) -> Expr:
     choices, type_ = draft.choices, scrutinee.type
 
     def nested() -> Pattern:
-        return pattern(draft, type_, 3, refutable=True)
+        return pattern(draft, type_, _PATTERN_DEPTH, refutable=True)
 
     def rest() -> Pattern:
         return pattern(draft, type_, 2, refutable=False)

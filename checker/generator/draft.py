@@ -37,6 +37,7 @@ T = TypeVar("T")
 
 _STEMS: Final = {TensorType: "v", TupleType: "t", RefType: "r", FunctionType: "f", DataType: "d"}
 _MAX_INPUTS: Final = 8
+_MAX_ELEMENTS: Final = 400
 
 
 class Draft(ABC):
@@ -53,6 +54,7 @@ class Draft(ABC):
         self.stored: FunctionType | None = None
         # Every `?` stands for this size when the program runs.
         self.extent = 2
+        self.max_elements = _MAX_ELEMENTS
         # @main's tensor parameters, added as they are needed. None inside another global.
         self.inputs: list[Binding] | None = []
         self.scope: list[Binding] = []
@@ -60,6 +62,7 @@ class Draft(ABC):
         self.built: list[Typed] = []
         self._lets: list[tuple[Var, Expr]] = []
         self._names = 0
+        self._last_used: Binding | None = None
         self._graph_share = (
             choices.pick((0, 0, 30, 90)) if "sharing" in features else choices.pick((0, 0, 30))
         )
@@ -76,6 +79,10 @@ class Draft(ABC):
     def conclusion(self, goal: Type, size: int, since: int) -> Expr:
         """An expression that depends on what is still unused in `scope[since:]`."""
 
+    def continue_from(self, module: Module) -> None:
+        """Make code for a place in this module, whose parameters stay as they are."""
+        self.functions, self.data_types, self.inputs = dict(module.functions), dict(module.data_types), None
+
     def may(self, feature: str, percent: int) -> bool:
         return feature in self.features and self.choices.chance(percent)
 
@@ -90,7 +97,8 @@ class Draft(ABC):
 
     def name(self, stem: str) -> str:
         self._names += 1
-        return f"{stem}{self._names}"
+        name = f"{stem}{self._names}"
+        return self.name(stem) if name in self.functions else name
 
     def variable(self, type_: Type, *, annotated: bool = True) -> Var:
         name = (
@@ -145,6 +153,9 @@ class Draft(ABC):
         binding = Binding(expr, type_, only_called=only_called)
         self.scope.append(binding)
         return binding
+
+    def progress(self) -> int:
+        return len(self._lets) + len(self.scope)
 
     def let(self, var: Var, value: Expr) -> None:
         self._lets.append((var, value))
@@ -214,8 +225,13 @@ class Draft(ABC):
         return self.recent(unused if unused and not self.choices.chance(25) else bindings)
 
     def existing(self, goal: Type, size: int = 0) -> Expr | None:
-        """A value from the scope: as it is, or projected, read and, if `size` allows, called."""
+        """A value from the scope: as it is, or projected, read and, if `size` allows, called.
+
+        Seldom the one used last: equal branches, or a write of what is there already, would hide mistakes.
+        """
         found = [each for each in self.visible() if goal in (each.routes if size > 0 else each.plain)]
+        if self._last_used in found and isinstance(goal, TensorType) and not self.choices.chance(30):
+            found.remove(self._last_used)
         if not found:
             return None
         binding = self.prefer_unused(found)
@@ -241,7 +257,7 @@ class Draft(ABC):
             expr = Global(expr.name)
         elif binding.used and "sharing" not in self.features:
             expr = self.again(expr)
-        binding.used = True
+        binding.used, self._last_used = True, binding
         first = binding.first_argument
         for step in route:
             if isinstance(step, FunctionType):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Final, NamedTuple
 
 from ...spec.module import MAIN, Module
@@ -17,6 +17,7 @@ from .scope import Typed
 _STRESS: Final = 3
 _MAX_DEPTH: Final = 10
 _OPERATORS: Final = "operators"
+_DEFAULT: Final = Options()
 
 
 class Production(NamedTuple):
@@ -130,8 +131,9 @@ class Generator(Draft):
         while size > 1 and self._has_room():
             self._steps_left -= 1
             spent = min(size, self.choices.integer(3, 9))
+            before = self.progress()
             self.choices.pick(self._statements)(self, spent - 1)
-            size -= spent
+            size -= spent if self.progress() > before else 1
         self._depth -= 1
 
     def conclusion(self, goal: Type, size: int, since: int) -> Expr:
@@ -153,51 +155,56 @@ def _swarm(choices: Choices, options: Options, profile: Profile) -> frozenset[st
 
 def _parameters(draft: Draft) -> list[Var]:
     types: list[Type] = [draft.tensor_types[0]]
-    for _ in range(draft.choices.integer(0, 2)):
-        drawn = palette.any_type(draft)
-        types += [drawn] * palette.may_cross_main(draft, drawn)
+    types += [palette.any_type(draft) for _ in range(draft.choices.pick((0, 0, 1, 1, 2)))]
     if draft.may("main_references", 50):
         # Two references of one type may be aliases.
         types += [RefType(palette.tensor_type(draft))] * draft.choices.integer(1, 2)
-    if draft.may("main_functions", 50) and palette.may_cross_main(
-        draft, drawn := palette.function_type(draft)
-    ):
-        types.append(drawn)
-    if draft.may("main_data", 50) and palette.may_cross_main(
-        draft, drawn := draft.choices.pick(draft.data_instances)
-    ):
-        types.append(drawn)
-    return [draft.declare(each) for each in types]
+    if draft.may("main_functions", 50):
+        types.append(palette.function_type(draft))
+    if draft.may("main_data", 50):
+        types.append(draft.choices.pick(draft.data_instances))
+    return [draft.declare(each) for each in types if palette.may_cross_main(draft, each)]
 
 
 def generate(choices: Choices, options: Options | None = None) -> Module:
     """A well-typed module whose @main ends on every input. Equal choices give equal modules."""
     options = options or _DEFAULT
-    profile = PROFILES[choices.pick(tuple(options.profiles))]
-    draft = Generator(choices, options, profile)
+
+    def parts() -> Iterator[Choices]:
+        yield choices
+        for _ in range(most_parts(options) - 1):
+            if not choices.chance(90):
+                return
+            yield choices
+
+    return assemble(options, choices, parts(), choices)
+
+
+def most_parts(options: Options) -> int:
+    return 1 + options.size // 14
+
+
+def assemble(options: Options, head: Choices, parts: Iterable[Choices], tail: Choices) -> Module:
+    """`head` chooses the features and types, each part a statement or two of @main, and `tail` its result."""
+    profile = PROFILES[head.pick(tuple(options.profiles))]
+    draft = Generator(head, options, profile)
     palette.choose_palette(draft)
     declared = _parameters(draft)
 
     def fill() -> Expr:
         if draft.may("references", 60):
             effects.bind_cell(draft, 2)
-        if "networks" in profile.stressed and "networks" in draft.features:
-            networks.bind_network(draft, 0)
-        else:
-            draft.statements(choices.integer(2, 6))
-        for _ in range(options.size // 14):
-            if not choices.chance(88):
-                break
-            draft.statements(choices.integer(3, 8))
+        for at, part in enumerate(parts):
+            draft.choices = part
+            if not at and "networks" in profile.stressed and "networks" in draft.features:
+                networks.bind_network(draft, 0)
+            else:
+                draft.statements(part.integer(3, 8))
+        draft.choices = tail
         return results.main_result(draft)
 
     body = draft.sequence(fill)
-    added = [binding.expr for binding in draft.inputs or ()]
     used = set(walk(body))
-    draft.functions[MAIN] = Function(
-        (*declared, *(var for var in added if isinstance(var, Var) and var in used)), body
-    )
+    added = [each.expr for each in draft.inputs or () if isinstance(each.expr, Var) and each.expr in used]
+    draft.functions[MAIN] = Function((*declared, *added), body)
     return draft.module()
-
-
-_DEFAULT: Final = Options()

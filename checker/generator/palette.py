@@ -61,7 +61,7 @@ def choose_palette(draft: Draft) -> None:
         draft.stored = FunctionType(parameters, UNIT if draft.may("tuples", 25) else tensor_type(draft))
     if "data" in draft.features:
         for name, constructors in _DATA_NAMES:
-            if not draft.data_types or choices.chance(30):
+            if not draft.data_instances or choices.chance(30):
                 _define_data(draft, name, constructors)
 
 

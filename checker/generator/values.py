@@ -19,7 +19,7 @@ def leaf(draft: Draft, goal: Type) -> Expr:
     if found is not None:
         return found
     if isinstance(goal, TensorType):
-        return (draft.choices.chance(20 if fresh else 70) and draft.new_input(goal)) or literal(draft, goal)
+        return (draft.choices.chance(20 if fresh else 50) and draft.new_input(goal)) or literal(draft, goal)
     made = introduce(draft, goal, 0)
     assert made is not None, "a value of each type parameter is always in scope"
     return made
