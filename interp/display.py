@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
+from collections import ChainMap
+from collections.abc import MutableMapping
 
 import numpy as np
 
-from .values import Data, Ref, Value
+from .values import Data, Ref, Store, Value
 
 _MAX_ELEMENTS = 64
 _MAX_PIECES = 2000
@@ -16,10 +18,13 @@ class _Text(str):
     """Punctuation, among the values that are still to be shown."""
 
 
-def show(value: Value) -> str:
-    """One line. References are numbered, so aliases can be seen; very long values are cut short."""
+def show(value: Value, store: Store | None = None) -> str:
+    """One line. References are numbered, so aliases can be seen; very long values are cut short.
+
+    Given the `store`, a reference is shown as its address there, without its contents.
+    """
     pieces: list[str] = []
-    numbers: dict[Ref, int] = {}
+    numbers: MutableMapping[Ref, int] = ChainMap({}, store.addresses) if store else {}
     pending = [value]
     while pending and len(pieces) < _MAX_PIECES:
         current = pending.pop()
@@ -30,7 +35,12 @@ def show(value: Value) -> str:
     return "".join(pieces) + ("..." if pending else "")
 
 
-def _expand(value: Value, numbers: dict[Ref, int]) -> list[Value]:
+def show_store(store: Store) -> str:
+    cells = (f"ref#{address} = {show(ref.value, store)}" for ref, address in store.addresses.items())
+    return f"{{{', '.join(cells)}}}"
+
+
+def _expand(value: Value, numbers: MutableMapping[Ref, int]) -> list[Value]:
     if isinstance(value, np.ndarray | np.generic):
         return [_Text(_show_tensor(np.asarray(value)))]
     if isinstance(value, tuple):

@@ -75,13 +75,13 @@ class _Door:
 
 
 def _as_tensor(value: Value, expected: TensorType, name: str) -> Tensor:
-    given = value if isinstance(value, np.ndarray | np.generic) else _convert(value, expected.dtype)
+    given = value if isinstance(value, np.ndarray | np.generic) else exact_array(value, expected.dtype)
     if given is None or given.dtype != expected.dtype or not shape_fits(given.shape, expected.shape):
         raise InputError(f"{name} needs {expected}, but got {_kind(value if given is None else given)}")
     return np.asarray(given, order="C")
 
 
-def _convert(value: Value, dtype: str) -> Tensor | None:
+def exact_array(value: Value, dtype: str) -> Tensor | None:
     """Python data as an array: floats may round, but nothing else may change."""
     try:
         exact = np.array(value, dtype=object)

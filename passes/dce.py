@@ -37,7 +37,9 @@ class Sweeper(Rewriter):
         return var in self.live or (bool(self.live.effects.of(value)) and value in self.live)
 
 
-def sweep(lowered: Module, liveness: type[Liveness] = Liveness, sweeper: type[Sweeper] = Sweeper) -> Effects:
+def sweep_dead_code(
+    lowered: Module, liveness: type[Liveness] = Liveness, sweeper: type[Sweeper] = Sweeper
+) -> Effects:
     """The analysis of a module in typed ANF without its dead code. If it has none, it is of `lowered`."""
     while True:
         effects = Effects(Survey(lowered))
@@ -57,7 +59,7 @@ def sweep(lowered: Module, liveness: type[Liveness] = Liveness, sweeper: type[Sw
 
 def eliminate_dead_code(module: Module, *, inline_once: bool = False) -> Module:
     lowered = lower(module)
-    effects = sweep(lowered)
+    effects = sweep_dead_code(lowered)
     movable = movable_lets(effects)
     once = _used_once(effects.survey, movable) if inline_once else set()
     if effects.module is lowered and not once:

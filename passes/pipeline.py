@@ -16,10 +16,11 @@ from .dce import DCE, DCE_INLINE
 from .definition import Pass
 from .fold import FOLD
 from .gnf import GNF
+from .gradient import GRADIENT, GRADIENT_FIRST_ORDER
 from .inline import INLINE
 from .partial import PARTIAL_EVALUATION
 
-_ALL = (ANF, GNF, PARTIAL_EVALUATION, DCE, DCE_INLINE, FOLD, CSE, INLINE)
+_ALL = (ANF, GNF, PARTIAL_EVALUATION, DCE, DCE_INLINE, FOLD, CSE, INLINE, GRADIENT, GRADIENT_FIRST_ORDER)
 
 PASSES: Mapping[str, Pass] = MappingProxyType({each.name: each for each in _ALL})
 

@@ -2,6 +2,7 @@
 
 from .interp import Data, Ref, run
 from .passes import transform
+from .passes.gradient import gradient, split, vjp
 from .spec.errors import ParseError, RelayError, Trap, TypeCheckError
 from .spec.module import Module, size
 from .spec.text import load, parse
@@ -15,10 +16,13 @@ __all__ = [
     "RelayError",
     "Trap",
     "TypeCheckError",
+    "gradient",
     "load",
     "parse",
     "run",
     "size",
+    "split",
     "transform",
     "typecheck",
+    "vjp",
 ]

@@ -1,1 +1,110 @@
-"""Reverse-mode differentiation."""
+"""Reverse-mode differentiation of @main."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from ...spec.errors import InputError, Unsupported
+from ...spec.module import MAIN, Module
+from ...spec.syntax import RefNew, RefRead, RefWrite, walk
+from ...spec.trampoline import collector_paused
+from ...spec.types import FunctionType, RefType, TupleType
+from ..dce import sweep_dead_code
+from ..definition import Pass
+from ..restore import inline_lets, movable_lets, temporaries
+from ..typed_anf import lower
+from .first_order import FirstOrder
+from .halves import Split, cut, cut_by_recomputing
+from .higher_order import HigherOrder
+from .preparation import first_order_form
+from .request import Request, Wrt, make_request, without_calls_of_main
+
+__all__ = ["GRADIENT", "GRADIENT_FIRST_ORDER", "MODES", "Split", "gradient", "split", "vjp"]
+
+MODES = ("higher_order", "first_order")
+
+
+def gradient(module: Module, mode: str = "higher_order", wrt: Wrt = None) -> Module:
+    """Turn `@main(args) -> r` into `@main(args) -> (r, (d arg, ...))`, seeding each float of `r` with 1.
+
+    `wrt` picks parameters by name or position; the gradients come in that order.
+    """
+    return _differentiate(module, mode, make_request(module, wrt, upstream=False))
+
+
+def vjp(module: Module, mode: str = "higher_order", wrt: Wrt = None) -> Module:
+    """Like `gradient`, but `@main(args, upstream)` takes the seed, a value of the result's type."""
+    return _differentiate(module, mode, make_request(module, wrt, upstream=True))
+
+
+def split(module: Module, wrt: Wrt = None) -> Split:
+    """`vjp` as two modules, of which the first hands the second only the values that it needs.
+
+    If the first-order mode refuses the program, what is saved are inputs, and `backward` runs it again.
+    """
+    request, source = make_request(module, wrt, upstream=True), without_calls_of_main(module)
+    with collector_paused():
+        try:
+            halves = cut(FirstOrder.differentiate(first_order_form(source), request))
+        except Unsupported:
+            _refuse_changing_inputs(module)
+            lowered = lower(source)
+            halves = cut_by_recomputing(lowered, HigherOrder.differentiate(lowered, request))
+        return Split(*map(finish, halves))
+
+
+def _refuse_changing_inputs(module: Module) -> None:
+    for param in module.main.params:
+        if any(
+            isinstance(each, RefType | FunctionType)
+            for each in module.types_within(module.typing.type_of(param))
+        ):
+            message = f"cannot split: running again would repeat the effects of @main on %{param.name}"
+            raise Unsupported(message, param.span)
+
+
+def _differentiate(module: Module, mode: str, request: Request) -> Module:
+    if mode not in MODES:
+        raise InputError(f"there is no gradient mode {mode!r}; the modes are {' and '.join(MODES)}")
+    with collector_paused():
+        source = without_calls_of_main(module)
+        if mode == "first_order":
+            return finish(FirstOrder.differentiate(first_order_form(source), request).module)
+        return finish(HigherOrder.differentiate(lower(source), request))
+
+
+def finish(lowered: Module) -> Module:
+    """Drop the code that was made in case of need, and make the rest readable."""
+    effects = sweep_dead_code(lowered)
+    return inline_lets(effects.module, temporaries(effects.survey, movable_lets(effects)))
+
+
+def _check_signature(module: Module) -> str | None:
+    signature = module.typing.signatures[MAIN]
+    result = signature.result
+    if isinstance(result, TupleType) and result.fields[1:] == (TupleType(signature.parameters),):
+        return None
+    return f"the type {signature} does not pair a result with one gradient per parameter"
+
+
+def _check_first_order(module: Module) -> str | None:
+    for name, function in module.functions.items():
+        if any(isinstance(node, RefNew | RefRead | RefWrite) for node in walk(function)):
+            return f"@{name} uses a reference"
+    return _check_signature(module)
+
+
+GRADIENT = Pass(
+    "gradient",
+    "Differentiate @main, with references and a backpropagator.",
+    gradient,
+    _check_signature,
+    gradient_mode="higher_order",
+)
+GRADIENT_FIRST_ORDER = Pass(
+    "gradient-first-order",
+    "Differentiate @main without references.",
+    partial(gradient, mode="first_order"),
+    _check_first_order,
+    gradient_mode="first_order",
+)

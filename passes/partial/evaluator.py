@@ -276,7 +276,7 @@ class PartialEvaluator:
         else:
             target, written = yield self.reify.atoms([ref, contents])
             self.policy.output_left -= 1
-            self.scope.bind(RefWrite(target, written), env.type_of(var), var.name)
+            self.scope.bind(RefWrite(target, written, span=node.span), env.type_of(var), var.name)
             self.scope.store.write(ref, contents, self.scope)
         return StaticTuple(env.type_of(var), TEMPORARY, self.scope, [])
 

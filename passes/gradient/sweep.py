@@ -1,0 +1,175 @@
+"""The reverse sweep over straight-line code, which both modes use."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Container, Sequence
+from typing import Any, TypeAlias
+
+from ...spec.errors import TypeCheckError, Unsupported
+from ...spec.operators.sizes import SizeNeeded
+from ...spec.operators.terms import Backward, Term
+from ...spec.syntax import Expr, OpCall, Projection, Tuple, Var
+from ...spec.typecheck.unify import Mismatch, Unifier
+from ...spec.types import TensorType, Type
+from ..blocks import Binding, LetList, type_of
+from ..survey import Survey
+from .traversal import Arithmetic
+
+CHECKPOINT = "annotation.checkpoint"
+
+# An atom or, for a tuple, the adjoints of just those fields that have one. A missing adjoint is zero.
+Adjoint: TypeAlias = Expr | dict[int, "Adjoint"]
+
+
+def is_straight(value: Expr) -> bool:
+    return isinstance(value, OpCall | Tuple | Projection)
+
+
+class Sweep:
+    """Appends to `out` the code for the adjoints of `active` variables. `primal` gives a source atom's value."""
+
+    def __init__(
+        self,
+        arithmetic: Arithmetic,
+        survey: Survey,
+        out: LetList,
+        active: Container[Expr],
+        primal: Callable[[Expr], Expr],
+    ) -> None:
+        self.arithmetic = arithmetic
+        self.survey = survey
+        self.out = out
+        self.active = active
+        self.adjoints: dict[Expr, Adjoint] = {}
+        self._forward_value = primal
+        self._recomputed: dict[Expr, Expr] = {}
+
+    def run(self, bindings: Sequence[Binding]) -> None:
+        here = dict(bindings)
+        for var, value in reversed(bindings):
+            if var in self.adjoints:
+                if isinstance(value, OpCall) and value.op == CHECKPOINT:
+                    self.recompute(self.checkpointed(value, here))
+                self.step(var, value, self.adjoints.pop(var))
+
+    def step(self, var: Var, value: Expr, adjoint: Adjoint) -> None:
+        if isinstance(value, OpCall):
+            self.operator(var, value, adjoint)
+        elif isinstance(value, Tuple):
+            for index, part in self.by_field(adjoint).items():
+                self.accumulate(value.fields[index], part)
+        elif isinstance(value, Projection):
+            self.accumulate(value.operand, {value.index: adjoint})
+        else:
+            self.accumulate(value, adjoint)
+
+    def primal(self, atom: Expr) -> Expr:
+        return self._recomputed.get(atom) or self._forward_value(atom)
+
+    def accumulate(self, target: Expr, adjoint: Adjoint) -> None:
+        if target in self.active:
+            self.adjoints[target] = self.add(self.adjoints.get(target), adjoint, type_of(target))
+
+    def add(self, first: Adjoint | None, second: Adjoint, source: Type) -> Adjoint:
+        if first is None:
+            return dict(second) if isinstance(second, dict) else second
+        if isinstance(first, Expr) and isinstance(second, Expr):
+            return self.arithmetic.add(self.out, source, first, second)
+        total = self.by_field(first)
+        for index, part in self.by_field(second).items():
+            total[index] = self.add(total.get(index), part, source.parts[index])
+        return total
+
+    def by_field(self, adjoint: Adjoint) -> dict[int, Adjoint]:
+        return adjoint if isinstance(adjoint, dict) else dict(enumerate(self.out.fields(adjoint)))
+
+    def gradient_of(self, source: Expr) -> Expr:
+        """All that has reached a source variable, as one value of its type."""
+        return self.whole(self.adjoints.get(source), self.primal(source))
+
+    def whole(self, adjoint: Adjoint | None, like: Expr) -> Expr:
+        wanted = type_of(like)
+        if adjoint is None or not self.arithmetic.shop.has_floats(wanted):
+            return self.arithmetic.zeros(self.out, wanted, like)
+        if isinstance(adjoint, Expr):
+            return self.out.coerce(adjoint, wanted)
+        return self.out.pack(
+            [self.whole(adjoint.get(i), each) for i, each in enumerate(self.out.fields(like))]
+        )
+
+    def operator(self, var: Var, call: OpCall, adjoint: Adjoint) -> None:
+        result = self.primal(var)
+        gradients = self.apply_rule(call, result, self.whole(adjoint, result))
+        emitted: dict[Expr, Expr] = {}
+        for operand, gradient in zip(call.args, gradients, strict=True):
+            if gradient is not None and operand in self.active:
+                self.accumulate(operand, self.emit(gradient, type_of(operand), call, emitted))
+
+    def apply_rule(self, call: OpCall, result: Expr, upstream: Expr) -> Sequence[Any]:
+        operator, builder = self.survey.module.operators[call.op], self.arithmetic.shop.builder()
+        if operator.gradient is None:
+            raise Unsupported(f"{call.op} has no gradient rule", call.span)
+        atoms = [result, upstream, *map(self.primal, call.args)]
+        terms = [builder.term(atom, type_of(atom)) for atom in atoms]
+        try:
+            gradients = operator.gradient(
+                Backward(builder, operator.settings(call.attrs), *terms[:2]), *terms[2:]
+            )
+        except SizeNeeded:
+            operands = ", ".join(str(type_of(arg)) for arg in call.args)
+            raise Unsupported(
+                f"the gradient of {call.op}({operands}) needs a size that is ?", call.span
+            ) from None
+        except TypeCheckError as error:
+            raise _bad_rule(call, f"is ill-typed: {error.message}") from None
+        if len(gradients) != len(call.args):
+            raise _bad_rule(call, f"gives {len(gradients)} gradient(s) for {len(call.args)} operand(s)")
+        return gradients
+
+    def emit(self, gradient: Any, wanted: Type, call: OpCall, emitted: dict[Expr, Expr]) -> Adjoint:
+        if not isinstance(gradient, Term):
+            if len(gradient) != len(wanted.parts):
+                raise _bad_rule(call, f"gives {len(gradient)} gradient(s) for {wanted}")
+            present = ((index, each) for index, each in enumerate(gradient) if each is not None)
+            return {index: self.emit(each, wanted.parts[index], call, emitted) for index, each in present}
+        atom = self.out.term(gradient, emitted)
+        try:
+            Unifier().unify(wanted, type_of(atom))
+        except Mismatch:
+            raise _bad_rule(call, f"gives {type_of(atom)} for an operand of type {wanted}") from None
+        return self.out.coerce(atom, wanted)
+
+    def checkpointed(self, checkpoint: OpCall, here: dict[Var, Expr]) -> list[Binding]:
+        """The bindings that exist only to feed a checkpoint, back to the checkpoints before it."""
+        region: list[Binding] = []
+        uses_inside: Counter[Expr] = Counter()
+        pending = list(checkpoint.args)
+        while pending:
+            var = pending.pop()
+            uses_inside[var] += 1
+            if isinstance(var, Var) and var in here and uses_inside[var] == len(self.survey.uses[var]):
+                value = here[var]
+                if is_straight(value) and not (isinstance(value, OpCall) and value.op == CHECKPOINT):
+                    region.append((var, value))
+                    pending += value.operands()
+        return region[::-1]
+
+    def recompute(self, region: Sequence[Binding]) -> None:
+        """The region's inputs pass through a checkpoint, or `cse` would merge it with the first run."""
+        fresh: dict[Expr, Expr] = {}
+        for var, value in region:
+            for operand in value.operands():
+                if operand not in fresh:
+                    fresh[operand] = self._opaque(self.primal(operand))
+            again = value.with_children([fresh[operand] for operand in value.operands()])
+            fresh[var] = self._recomputed[var] = self.out.bind(again, type_of(var))
+
+    def _opaque(self, atom: Expr) -> Expr:
+        if isinstance(atom, Var) and isinstance(atom.annotation, TensorType):
+            return self.arithmetic.shop.operator(self.out, CHECKPOINT, atom)
+        return atom
+
+
+def _bad_rule(call: OpCall, complaint: str) -> TypeCheckError:
+    return TypeCheckError(f"the gradient rule of {call.op} {complaint}", call.span)

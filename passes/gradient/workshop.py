@@ -1,0 +1,98 @@
+"""What the parts of a gradient transformation share: the source, and the definitions being made."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable
+from functools import cache
+from typing import Any
+
+from ...spec.errors import Unsupported
+from ...spec.module import MAIN, DataDefinition, Module
+from ...spec.operators.terms import Builder
+from ...spec.syntax import Call, Expr, Function, Global, Var
+from ...spec.types import FLOATS, DataType, FunctionType, RefType, TensorType, TupleType, Type
+from ..blocks import LetList, type_of
+from ..static_shapes import StaticShapeBuilder
+
+# Instances of a type that grow past this are taken to grow for ever.
+_MAX_INSTANCE_DEPTH = 30
+
+
+class Workshop:
+    """Globals are requested by a key, made once, and only later filled in, so that they can be recursive."""
+
+    def __init__(self, source: Module) -> None:
+        self.source = source
+        self.functions: dict[str, Function] = {}
+        self.data_types = dict(source.data_types)
+        self._names = {MAIN, *source.functions, *source.data_types, *source.constructors}
+        self._requested: dict[Hashable, str] = {}
+        self._unmade: list[tuple[str, Callable[[], Function]]] = []
+        self.has_floats = cache(self._has_floats)
+        self.is_opaque = cache(self._is_opaque)
+
+    def fresh_name(self, hint: str) -> str:
+        name, count = hint, 1
+        while name in self._names:
+            count += 1
+            name = f"{hint}_{count}"
+        self._names.add(name)
+        return name
+
+    def request(self, key: Hashable, hint: str, make: Callable[[], Function]) -> Global:
+        if key not in self._requested:
+            self._requested[key] = self.fresh_name(hint)
+            self._unmade.append((self._requested[key], make))
+        return Global(self._requested[key])
+
+    def define_data(self, definition: DataDefinition) -> None:
+        self.data_types[definition.name] = definition
+
+    def make_requested(self) -> None:
+        while self._unmade:
+            name, make = self._unmade.pop(0)
+            self.functions[name] = make()
+
+    def module(self, main: Function) -> Module:
+        """The source's globals, those that were requested, and a new @main."""
+        self.make_requested()
+        functions = {**self.source.functions, **self.functions, MAIN: main}
+        return Module(functions, self.data_types, self.source.operators)
+
+    def builder(self) -> Builder:
+        return StaticShapeBuilder(self.source.operators)
+
+    def operator(self, out: LetList, op: str, *args: Expr, **attrs: Any) -> Expr:
+        builder = self.builder()
+        return out.term(builder.call(op, *(builder.term(arg, type_of(arg)) for arg in args), **attrs))
+
+    def _has_floats(self, given: Type) -> bool:
+        within = self.source.types_within(given)
+        return any(isinstance(each, TensorType) and each.dtype in FLOATS for each in within)
+
+    def _is_opaque(self, given: Type) -> bool:
+        """Whether a value can hold a function or a reference."""
+        return any(isinstance(each, FunctionType | RefType) for each in self.source.types_within(given))
+
+
+def is_tensor_tree(given: Type) -> bool:
+    return isinstance(given, TensorType) or (
+        isinstance(given, TupleType) and all(map(is_tensor_tree, given.parts))
+    )
+
+
+def check_instance_depth(instance: Type, name: str) -> None:
+    if instance.depth > _MAX_INSTANCE_DEPTH:
+        what = "the data type" if isinstance(instance, DataType) else "the polymorphic recursion of"
+        raise Unsupported(f"cannot differentiate {what} {name}: it is used at ever larger types")
+
+
+def call_global(out: LetList, callee: Global, args: Iterable[Expr], result: Type) -> Var:
+    return out.bind(Call(callee, tuple(args)), result)
+
+
+def global_as_closure(callee: Global, signature: Type, *leading: Expr) -> Function:
+    """A function of type `signature` that calls the global on `leading` and its own arguments."""
+    body, params = LetList(), tuple(Var("", each) for each in signature.parts[:-1])
+    result = call_global(body, callee, (*leading, *params), signature.parts[-1])
+    return Function(params, body.finish(result), type_of(result))

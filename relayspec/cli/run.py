@@ -1,0 +1,44 @@
+"""`relayspec run`"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+
+import click
+
+from ..interp.display import show
+from ..interp.entry import run_main
+from ..interp.evaluator import Evaluator
+from ..interp.json_values import to_json
+from ..interp.trace import Tracer
+from ..spec.operators import OperatorTable
+from .arguments import argument_options, gather_arguments
+from .common import json_option, operators_option, read_module
+
+
+@click.command()
+@click.argument("file")
+@argument_options
+@click.option("--trace", is_flag=True, help="Print the derivation, rule by rule, with the store.")
+@json_option
+@operators_option
+def command(
+    file: str,
+    inputs: Sequence[str],
+    seed: int | None,
+    fuel: int,
+    trace: bool,
+    as_json: bool,
+    operators: OperatorTable,
+) -> None:
+    """Run @main, and print its value.
+
+    A trap has exit status 1, and running out of fuel 3.
+    """
+    module = read_module(file, operators)
+    evaluator = (
+        Tracer(module, fuel, lambda line: click.echo(line, err=as_json)) if trace else Evaluator(module, fuel)
+    )
+    value = run_main(evaluator, gather_arguments(module, inputs, seed))
+    click.echo(json.dumps({"value": to_json(value)}) if as_json else show(value))
