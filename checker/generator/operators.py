@@ -54,7 +54,7 @@ def completed(
             operator, settings, [draft.at_run_time(each) for each in operands], draft.choices
         )
     narrow = narrow_operands(operator)
-    args = []
+    args: list[Expr] = []
     for at, type_ in enumerate(operands):
         pattern = narrow.get(at) if at in narrow and not draft.choices.chance(15) else None
         if at in fixed and not type_.contains & HAS_ANY:
@@ -132,7 +132,7 @@ def applied(draft: Draft, op: str, first: Typed, preferred: Mapping[str, Any] | 
 
 def bind_call(draft: Draft, size: int) -> None:
     source = draft.prefer_unused(draft.scope) if draft.scope and draft.choices.chance(45) else None
-    first = source and draft.part_of(source, TensorType)
+    first = draft.part_of(source, TensorType) if source else None
     if result := table_call(draft, size // 2, first):
         draft.built.append(result)
         draft.bind(*result)
