@@ -76,7 +76,8 @@ def _end_of_comment(source: Source, start: int) -> int:
 
 def _code(source: Source) -> tuple[str, int | None]:
     """The text before the metadata section, with blanks for comments, and where that section starts."""
-    text, pieces, copied, position = source.text, [], 0, 0
+    text, copied, position = source.text, 0, 0
+    pieces: list[str] = []
     if "/" not in text and METADATA_MARK not in text:
         return text, None
     while (found := _NOT_CODE.search(text, position)) and found[0] != METADATA_MARK:

@@ -11,6 +11,7 @@ from ..module import DataDefinition
 from ..types import (
     ANY,
     DTYPES,
+    UNIT,
     DataType,
     FunctionType,
     RefType,
@@ -50,14 +51,13 @@ class TypeParser:
         self._tokens = tokens
         self._linker = linker
         self.parameters: tuple[str, ...] = ()
+        self._has_gap = False
 
     def annotation(self) -> Type | None:
-        """A type, or None for one that is left to inference."""
-        word = self._tokens.peek()
-        if word == "_" or word.startswith("meta[IncompleteType]"):
-            self._tokens.index += 1
-            return None
-        return self.type(0)
+        """A type, or None if it or a part of it is left to inference."""
+        self._has_gap = False
+        given = self.type(0)
+        return None if self._has_gap else given
 
     def type(self, depth: int) -> Type:
         tokens, word = self._tokens, self._tokens.peek()
@@ -71,6 +71,10 @@ class TypeParser:
                 _known_tensor_types.clear()
             tokens.split(len("Tensor"))
             return _known_tensor_types.setdefault(word, self._tensor_type())
+        if word == "_" or word.startswith("meta[IncompleteType]"):
+            tokens.index += 1
+            self._has_gap = True
+            return UNIT
         if word == "(":
             return TupleType(self._types("(", depth))
         span = tokens.span()
@@ -119,6 +123,8 @@ class TypeParser:
             if constructor in constructors or constructor in self._linker.field_counts:
                 raise tokens.error(f"the constructor `{constructor}` is defined twice", span)
             constructors[constructor] = tuple(self._types("(", -1)) if tokens.peek() == "(" else ()
+            if self._has_gap:
+                raise tokens.error(f"the fields of `{constructor}` need whole types", span)
         self._linker.define(DataDefinition(name, self.parameters, constructors))
         self.parameters = ()
 

@@ -39,6 +39,7 @@ def body(text):
         ("(add, Some)", "(fn (%a, %b) { add(%a, %b) }, fn (%field0) { Some(%field0) })"),
         ("let %x:int32 = 1; %x", "let %x: int32 = 1; %x"),
         ("let %r: Ref[Tensor[(2i64,?),uint1]] = 1; %r", "let %r: ref(Tensor[(2, ?), bool]) = 1; %r"),
+        ("let %x: (int32, meta[IncompleteType][0]) = 1; %x", "let %x = 1; %x"),
         ("let %x: _ = 1; %x", "let %x = 1; %x"),
         ("/* a /* b */ // c */ 1 // /* d", "1"),
         (
@@ -191,6 +192,7 @@ def test_files_as_people_have_them(variant):
         ("def @f(%x) { %0 = exp(%x); %0 } def @main() { %0 }", "1:47", "never defined"),
         ("%x = 1; %x", "1:1", "needs `let`"),
         ("def @f() { 1 } def @f() { 2 }", "1:20", "defined twice"),
+        ("type A { X(_) }", "1:10", "need whole types"),
         ("type A { X } type B { X }", "1:23", "defined twice"),
         ("type A { X } type A { Y }", "1:19", "defined twice"),
         ("def @f() { free_var %x; %x }", "1:21", "free variable"),

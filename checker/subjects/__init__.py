@@ -1,0 +1,1 @@
+"""Compilers outside relayspec, each behind the interface of `checker/subject.py`."""

@@ -1,0 +1,89 @@
+"""Any program that reads Relay text and writes Relay text."""
+
+from __future__ import annotations
+
+import shlex
+import signal
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import Final
+
+from ...spec.errors import InputError, ParseError
+from ...spec.module import Module
+from ...spec.text import parse
+from ..judgement import gist
+from ..subject import Crash, Description, Malformed, Subject, Transformer, Unsupported
+
+__all__ = ["Command", "rebuild", "select"]
+
+# The status with which a command says that a program is outside what it supports, as for Automake's tests.
+UNSUPPORTED_STATUS: Final = 77
+
+_FILE: Final = "{}"
+_NOT_STARTED: Final = (126, 127)
+_KILLED_BY_SIGNAL: Final = 128
+_SHOWN_LINES: Final = 6
+
+
+class Command(Transformer):
+    """A shell command. It gets the program on standard input, or as a file wherever it says `{}`."""
+
+    outside = True
+    patience = 20.0
+
+    def __init__(self, command: str) -> None:
+        if not command.strip():
+            raise InputError("--command needs a shell command that reads and writes Relay text")
+        self.name = self.command = command
+
+    def description(self) -> Description:
+        return {"kind": "command", "command": self.command}
+
+    def transform(self, module: Module) -> Module:
+        done = self.execute(str(module))
+        said = _last_lines(done.stderr)
+        if done.returncode == UNSUPPORTED_STATUS:
+            raise Unsupported(said[-1] if said else "the command refused it")
+        if done.returncode:
+            ending = _ending(done.returncode)
+            symptom = f"{ending}: {gist(said[-1])}" if said and "died" not in ending else ending
+            raise Crash(f"the command {ending}", notes=said, rule=symptom)
+        try:
+            return parse(done.stdout, name="<output>", operators=module.operators)
+        except ParseError as error:
+            raise Malformed(f"the output does not parse: {error}", rule=gist(error.message)) from None
+
+    def execute(self, text: str) -> subprocess.CompletedProcess[bytes]:
+        if _FILE not in self.command:
+            return subprocess.run(self.command, shell=True, input=text.encode(), capture_output=True)
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "program.relay")
+            path.write_text(text, encoding="utf-8")
+            line = self.command.replace(_FILE, shlex.quote(str(path)))
+            return subprocess.run(line, shell=True, input=b"", capture_output=True)
+
+
+def _last_lines(output: bytes) -> list[str]:
+    return [line for line in output.decode(errors="replace").splitlines() if line.strip()][-_SHOWN_LINES:]
+
+
+def _ending(status: int) -> str:
+    number = -status if status < 0 else status - _KILLED_BY_SIGNAL
+    if number in set(signal.Signals):
+        return f"died of {signal.Signals(number).name}"
+    return f"exited with status {status}"
+
+
+def select(passes: str | None, *, command: str = "", **others: str) -> list[Subject]:
+    if passes or others:
+        raise InputError("--command takes neither passes nor --python; put them in the command")
+    subject = Command(command)
+    done = subject.execute("def @main(%x: float32) -> float32 {\n  %x\n}\n")
+    if done.returncode in _NOT_STARTED:
+        raise InputError(f"cannot run `{command}`", notes=_last_lines(done.stderr))
+    return [subject]
+
+
+def rebuild(description: Description) -> Subject:
+    return Command(description["command"])

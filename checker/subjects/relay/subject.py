@@ -1,0 +1,190 @@
+"""One Relay pass of TVM, as a subject."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Final
+
+import numpy as np
+
+from ....interp import run
+from ....interp.observation import is_plain
+from ....interp.values import Value
+from ....spec.errors import InputError, ParseError, RelayError
+from ....spec.module import Module
+from ....spec.operators.choices import SeededChoices
+from ....spec.text import parse
+from ....spec.typecheck import typecheck
+from ....spec.types import DTYPES, DataType
+from ...equivalence import equivalent
+from ...generator import Options
+from ...judgement import gist
+from ...oracle import check_gradient
+from ...subject import (
+    Crash,
+    Description,
+    Failure,
+    Kind,
+    Malformed,
+    Transformer,
+    TranslationError,
+    Unsupported,
+)
+from ..relax.causes import calls_alone
+from ..relax.undefined import undefined_in_constants, undefined_in_run
+from .bridge import Answer, Step, bridge_to
+from .dialect import UNWRITABLE, for_tvm, reading_code
+from .passes import DOCUMENTED_LIMITS, RelayPass
+from .script import TOLERANCE, VALIDATE, leaves, write_script
+
+# A script can pass only tensors and tuples. To TVM a `?` is no run-time check, and few kernels take a size 0.
+_NEVER_GENERATED: Final = ("main_references", "main_functions", "main_data", "dynamic", "empty")
+_ROUND_TRIP_RUNS: Final = 1
+
+
+class RelaySubject(Transformer):
+    outside = True
+    patience = 20.0
+
+    def __init__(self, definition: RelayPass, python: str) -> None:
+        self.definition = definition
+        self.python = python
+        self.name = definition.name
+        self.exact = definition.exact
+        self.seeding = definition.seeding
+        self.weight = definition.weight
+
+    def description(self) -> Description:
+        return {"kind": "relay", "pass": self.name, "python": self.python}
+
+    def load(self) -> None:
+        bridge_to(self.python).start()
+
+    def check_that_it_can_be_made(self) -> None:
+        """A pass that needs arguments, or a function that cannot be imported, is bad usage and no finding."""
+        (answer,) = bridge_to(self.python).ask("", [Step(self.definition.construction)])
+        if answer.complaint:
+            raise InputError(f"cannot make the pass `{self.name}`: {answer.complaint}")
+
+    def versions(self) -> Mapping[str, str]:
+        return {"tvm": bridge_to(self.python).facts["version"]}
+
+    def restrict(self, options: Options) -> Options:
+        offered = bridge_to(self.python).facts["differentiable" if self.seeding else "operators"]
+        # TVM's kernels for the CPU compute float16 in steps of their own.
+        dtypes = [dtype for dtype in DTYPES if self.exact or dtype != "float16"]
+        options = options.without(*_NEVER_GENERATED, *self.definition.refuses)
+        options = options.within(operators=set(offered) - UNWRITABLE, dtypes=dtypes)
+        return replace(options, differentiable=True) if self.seeding else options
+
+    def transform(self, module: Module) -> Module:
+        try:
+            return self._exchange(module)
+        except RelayError:
+            raise
+        except Exception as error:
+            # TVM's failures arrive as answers, so this one is ours.
+            raise TranslationError(f"{type(error).__name__}: {error}") from error
+
+    def _exchange(self, module: Module) -> Module:
+        _require_tensors_and_tuples(module)
+        steps = [Step(self.definition.code), Step(VALIDATE), Step("", show=True)]
+        answers = iter(self._after_reading(module, steps))
+        _check_round_trip(module, next(answers), None)
+        if complaint := next(answers).complaint:
+            if limit := DOCUMENTED_LIMITS.search(complaint):
+                raise Unsupported(f"{self.name}: {limit[0]}")
+            raise Crash(complaint, rule=_symptom(complaint))
+        if complaint := next(answers).complaint:
+            raise Malformed(f"TVM itself refuses the output: {complaint}", rule=_symptom(complaint))
+        return _read_back(module, next(answers), "its output")
+
+    def _after_reading(self, module: Module, steps: list[Step]) -> list[Answer]:
+        """The first answer is TVM's echo of the program."""
+        program = for_tvm(module)
+        return bridge_to(self.python).ask(program, [Step(reading_code(program), show=True), *steps])
+
+    def excuse(self, failure: Failure) -> str | None:
+        if failure.kind is Kind.INVALID and failure.output and failure.symptom != "changed type":
+            raise TranslationError(f"only our type checker refuses TVM's output: {failure.symptom}")
+        if self.definition.evaluates and (reason := _undefined_for_kernels(failure)):
+            return f"TVM's kernels do not define {reason}"
+        if failure.kind not in (Kind.DIFFERS, Kind.GRADIENT):
+            return None
+        (echo,) = self._after_reading(failure.program, [])
+        _check_round_trip(failure.program, echo, failure.inputs)
+        if not self.exact and failure.actual is not None and not _differs_plainly(failure):
+            return "TVM's kernels round differently, and promise nothing for NaN or infinity"
+        return self._gradient_convention(failure) if self.seeding else None
+
+    def narrow(self, failure: Failure) -> Iterable[tuple[Module, tuple[Value, ...]]]:
+        """A wrong rule or kernel shows in one call by itself."""
+        if self.seeding or self.definition.evaluates:
+            return calls_alone(failure.program, failure.inputs, on_constants=not self.seeding)
+        return ()
+
+    def reproducer(self, failure: Failure) -> str | None:
+        return write_script(self.definition, failure, self.versions()["tvm"], self.patience)
+
+    def _gradient_convention(self, failure: Failure) -> str | None:
+        assert self.seeding is not None and failure.output is not None and failure.inputs is not None
+        derived = partial(_with_float_gradients_only, failure.output)
+        oracle = partial(check_gradient, seeding=self.seeding, strict_kinks=False)
+        found = oracle(failure.program, derived, failure.inputs, SeededChoices(0))
+        return None if found.status == "differs" else "TVM has its own conventions at kinks and for integers"
+
+
+def _require_tensors_and_tuples(module: Module) -> None:
+    for part in typecheck(module).parts:
+        has_data = any(isinstance(each, DataType) for each in module.types_within(part))
+        if has_data or not is_plain(module, part):
+            raise Unsupported("@main must take and give only tensors and tuples")
+
+
+def _read_back(source: Module, answer: Answer, what: str) -> Module:
+    if answer.complaint:
+        raise TranslationError(f"TVM fails on {what}: {answer.complaint}")
+    try:
+        return parse(answer.text, name="<TVM>", operators=source.operators)
+    except ParseError as error:
+        raise TranslationError(f"we cannot read TVM's text of {what}: {error.message}") from None
+
+
+def _check_round_trip(source: Module, echo: Answer, inputs: Sequence[Value] | None) -> None:
+    """With no pass in between, what TVM reads and prints must still be our program."""
+    returned = _read_back(source, echo, "the program")
+    verdict = equivalent(source, returned, inputs=inputs, runs=_ROUND_TRIP_RUNS, fuel=2000)
+    if verdict.status in ("differs", "invalid"):
+        raise TranslationError(f"the round trip through TVM changed the program: {verdict.status}")
+
+
+def _undefined_for_kernels(failure: Failure) -> str | None:
+    in_run = failure.inputs is not None and undefined_in_run(failure.program, failure.inputs)
+    return in_run or undefined_in_constants(failure.program)
+
+
+def _differs_plainly(failure: Failure) -> bool:
+    """Whether the finding's script, which has a fixed tolerance, could tell the results apart."""
+    for want, got in zip(leaves(failure.expected), leaves(failure.actual), strict=True):
+        if want.shape != got.shape:
+            return True
+        if not np.isclose(got, want, TOLERANCE, TOLERANCE)[np.isfinite(want)].all():
+            return True
+    return False
+
+
+def _with_float_gradients_only(derived: Module, inputs: Sequence[Value]) -> Value:
+    def cleared(value: Value) -> Value:
+        if isinstance(value, tuple):
+            return tuple(map(cleared, value))
+        return value if value.dtype.kind == "f" else np.zeros_like(value)
+
+    result, gradients = run(derived, *inputs, fuel=100_000)
+    return result, cleared(gradients)
+
+
+def _symptom(complaint: str) -> str:
+    """The failed check, without the piece of program that follows it."""
+    return gist(complaint.partition(" is false")[0])[:100]
