@@ -76,6 +76,10 @@ class Draft(ABC):
         """Add bindings and effects to the open sequence."""
 
     @abstractmethod
+    def disturb(self) -> None:
+        """Add a write to the open sequence, if a reference is in scope."""
+
+    @abstractmethod
     def conclusion(self, goal: Type, size: int, since: int) -> Expr:
         """An expression that depends on what is still unused in `scope[since:]`."""
 

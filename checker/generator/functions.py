@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from ...spec.syntax import Call, Expr, Function, Global, Var
 from ...spec.types import (
+    HAS_PARAMETER,
     UNIT,
     DataType,
     FunctionType,
@@ -32,7 +33,10 @@ def function(draft: Draft, type_: FunctionType, size: int, body: Body | None = N
         params.extend(draft.enter_function(type_))
         if body is not None:
             return body(tuple(params))
-        return draft.block(type_.result, size, len(draft.scope) - len(params))
+        since = len(draft.scope) - len(params)
+        if size > 1 and draft.may("references", 35):
+            draft.disturb()
+        return draft.block(type_.result, size, since)
 
     made = draft.sequence(fill, sealed_in=body is not None)
     return Function(tuple(params), made, type_.result if body or draft.choices.chance(25) else None)
@@ -73,6 +77,11 @@ def bind_closure(draft: Draft, size: int) -> None:
 
 def global_type(draft: Draft) -> FunctionType:
     parameters = [palette.closed_type(draft) for _ in range(draft.choices.pick((1, 2, 2, 0)))]
+    if draft.may("references", 60):
+        # A reference that the caller holds is a global's only way to have an effect.
+        held = [each.type for each in draft.scope if isinstance(each.type, RefType)]
+        held = [each for each in held if not each.contains & HAS_PARAMETER]
+        parameters[:1] = [draft.recent(held) if held else RefType(palette.tensor_type(draft))]
     unit = "references" in draft.features and draft.may("tuples", 15)
     return FunctionType(parameters, UNIT if unit else palette.closed_type(draft))
 

@@ -9,7 +9,20 @@ from ...spec.module import MAIN, Module
 from ...spec.operators.choices import Choices
 from ...spec.syntax import ATOMS, Expr, Function, Var, walk
 from ...spec.types import UNIT, RefType, TensorType, Type
-from . import algebra, data, effects, functions, networks, operators, palette, recursion, results, values
+from . import (
+    algebra,
+    data,
+    dynamic,
+    effects,
+    functions,
+    networks,
+    operators,
+    palette,
+    recursion,
+    results,
+    scale,
+    values,
+)
 from .draft import Draft
 from .options import FEATURES, PROFILES, Options, Profile
 from .scope import Typed
@@ -37,6 +50,10 @@ _STATEMENTS: Final = (
     Production(effects.bind_cell, 1, ("references",)),
     Production(effects.bind_write, 4, ("references",)),
     Production(effects.bind_read, 2, ("references",)),
+    Production(effects.bind_hidden_alias, 1, ("references",)),
+    Production(effects.bind_conditional_write, 2, ("references", "if", "tuples")),
+    Production(effects.bind_factory, 1, ("closures", "references", "let")),
+    Production(dynamic.bind_other_size, 2, ("dynamic",)),
     Production(values.bind_branch, 3, ("if",)),
     Production(functions.bind_closure, 3, ("closures",)),
     Production(functions.bind_call, 2),
@@ -55,6 +72,8 @@ _STATEMENTS: Final = (
     Production(recursion.bind_generic_fold, 2, ("recursion", "globals", "polymorphism", "data")),
     Production(networks.bind_network, 2, ("networks",)),
 )
+
+_ONCE: Final = (("ladders", scale.bind_ladder), ("long_chains", scale.bind_chain))
 
 # `make(draft, goal, size)` gives an expression of the goal's type, or None.
 _ANY_TYPE: Final = (
@@ -77,7 +96,7 @@ _TENSORS: Final = (
     Production(operators.converted_call, 1, (_OPERATORS,)),
     Production(operators.constant_arithmetic, 1, ("constants",)),
     Production(operators.checkpoint, 4, ("checkpoint",)),
-    Production(operators.resized, 3, ("dynamic",)),
+    Production(dynamic.resized, 3, ("dynamic",)),
     Production(algebra.identity, 2, ("identities",)),
     *_ANY_TYPE,
 )
@@ -135,6 +154,10 @@ class Generator(Draft):
             self.choices.pick(self._statements)(self, spent - 1)
             size -= spent if self.progress() > before else 1
         self._depth -= 1
+
+    def disturb(self) -> None:
+        if self._has_room() and (effect := effects.write(self, 3)):
+            effects.perform(self, effect)
 
     def conclusion(self, goal: Type, size: int, since: int) -> Expr:
         return results.conclusion(self, goal, size if self._has_room() else 0, since)
@@ -201,6 +224,9 @@ def assemble(options: Options, head: Choices, parts: Iterable[Choices], tail: Ch
             else:
                 draft.statements(part.integer(3, 8))
         draft.choices = tail
+        for feature, bind in _ONCE:
+            if feature in draft.features:
+                bind(draft)
         return results.main_result(draft)
 
     body = draft.sequence(fill)

@@ -240,10 +240,3 @@ def checkpoint(draft: Draft, goal: TensorType, size: int) -> Expr | None:
     if call_type(draft, CHECKPOINT, (goal,), {}) != goal:
         return None
     return calls.node(CHECKPOINT, [draft.expression(goal, size + 2)], {})
-
-
-def resized(draft: Draft, goal: TensorType, size: int) -> Expr | None:
-    """Passes a tensor through an annotation that forgets a size, or that checks one."""
-    known = draft.at_run_time(goal)
-    sources = [each for each in draft.tensor_types if each != goal and draft.at_run_time(each) == known]
-    return draft.checked(draft.expression(draft.choices.pick(sources), size), goal) if sources else None

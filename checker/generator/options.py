@@ -50,6 +50,8 @@ FEATURES: Final[Mapping[str, Feature]] = {
     "identities": Feature("added zeros, multiplied ones, cast chains, *_like calls", 25),
     "guards": Feature("calls that can trap, behind a condition that rules it out", 25, ("if",)),
     "networks": Feature("convolution, bias, batch norm, pooling and reductions in NCHW or NHWC", 4),
+    "ladders": Feature("a graph that doubles its sharing at each of 24 levels", 1, ("sharing",)),
+    "long_chains": Feature("a chain of 1,500 bindings, only in the profile `deep`", 0),
 }
 
 # What a gradient is refused for.
@@ -75,6 +77,7 @@ PROFILES: Final[Mapping[str, Profile]] = {
     "constants": Profile(("constants", "operators")),
     "operators": Profile(("operators",), (*_CONTROL, "identities", "dead_code", "constants", "networks")),
     "algebra": Profile(("identities",), ("recursion", "data", "globals", "networks")),
+    "deep": Profile(("long_chains",)),
     "networks": Profile(("networks",), ("recursion", "data", "globals", "closures", "identities")),
 }
 

@@ -66,12 +66,20 @@ def _step(
     assert isinstance(callee.type, FunctionType)
     before = draft.choices.integer(0, size)
     draft.statements(before)
+    if draft.may("references", 45):
+        draft.disturb()
     if callee.type.result == goal and draft.choices.chance(35):
         return draft.follow(callee, (callee.type,), size - before + 3)
     bind_calls(draft, callee, 3, 1)
     if draft.choices.chance(20):
         draft.scope.append(draft.choices.pick(peers))
     return draft.block(goal, size - before + 1, since)
+
+
+def _base(draft: Draft, goal: Type, size: int, since: int) -> Expr:
+    if draft.may("references", 25):
+        draft.disturb()
+    return draft.block(goal, size // 4, since)
 
 
 def _counting(draft: Draft, group: Sequence[Typed], goal: Type, size: int, params: tuple[Var, ...]) -> Expr:
@@ -86,7 +94,7 @@ def _counting(draft: Draft, group: Sequence[Typed], goal: Type, size: int, param
         assert less is not None
         return less.expr
 
-    base = draft.block(goal, size // 4, since)
+    base = draft.sequence(lambda: _base(draft, goal, size, since))
     step = draft.sequence(lambda: _step(draft, group, smaller, goal, size, since), sealed_in=True)
     # A NaN is neither above 0 nor at most 0, so a float counter must ask whether to go on.
     if counter.dtype not in FLOATS and draft.choices.chance(50) and (done := compute("less_equal", 0)):
@@ -110,7 +118,7 @@ def _descending(draft: Draft, group: Sequence[Typed], goal: Type, size: int, par
             ]
             if parts:
                 return _step(draft, group, lambda: draft.choices.pick(parts), goal, size, since)
-            return draft.block(goal, size // 4, since)
+            return _base(draft, goal, size, since)
 
         return Clause(ConstructorPattern(name, tuple(bound)), draft.sequence(fill, sealed_in=True))
 

@@ -247,7 +247,7 @@ def test_generation_ends_on_the_most_lopsided_choices(extreme, profile):
 
     module = generate(Lopsided(), Options(profiles=[profile]))
     assert typecheck(module)
-    assert size(module) < 2000
+    assert size(module) < 4000
 
 
 @pytest.mark.parametrize(
