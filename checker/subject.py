@@ -95,7 +95,8 @@ class Failure:
     """How a subject failed on a program.
 
     `inputs`, `expected` and `actual` are None if no run was needed to show it. For a gradient, the last two
-    are `(result, gradients)`, and `actual` may be None when the subject gave no value.
+    are `(result, gradients)`, and `actual` may be None when the subject gave no value. `upstream` is the
+    extra argument of `Seeding.PARAMETER`. `symptom` is what stays the same while the program is minimised.
     """
 
     kind: Kind
@@ -105,6 +106,8 @@ class Failure:
     inputs: tuple[Value, ...] | None = None
     expected: Value = None
     actual: Value = None
+    upstream: Value = None
+    symptom: str = ""
 
 
 class Subject(ABC):

@@ -1,0 +1,54 @@
+"""The counts in one row of a report."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..judgement import Judgement, Status
+
+
+@dataclass
+class Tally:
+    """`reasons` says why programs were inconclusive or unsupported. `seconds` is summed over the workers."""
+
+    verdicts: Counter[Status] = field(default_factory=Counter)
+    reasons: Counter[tuple[Status, str]] = field(default_factory=Counter)
+    changed: int = 0
+    seconds: float = 0.0
+
+    @property
+    def tried(self) -> int:
+        return self.verdicts.total()
+
+    @property
+    def decided(self) -> int:
+        return sum(self.verdicts[each] for each in (Status.PROVED, Status.PASSED, Status.FAILED))
+
+    def add(self, judgement: Judgement) -> None:
+        self.verdicts[judgement.status] += 1
+        self.changed += judgement.changed
+        if judgement.reason:
+            self.reasons[judgement.status, judgement.reason] += 1
+
+    def merge(self, other: Tally) -> None:
+        self.verdicts += other.verdicts
+        self.reasons += other.reasons
+        self.changed += other.changed
+        self.seconds += other.seconds
+
+    def to_json(self) -> dict[str, Any]:
+        reasons = [
+            {"verdict": status, "reason": reason, "programs": count}
+            for (status, reason), count in self.reasons.most_common()
+        ]
+        verdicts = {status.value: self.verdicts[status] for status in Status}
+        seconds = round(self.seconds, 3)
+        return {
+            "tried": self.tried,
+            "changed": self.changed,
+            **verdicts,
+            "seconds": seconds,
+            "reasons": reasons,
+        }

@@ -1,0 +1,136 @@
+"""From what a user names, or a finding has stored, to a subject."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import re
+import sys
+from collections.abc import Callable, Sequence
+from functools import reduce
+from pathlib import Path
+from types import ModuleType
+from typing import Any, Final, TypeAlias
+
+from ..passes import Pass, parse_pipeline
+from ..spec.errors import InputError, RelayError
+from ..spec.module import Module
+from ..spec.operators import OPERATORS, OperatorTable
+from .pipeline import OurPass, Pipeline, PythonPass
+from .subject import Description, OperatorsUnderTest, Subject
+
+__all__ = ["OUTSIDE_KINDS", "Target", "outside_subjects", "rebuild", "resolve", "users_operators"]
+
+OUTSIDE_KINDS: Final = ("relax", "relay", "command")
+
+Target: TypeAlias = "str | Subject | Pass | Callable[[Module], Module | str] | Sequence[Target]"
+
+
+def resolve(target: Target, *, exact: bool = True) -> Subject:
+    """A subject for a function, a list of targets in a row, or text like `anf,my.py:my_pass,dce`.
+
+    `exact` is declared for the Python functions among them.
+    """
+    if isinstance(target, Subject):
+        return target
+    if isinstance(target, Pass):
+        return OurPass(target)
+    if callable(target):
+        return PythonPass(target, exact=exact)
+    if isinstance(target, str):
+        stages = [
+            stage for part in re.split(r",(?![^(]*\))", target) for stage in _named(part.strip(), exact)
+        ]
+    elif isinstance(target, list | tuple):
+        stages = [resolve(each, exact=exact) for each in target]
+    else:
+        raise InputError(f"a pass is a function, the text of a pipeline or a list of those, not {target!r}")
+    return stages[0] if len(stages) == 1 else Pipeline(stages)
+
+
+def _named(text: str, exact: bool) -> list[Subject]:
+    if ":" in text:
+        return [PythonPass(load_function(text), name=text.rpartition(":")[2], exact=exact, address=text)]
+    if text.endswith(".py"):
+        raise InputError(f"say which function of {text} is the pass: {text}:FUNCTION")
+    return [OurPass(each) for each in parse_pipeline(text)] if text else []
+
+
+def load_function(address: str) -> Callable[..., Any]:
+    """The function at `module:name` or `file.py:name`."""
+    place, _, name = address.rpartition(":")
+    try:
+        home = _load_file(Path(place)) if place.endswith(".py") else _import(place)
+    except InputError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise InputError(f"cannot import {place}: {type(error).__name__}: {error}") from error
+    found = reduce(lambda owner, part: getattr(owner, part, None), name.split("."), home)
+    if not callable(found):
+        raise InputError(f"{place} has no function `{name}`")
+    return found
+
+
+def _import(name: str) -> ModuleType:
+    if "" not in sys.path:
+        sys.path.append("")
+    return importlib.import_module(name)
+
+
+def _load_file(path: Path) -> ModuleType:
+    """The module is left out of `sys.modules`, so that its functions travel to other machines by value."""
+    spec = importlib.util.spec_from_file_location(f"_users_{path.stem}", path)
+    if not path.is_file() or spec is None or spec.loader is None:
+        raise InputError(f"there is no file {path}")
+    if (folder := str(path.resolve().parent)) not in sys.path:
+        sys.path.append(folder)
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    try:
+        spec.loader.exec_module(module)
+    finally:
+        del sys.modules[spec.name]
+    return module
+
+
+def users_operators(table: OperatorTable) -> Subject:
+    """A user's table is its own authority on types and values, but not on kernels' types or gradients."""
+    return OperatorsUnderTest("operators", table, {"kind": "operators"}, trusted=table)
+
+
+def outside_subjects(kind: str, passes: str | None, **settings: str) -> list[Subject]:
+    if kind not in OUTSIDE_KINDS:
+        raise InputError(f"there is no subject `{kind}`; there are {', '.join(OUTSIDE_KINDS)}")
+    return list(importlib.import_module(f".subjects.{kind}", __package__).select(passes, **settings))
+
+
+def rebuild(description: Description, operators: OperatorTable = OPERATORS) -> Subject:
+    """The subject that gave this description. It may import, and later run, code that the description names."""
+    try:
+        return _rebuild(description, operators)
+    except RelayError:
+        raise
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        raise InputError(f"this is not the description of a subject: {description!r}") from error
+
+
+def _rebuild(description: Description, operators: OperatorTable) -> Subject:
+    kind = description["kind"]
+    if kind == "pipeline":
+        return Pipeline([_rebuild(stage, operators) for stage in description["stages"]])
+    if kind == "pass":
+        return resolve([OurPass(each) for each in parse_pipeline(description["name"])])
+    if kind == "operators":
+        return users_operators(operators)
+    if kind == "python":
+        name, address = description["name"], description["address"]
+        if address is None:
+            raise InputError(
+                f"`{name}` was a function that cannot be imported, so name the pass to replay with"
+            )
+        settings = {key: description[key] for key in ("exact", "differentiates")}
+        return PythonPass(load_function(address), name=name, address=address, **settings)
+    if kind != "fault" and kind not in OUTSIDE_KINDS:
+        raise ValueError(kind)
+    home = importlib.import_module(".faults" if kind == "fault" else f".subjects.{kind}", __package__)
+    subject: Subject = home.rebuild(description)
+    return subject
