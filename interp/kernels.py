@@ -39,7 +39,7 @@ def type_of_operand(value: Value) -> Type:
 
 @lru_cache(maxsize=4096)
 def bytes_needed(result: Type) -> int:
-    """A size that only the kernel can find counts as nothing. A size of 0 counts as 1, as it does to numpy."""
+    """A tensor whose size only the kernel can find counts as nothing. To numpy, a size of 0 counts as 1."""
     if not isinstance(result, TensorType):
         return sum(map(bytes_needed, result.parts))
     if result.contains & HAS_ANY:

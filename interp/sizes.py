@@ -32,10 +32,9 @@ class SizeChecker:
             if isinstance(expected, TupleType):
                 pending += zip(value, expected.fields, strict=True)
             elif isinstance(expected, DataType) and isinstance(value, Data):
-                if (key := (value, expected)) not in self.fitting and key not in opened:
+                key, variants = (value, expected), self.module.variants(expected)
+                if key not in self.fitting and key not in opened:
                     opened.add(key)
-                    pending += zip(
-                        value.fields, self.module.variants(expected)[value.constructor], strict=True
-                    )
+                    pending += zip(value.fields, variants[value.constructor], strict=True)
         self.fitting |= opened
         return None

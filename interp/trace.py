@@ -68,7 +68,7 @@ class Tracer(Evaluator):
 
     def bind(self, var: Var, value: Value, frame: Frame) -> None:
         super().bind(var, value, frame)
-        self.line(f"%{var.name} = {show(value, self.store)}")
+        self.line(f"%{var.name or '_'} = {show(value, self.store)}")
         self.level -= var in self.let_vars
 
     def eval_shared(self, node: Expr, frame: Frame) -> Step[Value]:
@@ -93,7 +93,7 @@ class Tracer(Evaluator):
 def _label(node: Expr) -> str:
     match node:
         case Var(name) | Let(Var(name)):
-            return f"%{name}"
+            return f"%{name or '_'}"
         case Global(name):
             return f"@{name}"
         case OpCall(name) | Construct(name):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
+from ..spec.module import Module
 from ..spec.operators.terms import Term
 from ..spec.syntax import (
     ATOMS,
@@ -124,6 +125,9 @@ class Rewriter:
 
     def __init__(self) -> None:
         self.replaced: dict[Expr, Expr] = {}
+
+    def functions(self, module: Module) -> Module:
+        return module.with_functions({name: self.function(each) for name, each in module.functions.items()})
 
     def function(self, function: Function) -> Function:
         return function.with_children([run(self.block(function.body))])

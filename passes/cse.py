@@ -69,8 +69,7 @@ class Merger(Rewriter):
 def _merge(module: Module) -> tuple[Module, list[Expr]]:
     lowered = lower(module)
     merger = Merger(Effects(Survey(lowered)))
-    functions = {name: merger.function(each) for name, each in lowered.functions.items()}
-    return module.with_functions(functions), merger.merged
+    return merger.functions(lowered), merger.merged
 
 
 def _merge_once(module: Module) -> Module:

@@ -23,6 +23,12 @@ class Sweeper(Rewriter):
         self.live = live
         self.changed = False
 
+    def module(self) -> Module:
+        """The analysed module without what is dead: the very same one if nothing is."""
+        source = self.live.effects.module
+        live = {name: self.function(each) for name, each in source.functions.items() if each in self.live}
+        return source.with_functions(live) if self.changed or len(live) < len(source.functions) else source
+
     def binding(self, var: Var, value: Expr, out: LetList) -> Step[None]:
         if self.keeps(var, value):
             out.append(var, (yield self.value(value)))
@@ -37,19 +43,15 @@ class Sweeper(Rewriter):
         return var in self.live or (bool(self.live.effects.of(value)) and value in self.live)
 
 
-def sweep_dead_code(
-    lowered: Module, liveness: type[Liveness] = Liveness, sweeper: type[Sweeper] = Sweeper
-) -> Effects:
+def sweep_dead_code(lowered: Module) -> Effects:
     """The analysis of a module in typed ANF without its dead code. If it has none, it is of `lowered`."""
     while True:
         effects = Effects(Survey(lowered))
-        broom = sweeper(liveness(effects))
-        functions = {
-            name: broom.function(each) for name, each in lowered.functions.items() if each in broom.live
-        }
-        if not broom.changed and len(functions) == len(lowered.functions):
+        broom = Sweeper(Liveness(effects))
+        swept = broom.module()
+        if swept is lowered:
             return effects
-        lowered = lowered.with_functions(functions)
+        lowered = swept
         # Only what is known about writes gets better when code goes.
         if not any(
             isinstance(value, RefWrite) and value in broom.live for _, value in effects.survey.bindings()

@@ -61,9 +61,9 @@ class Effects:
         self.included_in: defaultdict[Hashable, list[Hashable]] = defaultdict(list)
         self.outside: set[int] = set()
         self._found: dict[Hashable, int] = {}
-        self._is_open = self._takes_functions_from_outside()
+        self._is_open = self.takes_functions_from_outside()
         for block in survey.blocks:
-            self._add_block(block)
+            self.add_block(block)
         self._propagate()
 
     def of(self, value: Expr) -> int:
@@ -86,7 +86,7 @@ class Effects:
             return TRAP if self._may_not_fit(value) else PURE
         return _OF_REFERENCES.get(type(value), PURE)
 
-    def _add_block(self, block: Block) -> None:
+    def add_block(self, block: Block) -> None:
         if isinstance(block.owner, Function) and type_of(block.result) != block.owner.result_type:
             self._note(block.owner, TRAP)
         for var, value in block.bindings:
@@ -98,7 +98,7 @@ class Effects:
                 self._note(value, self.own_effects(value))
                 self.included_in[value].append(block.owner)
             if isinstance(value, Call):
-                self._add_call(value)
+                self.add_call(value)
 
     def _add_function(self, var: Var) -> None:
         function = self.known_function(var)
@@ -107,7 +107,7 @@ class Effects:
         if not all(isinstance(user, Call) and var not in user.args for user in users):
             self.included_in[function].append(len(function.params))
 
-    def _add_call(self, call: Call) -> None:
+    def add_call(self, call: Call) -> None:
         callee = self.known_function(call.callee)
         self.included_in[callee or len(call.args)].append(call)
         if callee is None and self._is_open:
@@ -148,7 +148,7 @@ class Effects:
         callee = self.known_function(value.callee)
         return callee is None or given != signature_of(callee).parameters
 
-    def _takes_functions_from_outside(self) -> bool:
+    def takes_functions_from_outside(self) -> bool:
         types = (signature_of(self.module.functions[name]).parts for name in self._entry_points())
         within = (inner for parts in types for part in parts for inner in self.module.types_within(part))
         return any(isinstance(each, FunctionType) for each in within)

@@ -101,8 +101,8 @@ def _as_folded(known: Expr | tuple[Expr, ...]) -> Folded | None:
 
 def fold_constants(module: Module) -> Module:
     folder = Folder(module.operators)
-    functions = {name: folder.function(each) for name, each in lower(module).functions.items()}
-    return restore(module.with_functions(functions)) if folder.changed else module
+    folded = folder.functions(lower(module))
+    return restore(folded) if folder.changed else module
 
 
 def check_folded(module: Module) -> str | None:

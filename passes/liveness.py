@@ -90,7 +90,7 @@ class Liveness:
         for _, value in reversed(block.bindings):
             if isinstance(value, RefWrite):
                 reads = private if value.ref in private else exposed
-                yield value, reads[value.ref] if value.ref in reads else [self._anyone_can_read(value.ref)]
+                yield value, reads[value.ref] if value.ref in reads else [self.anyone_can_read(value.ref)]
                 reads[value.ref] = []
             elif isinstance(value, RefRead) and value.ref in private:
                 private[value.ref].append(value)
@@ -103,7 +103,7 @@ class Liveness:
     def _is_private(self, ref: Var) -> bool:
         return all(use.block is self.survey.homes[ref] for use in self.survey.uses[ref])
 
-    def _anyone_can_read(self, ref: Expr) -> Hashable:
+    def anyone_can_read(self, ref: Expr) -> Hashable:
         return ref if isinstance(self.survey.values.get(ref), RefNew) else _ALWAYS
 
     def _add_write(self, write: RefWrite, observers: Iterable[Hashable], block: Block) -> None:

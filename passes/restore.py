@@ -56,8 +56,7 @@ def _is_polymorphic(module: Module, value: Expr) -> bool:
 
 def inline_lets(lowered: Module, inlined: Container[Var], *, keep_tails: bool = False) -> Module:
     """Put the value of each variable in `inlined` at its uses, as one shared node."""
-    inliner = Inliner(lowered, inlined, keep_tails)
-    return lowered.with_functions({name: inliner.function(each) for name, each in lowered.functions.items()})
+    return Inliner(lowered, inlined, keep_tails).functions(lowered)
 
 
 class Inliner(Rewriter):

@@ -36,13 +36,9 @@ from ..spec.types import Type
 from .blocks import TEMPORARY, LetList, type_of
 
 
-def lower(module: Module, lowering: type[Lowering] | None = None) -> Module:
+def lower(module: Module) -> Module:
     """The module in typed ANF. A let of a variable is substituted, and stays behind unused."""
-    typing, make = module.typing, lowering or Lowering
-    functions = {}
-    for name, function in module.functions.items():
-        functions[name] = make(function, typing.types, bool(typing.sharing[name].shared)).result()
-    return module.with_functions(functions)
+    return Lowering.of_module(module)
 
 
 class Scope(LetList):
@@ -73,8 +69,13 @@ class Lowering:
         if has_sharing:
             self.find_homes()
 
-    def result(self) -> Function:
-        return run(self.function(self.definition, self.top))
+    @classmethod
+    def of_module(cls, module: Module) -> Module:
+        typing, functions = module.typing, {}
+        for name, function in module.functions.items():
+            lowering = cls(function, typing.types, bool(typing.sharing[name].shared))
+            functions[name] = run(lowering.function(function, lowering.top))
+        return module.with_functions(functions)
 
     def find_homes(self) -> None:
         for node in reversed(walk(self.definition)):

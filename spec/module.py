@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from types import MappingProxyType
+from types import Callable, MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 from .errors import InputError
 from .operators import OPERATORS, OperatorTable
-from .syntax import Function, Global, walk
+from .syntax import Expr, Function, Global, rewrite, walk
 from .types import DataType, Type, substitute, subtypes
 
 if TYPE_CHECKING:
@@ -102,6 +102,14 @@ def _from_text(text: str, operators: OperatorTable | None) -> Module:
     from .text import parse
 
     return parse(text, operators=OPERATORS if operators is None else operators)
+
+
+def map_nodes(module: Module, rule: Callable[[Expr], Expr]) -> Module:
+    """The module with `rule` applied bottom-up to every node in the body of every global."""
+    functions = module.functions.items()
+    return module.with_functions(
+        {name: each.with_children([rewrite(each.body, rule)]) for name, each in functions}
+    )
 
 
 def size(module: Module) -> int:

@@ -49,4 +49,6 @@ def _with_outside_functions(survey: Survey, name: str) -> Module:
 
 
 def _first(survey: Survey, *kinds: type[Expr]) -> Expr | None:
-    return next((value for _, value in survey.bindings() if isinstance(value, kinds)), None)
+    """A value of one of these kinds, with a place in the source if there is one."""
+    found = (value for _, value in survey.bindings() if isinstance(value, kinds))
+    return min(found, key=lambda value: value.span is None, default=None)

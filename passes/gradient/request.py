@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from ...spec.errors import InputError, Unsupported
-from ...spec.module import MAIN, Module
-from ...spec.syntax import Expr, Function, Global, Var, rewrite, walk
+from ...spec.module import MAIN, Module, map_nodes
+from ...spec.syntax import Expr, Function, Global, Var, walk
 from ...spec.types import FunctionType, RefType, Type, TypeParameter, subtypes
 
 Wrt: TypeAlias = str | int | Iterable[str | int] | None
@@ -75,8 +75,5 @@ def without_calls_of_main(module: Module) -> Module:
     def redirect(node: Expr) -> Expr:
         return Global(copy) if isinstance(node, Global) and node.name == MAIN else node
 
-    functions = {
-        name: function.with_children([rewrite(function.body, redirect)])
-        for name, function in module.functions.items()
-    }
+    functions = map_nodes(module, redirect).functions
     return module.with_functions({copy: functions[MAIN], **functions})

@@ -27,7 +27,7 @@ def is_straight(value: Expr) -> bool:
 
 
 class Sweep:
-    """Appends to `out` the code for the adjoints of `active` variables. `primal` gives a source atom's value."""
+    """Appends to `out` the code for the adjoints of `active` variables. `primal` finds an atom's value."""
 
     def __init__(
         self,

@@ -295,8 +295,8 @@ def _matches(pattern: Pattern, value: Partial, bindings: list[tuple[Var, Partial
         return True
     if not isinstance(value, StaticTuple | StaticData):
         return None
-    if isinstance(pattern, ConstructorPattern) and isinstance(value, StaticData):
-        if pattern.constructor != value.constructor:
-            return False
+    built_with = value.constructor if isinstance(value, StaticData) else None
+    if isinstance(pattern, ConstructorPattern) and pattern.constructor != built_with:
+        return False
     parts = [_matches(*pair, bindings) for pair in zip(pattern.fields, value.fields, strict=True)]
     return False if False in parts else None if None in parts else True
