@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from types import Callable, MappingProxyType
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 from .errors import InputError
