@@ -1,0 +1,64 @@
+"""The share of generated programs, among those that a pass changes, whose translation is proved.
+
+python benchmarks/proofs.py --programs 1000 --passes anf gnf pe dce
+"""
+
+import argparse
+import statistics
+import sys
+import time
+from collections import Counter
+
+from relayspec.checker.generator import Options, generate
+from relayspec.passes import transform
+from relayspec.proofs.equivalence import prove_equivalent
+from relayspec.spec.operators.choices import SeededChoices
+
+TARGET = 0.9
+
+
+def measure(pipeline, seeds, options, seconds):
+    """The CPU time of each attempt, and the reason for each one that is not a proof, by seed."""
+    times, unproved = [], {}
+    for seed in seeds:
+        before = generate(SeededChoices(seed), options)
+        after = transform(before, pipeline)
+        if str(after) == str(before):
+            continue
+        start = time.process_time()
+        proof = prove_equivalent(before, after, seconds=seconds)
+        times.append(time.process_time() - start)
+        if proof.status != "proved":
+            unproved[seed] = proof.message
+    return times, unproved
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--programs", type=int, default=1000, help="how many to generate for each pass")
+    parser.add_argument("--passes", nargs="+", default=["anf", "gnf", "pe", "dce"], help="or pipelines")
+    parser.add_argument("--profiles", nargs="+", help="the generator's, instead of its usual mix")
+    parser.add_argument("--seed", type=int, default=0, help="that of the first program")
+    parser.add_argument("--seconds", type=float, default=20, help="the limit on one proof")
+    args = parser.parse_args()
+    options = Options(profiles=tuple(args.profiles)) if args.profiles else Options()
+    shares = []
+    for pipeline in args.passes:
+        times, unproved = measure(
+            pipeline, range(args.seed, args.seed + args.programs), options, args.seconds
+        )
+        if not times:
+            sys.exit(f"{pipeline} changed none of the programs")
+        shares.append(1 - len(unproved) / len(times))
+        print(
+            f"{pipeline}: {len(times) - len(unproved)} of {len(times)} changed programs proved ({shares[-1]:.1%});"
+            f" CPU time: median {1000 * statistics.median(times):.0f} ms, longest {max(times):.1f} s"
+        )
+        for reason, count in Counter(unproved.values()).most_common():
+            seeds = [seed for seed in unproved if unproved[seed] == reason][:8]
+            print(f"  {count} not proved, such as seeds {seeds}: {reason}")
+    sys.exit(0 if min(shares) >= TARGET else f"below the target of {TARGET:.0%}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,178 @@
+"""Operators on symbolic tensors: run on constants, exact on scalars, and otherwise uninterpreted."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import suppress
+from typing import Final, NamedTuple
+
+import numpy as np
+
+from ...interp.kernels import call_kernel, type_of_operand
+from ...interp.values import Value
+from ...spec.errors import Trap, TypeCheckError
+from ...spec.operators import OPERATORS, Operator, Settings
+from ...spec.operators.definition import open_sizes
+from ...spec.operators.sizes import AbstractCondition, Condition
+from ...spec.syntax import OpCall
+from ...spec.types import ANY, FLOATS, HAS_ANY, TensorType, TupleType, Type
+from .logic import BOOL, INT, TRUE, GaveUp, Term, Theory, both
+from .scalars import DIVISIONS, Scalar, exact_result
+from .values import Symbolic, is_concrete, size_term, symbolic, tensor_sort
+
+_COPIES: Final = ("copy", "annotation.checkpoint")
+# The position of an operand of which only the type matters.
+TYPE_ONLY: Final = {
+    **dict.fromkeys(("zeros_like", "ones_like", "full_like", "shape_of", "ndarray_size"), 0),
+    **dict.fromkeys(("cast_like", "reshape_like", "broadcast_to_like", "collapse_sum_like", "slice_like"), 1),
+}
+_MOST_REMEMBERED_RUNS: Final = 200
+
+
+class _Call(NamedTuple):
+    """`key` is equal for two calls that compute the same function."""
+
+    operator: Operator
+    attrs: Settings
+    key: Hashable
+
+    @property
+    def is_built_in(self) -> bool:
+        known = OPERATORS.get(self.operator.name)
+        return known is not None and (known.kernel, known.relation) == (
+            self.operator.kernel,
+            self.operator.relation,
+        )
+
+
+class Operators:
+    """Shared by both programs, so that what one computes on constants is known about the other's terms."""
+
+    def __init__(self, theory: Theory) -> None:
+        self.theory = theory
+        self._uninterpreted: set[Hashable] = set()
+        self._runs: defaultdict[Hashable, list[tuple[_Call, Sequence[Value], Value]]] = defaultdict(list)
+
+    def apply(self, operator: Operator, node: OpCall, operands: Sequence[Value]) -> tuple[Term, Value]:
+        """The condition under which the call does not trap, and its result. Raises `Trap` if it must."""
+        attrs = operator.settings(node.attrs)
+        grouping = tuple(len(each) if isinstance(each, tuple) else None for each in operands)
+        dtypes = tuple(str(each.dtype) for each in _leaves(tuple(operands)))
+        key = operator.kernel, operator.relation, repr(sorted(vars(attrs).items())), grouping, dtypes
+        call = _Call(operator, attrs, key)
+        if call.is_built_in:
+            if operator.name in _COPIES:
+                return TRUE, operands[0]
+            operands = _without_unread(operator.name, operands)
+        if not is_concrete(tuple(operands)):
+            return self._on_terms(call, tuple(operands))
+        result = call_kernel(operator, node, operands, None)
+        if len(self._runs[key]) < _MOST_REMEMBERED_RUNS:
+            self._runs[key].append((call, operands, result))
+        return TRUE, result
+
+    def state_runs(self) -> None:
+        """Tell the theory what the uninterpreted operators gave when they were run on constants."""
+        for key in [key for key in self._runs if key in self._uninterpreted]:
+            for call, operands, result in self._runs.pop(key):
+                succeeds, modelled = self._on_terms(call, tuple(operands))
+                pairs = zip(_leaves(modelled), _leaves(result), strict=True)
+                self.theory.know(
+                    both(succeeds, *(term.term == symbolic(known).term for term, known in pairs))
+                )
+
+    def _on_terms(self, call: _Call, operands: tuple[Value, ...]) -> tuple[Term, Value]:
+        types = tuple(map(_type_of, operands))
+        leaves = [symbolic(each) for each in _leaves(operands)]
+        known = not any(each.contains & HAS_ANY for each in types)
+        try:
+            result = call.operator.result_type(call.attrs, types)
+        except TypeCheckError as error:
+            if known:
+                raise Trap(error.message) from None
+            raise GaveUp(f"a call is not modelled on these ? sizes: {error.message}") from None
+        on_scalars = isinstance(result, TensorType) and not result.rank and not any(x.shape for x in leaves)
+        exact = on_scalars and call.is_built_in and not any(isinstance(each, tuple) for each in operands)
+        if exact and (found := self._on_integers(call, leaves, result)):
+            return found
+        self._uninterpreted.add(call.key)
+        conditions = []
+        if call.operator.may_trap(call.attrs, *types):
+            conditions.append(self.theory.apply((call.key, "succeeds"), [x.term for x in leaves], BOOL))
+        if not known and _depends_on_sizes(call, types):
+            conditions.append(self.theory.apply((call.key, "accepts", _ranks(leaves)), _sizes(leaves), BOOL))
+        return both(*conditions), self._result(call, leaves, result, (), exact)
+
+    def _on_integers(
+        self, call: _Call, leaves: Sequence[Symbolic], result: Type
+    ) -> tuple[Term, Value] | None:
+        assert isinstance(result, TensorType)
+        if any(each.dtype in FLOATS for each in (result, *leaves)):
+            return None
+        scalars = [Scalar(each.term, each.dtype) for each in leaves]
+        term = exact_result(call.operator.name, call.attrs, scalars, result.dtype)
+        if term is None:
+            return None
+        return leaves[1].term != 0 if call.operator.name in DIVISIONS else TRUE, Symbolic(
+            term, result.dtype, ()
+        )
+
+    def _result(
+        self, call: _Call, leaves: Sequence[Symbolic], type_: Type, place: tuple[int, ...], exact: bool
+    ) -> Value:
+        if not isinstance(type_, TensorType):
+            parts = enumerate(type_.parts)
+            return tuple(self._result(call, leaves, part, (*place, index), False) for index, part in parts)
+        dtype = type_.dtype
+
+        def meaning(*terms: Term) -> Term | None:
+            scalars = [Scalar(term, leaf.dtype) for term, leaf in zip(terms, leaves, strict=True)]
+            return exact_result(call.operator.name, call.attrs, scalars, dtype)
+
+        args, sort = [each.term for each in leaves], tensor_sort(dtype, type_.rank)
+        term = self.theory.apply((call.key, place), args, sort, meaning if exact else None)
+        shape = (
+            self.theory.apply(("size", axis), [term], INT) if size is ANY else int(size)
+            for axis, size in enumerate(type_.shape)
+        )
+        return Symbolic(term, dtype, tuple(shape))
+
+
+def _leaves(value: Value) -> Iterator[Value]:
+    if isinstance(value, tuple):
+        for field in value:
+            yield from _leaves(field)
+    else:
+        yield value
+
+
+def _ranks(leaves: Sequence[Symbolic]) -> tuple[int, ...]:
+    return tuple(len(each.shape) for each in leaves)
+
+
+def _sizes(leaves: Sequence[Symbolic]) -> list[Term]:
+    return [size_term(size) for each in leaves for size in each.shape]
+
+
+def _type_of(value: Value) -> Type:
+    if isinstance(value, tuple):
+        return TupleType(map(_type_of, value))
+    if isinstance(value, Symbolic):
+        return TensorType((size if isinstance(size, int) else ANY for size in value.shape), value.dtype)
+    return type_of_operand(value)
+
+
+def _without_unread(name: str, operands: Sequence[Value]) -> Sequence[Value]:
+    if name not in TYPE_ONLY or _type_of(like := operands[TYPE_ONLY[name]]).contains & HAS_ANY:
+        return operands
+    zeros = np.zeros(like.shape, like.dtype)
+    return [zeros if index == TYPE_ONLY[name] else each for index, each in enumerate(operands)]
+
+
+def _depends_on_sizes(call: _Call, types: Sequence[Type]) -> bool:
+    conditions: list[Condition] = []
+    with suppress(TypeCheckError):
+        opened = [open_sizes(each) for each in types]
+        call.operator.relate(lambda _, condition: conditions.append(condition), call.attrs, opened)
+    return any(isinstance(each, AbstractCondition) for each in conditions)

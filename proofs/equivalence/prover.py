@@ -1,0 +1,157 @@
+"""Translation validation: run both programs on the same symbolic inputs, and ask z3 for a difference."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Final, Literal, TypeAlias
+
+import z3
+
+from ...interp.values import Value
+from ...spec.errors import LimitError, OutOfFuel
+from ...spec.module import Module
+from ...spec.typecheck import typecheck
+from ...spec.types import FunctionType, TupleType
+from .evaluator import Shared, drive
+from .logic import NOTHING, TRUE, VALUE, GaveUp, Model, Term, Theory, both, either, equal, negation
+from .operators import Operators
+from .recursion import RecursiveEvaluator, Strategy
+from .witness import Witnesses
+
+Confirm: TypeAlias = Callable[[tuple[Value, ...]], bool]
+
+_ROUNDS: Final = (5, 17, 65)
+_MODELS: Final = 3
+
+
+@dataclass(frozen=True)
+class Proof:
+    """`message` says how it was proved, or why not. `inputs` is the confirmed witness of a refutation."""
+
+    status: Literal["proved", "refuted", "unknown"]
+    message: str
+    inputs: tuple[Value, ...] | None = None
+
+
+def prove_equivalent(
+    before: Module, after: Module, *, seconds: float = 20.0, confirm: Confirm | None = None
+) -> Proof:
+    """Whether on all inputs where `before` returns, `after` returns what no caller can tell apart.
+
+    Both must be well-typed, with the same type of @main. A model is only a candidate: the result is
+    "refuted" when `confirm`, which runs both programs on @main's arguments, says that they differ.
+    """
+    theory = Theory(seconds)
+    shared = Shared(theory, Operators(theory), sized=not (before.typing.dynamic or after.typing.dynamic))
+    reasons = []
+    try:
+        for strategy in [Strategy(_ROUNDS[0], bodies=[]), *map(Strategy, _ROUNDS)]:
+            attempt = _Attempt(before, after, shared, strategy, confirm)
+            proof = attempt.conclude()
+            if proof.status != "unknown" or not attempt.may_be_improved:
+                return proof
+            reasons[:] = [proof.message] if not attempt.inductions else []
+    except GaveUp as error:
+        reasons.append(f"then {error}" if reasons else str(error))
+    except OutOfFuel as error:
+        reasons.append(f"recursion was cut off: {error.message}")
+    except LimitError as error:
+        reasons.append(error.message)
+    return Proof("unknown", "; ".join(reasons))
+
+
+class _Run:
+    """One program's outcome: where it `returns`, and all that its caller has `seen` by then."""
+
+    def __init__(self, evaluator: RecursiveEvaluator, signature: FunctionType) -> None:
+        self.evaluator = evaluator
+        self.start = evaluator.store.state
+        self.args = evaluator.encoding.decode(
+            z3.Const("inputs", VALUE), TupleType(signature.parameters), self.start.origin
+        )
+        ending = drive(
+            evaluator.branch(TRUE, partial(evaluator.run_main, signature, self.args), self.start.branch())
+        )
+        self.returns: Term = ending.returns
+        self.seen: Term = ending.value if ending.state else NOTHING
+        self.is_cut: Term = either(*(cut.path for cut in evaluator.cuts))
+
+
+class _Attempt:
+    def __init__(
+        self, before: Module, after: Module, shared: Shared, strategy: Strategy, confirm: Confirm | None
+    ) -> None:
+        self.theory = shared.theory
+        self.confirm = confirm
+        self.signature = typecheck(before)
+        self.source = _Run(RecursiveEvaluator(before, shared, strategy, is_target=False), self.signature)
+        self.target = _Run(RecursiveEvaluator(after, shared, strategy, is_target=True), self.signature)
+        shared.operators.state_runs()
+        evaluators = self.source.evaluator, self.target.evaluator
+        self.inductions = sorted({each.name_of(f) for each in evaluators for f in set(each.summarised)})
+        self.unrolled = any(each.unrolled for each in evaluators)
+        self.may_be_improved = bool(self.inductions) or (
+            self.unrolled and any(each.cuts for each in evaluators)
+        )
+
+    def conclude(self) -> Proof:
+        source, target = self.source, self.target
+        returns = TRUE if target.returns.eq(source.returns) else target.returns
+        agrees = both(returns, equal(source.seen, target.seen))
+        if doubt := self._search(both(source.returns, negation(target.is_cut), negation(agrees))):
+            return doubt
+        # A cut counts as a trap, so a cut in the source would excuse anything.
+        for run, premise in ((source, TRUE), (target, source.returns)):
+            if (model := self.theory.find_model(both(premise, run.is_cut))) is not None:
+                reached = [cut for cut in run.evaluator.cuts if z3.is_true(model.eval(cut.path, True))]
+                return Proof(
+                    "unknown", f"{(reached or run.evaluator.cuts)[0].reason}, with no difference until then"
+                )
+        return Proof("proved", self._how())
+
+    def _how(self) -> str:
+        if self.theory.rules_out(self.source.returns):
+            if self.theory.rules_out(TRUE):
+                raise GaveUp("an operator gave different results on equal operands")
+            return "the source traps on all inputs, so the target owes nothing"
+        methods = [f"by induction over {', '.join(self.inductions)}"] if self.inductions else []
+        methods += ["with recursion unrolled to its end"] if self.unrolled else []
+        return ", ".join(["equivalent on all inputs", *methods])
+
+    def _search(self, differs: Term) -> Proof | None:
+        """None if the formula has no model. Floats are given their meaning only if it has one without."""
+        for floats in (False, True)[: 1 + bool(self.theory.definitions)]:
+            if floats and self.inductions:
+                break
+            model = self.theory.find_model(differs, floats=floats)
+            if model is None:
+                return None
+            if (inputs := self._confirmed(model, differs, floats)) is not None:
+                return Proof("refuted", "z3 found inputs on which the programs differ", inputs)
+        cuts = [*self.source.evaluator.cuts, *self.target.evaluator.cuts]
+        reason = "z3 found a possible difference that no run confirmed: the programs may agree by a law of"
+        reason += " operators or an invariant of a closure's state, which are not modelled"
+        return Proof("unknown", f"{cuts[0].reason}; {reason}" if cuts else reason)
+
+    def _confirmed(self, model: Model, differs: Term, floats: bool) -> tuple[Value, ...] | None:
+        if self.confirm is None:
+            return None
+        modules = self.source.evaluator.module, self.target.evaluator.module
+        witnesses = Witnesses(self.source.evaluator, self.source.start, modules)
+        for _ in range(_MODELS):
+            for inputs in witnesses.candidates(
+                model, floats, self.source.args, TupleType(self.signature.parameters)
+            ):
+                self.theory.seconds_left()
+                if self.confirm(inputs):
+                    return inputs
+            differs = both(differs, negation(both(*witnesses.scalars)))
+            try:
+                model = self.theory.find_model(differs, floats=floats, share=0.1)
+            except GaveUp:
+                break
+            if model is None:
+                break
+        return None

@@ -1,0 +1,188 @@
+"""From a model to concrete inputs.
+
+The model settles scalars, sizes, constructors, aliasing and what passed-in functions return. It says nothing
+useful about the elements of other tensors, so each candidate fills them in another way.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Final
+
+import numpy as np
+import z3
+
+from ...interp.observation import Responder
+from ...interp.values import Data, Ref, Value
+from ...spec.module import Module
+from ...spec.operators.numerics import convert
+from ...spec.syntax import Constant, walk
+from ...spec.trampoline import Step, run
+from ...spec.types import ANY, FLOATS, DataType, FunctionType, RefType, Tensor, TensorType, TupleType, Type
+from .boundary import OpenEvaluator
+from .encoding import without_sizes
+from .logic import Model, Term
+from .scalars import from_literal
+from .store import State
+from .values import Symbolic, size_term
+
+_FILLINGS: Final = 12
+_LARGEST_SIZE: Final = 4096
+_MOST_CONSTRUCTORS: Final = 300
+_SPECIAL_FLOATS: Final = (0.0, -0.0, 1.0, -1.0, np.inf, -np.inf, np.nan)
+
+
+class _Endless(Exception):
+    """The model leaves a value open that has no end."""
+
+
+class Witnesses:
+    """`scalars` collects the terms that the last candidate took from its model."""
+
+    def __init__(self, source: OpenEvaluator, start: State, modules: Sequence[Module]) -> None:
+        self.source = source
+        self.start = start
+        self.scalars: list[Term] = []
+        nodes = (node for module in modules for each in module.functions.values() for node in walk(each))
+        self.constants = [node.value for node in nodes if isinstance(node, Constant) and node.value.size]
+
+    def candidates(self, model: Model, floats: bool, args: Value, types: Type) -> Iterator[tuple[Value, ...]]:
+        for filling in range(_FILLINGS):
+            reading = _Reading(self, model, floats, filling)
+            try:
+                inputs = run(reading.value(args, types))
+            except _Endless:
+                return
+            self.scalars = reading.scalars
+            yield inputs
+            if not reading.guessed:
+                return
+
+
+class _Reading:
+    def __init__(self, witnesses: Witnesses, model: Model, floats: bool, filling: int) -> None:
+        self.witnesses = witnesses
+        self.source = witnesses.source
+        self.model = model
+        self.floats = floats
+        self.filling = filling
+        self.random = np.random.default_rng(filling)
+        self.refs: dict[tuple[int, Type], Ref] = {}
+        self.functions: dict[Type, Responder] = {}
+        self.scalars: list[Term] = []
+        self.constructors = 0
+        self.guessed = False
+        self.matched = {
+            term.get_id(): term for term in map(self.evaluate, self.source.theory.matched.values())
+        }
+
+    def evaluate(self, term: Term) -> Term:
+        return self.model.eval(
+            self.source.theory.with_floats(term) if self.floats else term, model_completion=True
+        )
+
+    def holds(self, condition: Term) -> bool:
+        return bool(z3.is_true(self.evaluate(condition)))
+
+    def value(self, value: Value, type_: Type) -> Step[Value] | Value:
+        match type_:
+            case TensorType():
+                return self.tensor(value, type_)
+            case TupleType(fields):
+                return self.each(value, fields)
+            case DataType():
+                return self.data(value, type_)
+            case RefType(contents):
+                return self.ref(value.term, contents)
+            case FunctionType():
+                return self.function(value.term, type_)
+        return self.filled((), "int32")
+
+    def each(self, values: Sequence[Value], types: Sequence[Type]) -> Step[tuple[Value, ...]]:
+        found = []
+        for pair in zip(values, types, strict=True):
+            found.append((yield self.value(*pair)))
+        return tuple(found)
+
+    def unknown(self, term: Term, type_: Type) -> Step[Value] | Value:
+        return self.value(self.source.encoding.decode(term, type_, self.witnesses.start.origin), type_)
+
+    def data(self, value: Value, type_: DataType) -> Step[Data]:
+        """Past the part that the programs look at, a model's data may go on for ever. It is ended there."""
+        self.constructors += 1
+        variants = self.source.module.variants(type_)
+        options = self.source.encoding.variants(value)
+        if self.constructors > _MOST_CONSTRUCTORS or not options:
+            raise _Endless
+        if (
+            self.evaluate(value.term).get_id() in self.matched
+            and self.constructors <= _MOST_CONSTRUCTORS // 2
+        ):
+            data = next(option for guard, option in options if self.holds(guard))
+        else:
+            data = min(
+                (option for _, option in options), key=lambda each: _nesting(variants[each.constructor])
+            )
+        return Data(data.constructor, (yield self.each(data.fields, variants[data.constructor])))
+
+    def ref(self, address: Term, contents: Type) -> Step[Ref]:
+        key = self.evaluate(address).as_long(), without_sizes(contents)
+        if key not in self.refs:
+            ref = self.refs[key] = Ref(None)
+            ref.value = yield self.unknown(
+                self.source.store.callers_heap(self.witnesses.start.world)[address], contents
+            )
+        return self.refs[key]
+
+    def function(self, term: Term, type_: FunctionType) -> Step[Responder]:
+        if type_ in self.functions:
+            return self.functions[type_]
+        responder = self.functions[type_] = Responder(())
+        calls = (
+            call
+            for call in self.source.callbacks
+            if without_sizes(call.function.type) is without_sizes(type_)
+        )
+        results = [call.result for call in calls if self.holds(z3.And(call.path, call.function.term == term))]
+        responder.results = yield self.each(results, [type_.result] * len(results))
+        if not results:
+            responder.results = ((yield self.unknown(term, type_.result)),)
+        return self.functions.pop(type_)
+
+    def tensor(self, value: Symbolic, type_: TensorType) -> Tensor:
+        if type_.rank:
+            sizes = zip(value.shape, type_.shape, strict=True)
+            return self.filled(
+                [self.size(size) if stated is ANY else stated for size, stated in sizes], type_.dtype
+            )
+        # Without the definitions of float operations, the model's floats mean nothing.
+        if type_.dtype in FLOATS and not self.floats:
+            return self.filled((), type_.dtype)
+        self.scalars.append(value.term == self.evaluate(value.term))
+        self.guessed |= type_.dtype in FLOATS
+        if type_.dtype in FLOATS and self.filling % 3 == 2:
+            return self.filled((), type_.dtype)
+        return from_literal(self.evaluate(value.term), type_.dtype)
+
+    def size(self, size: Term) -> int:
+        found: int = self.evaluate(size_term(size)).as_long()
+        return found if 0 < found <= _LARGEST_SIZE or self.filling % 2 == found == 0 else 2
+
+    def filled(self, shape: Sequence[int], dtype: str) -> Tensor:
+        """Random at several scales, or made of the programs' own constants, or of special values."""
+        self.guessed = True
+        style, constants = self.filling % 6, self.witnesses.constants
+        if style in (1, 4) and constants:
+            elements = np.resize(constants[self.random.integers(len(constants))], shape)
+        elif style == 5:
+            elements = self.random.choice(_SPECIAL_FLOATS, shape)
+        elif dtype == "bool":
+            elements = self.random.integers(2, size=shape)
+        else:
+            elements = self.random.normal(scale=(3, 1, 0.5, 100, 1, 1)[style], size=shape)
+        with np.errstate(all="ignore"):
+            return np.asarray(convert(np.asarray(elements), dtype))
+
+
+def _nesting(fields: Sequence[Type]) -> int:
+    return sum(1 + field.depth for field in fields if not isinstance(field, TensorType))
