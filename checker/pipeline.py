@@ -105,7 +105,6 @@ class PythonPass(Transformer):
             "kind": "python",
             "name": self.name,
             "address": self.address,
-            "exact": self.exact,
             "differentiates": self.seeding is not None,
         }
 

@@ -138,7 +138,7 @@ class Subject(ABC):
         """What `relayspec replay` needs to build this subject again."""
 
     def load(self) -> None:  # noqa: B027
-        """Do slow imports. Called in each worker before its first program, off the clock. Idempotent."""
+        """Do slow imports. Called off the clock, before the workers are forked and in each. Idempotent."""
 
     def restrict(self, options: Options) -> Options:
         """Narrow the generator to programs that this subject takes. Called for each program."""

@@ -16,7 +16,7 @@ from ..passes import Pass, parse_pipeline
 from ..spec.errors import InputError, RelayError
 from ..spec.module import Module
 from ..spec.operators import OPERATORS, OperatorTable
-from .pipeline import OurPass, Pipeline, PythonPass
+from .pipeline import OurPass, Pipeline, PythonPass, stages_of
 from .subject import Description, OperatorsUnderTest, Subject
 
 __all__ = ["OUTSIDE_KINDS", "Target", "outside_subjects", "rebuild", "resolve", "users_operators"]
@@ -97,14 +97,17 @@ def users_operators(table: OperatorTable) -> Subject:
     return OperatorsUnderTest("operators", table, {"kind": "operators"}, trusted=table)
 
 
-def outside_subjects(kind: str, passes: str | None, **settings: str) -> list[Subject]:
+def outside_subjects(kind: str, passes: str | None, *, exact: bool = True, **settings: str) -> list[Subject]:
     if kind not in OUTSIDE_KINDS:
         raise InputError(f"there is no subject `{kind}`; there are {', '.join(OUTSIDE_KINDS)}")
-    return list(importlib.import_module(f".subjects.{kind}", __package__).select(passes, **settings))
+    subjects = list(importlib.import_module(f".subjects.{kind}", __package__).select(passes, **settings))
+    for stage in () if exact else (stage for subject in subjects for stage in stages_of(subject)):
+        stage.exact = False
+    return subjects
 
 
 def rebuild(description: Description, operators: OperatorTable = OPERATORS) -> Subject:
-    """The subject that gave this description. It may import, and later run, code that the description names."""
+    """The subject that gave this description. This imports the code that the description names."""
     try:
         return _rebuild(description, operators)
     except RelayError:
@@ -127,10 +130,11 @@ def _rebuild(description: Description, operators: OperatorTable) -> Subject:
             raise InputError(
                 f"`{name}` was a function that cannot be imported, so name the pass to replay with"
             )
-        settings = {key: description[key] for key in ("exact", "differentiates")}
+        settings = {"exact": description.get("exact", True), "differentiates": description["differentiates"]}
         return PythonPass(load_function(address), name=name, address=address, **settings)
     if kind != "fault" and kind not in OUTSIDE_KINDS:
         raise ValueError(kind)
     home = importlib.import_module(".faults" if kind == "fault" else f".subjects.{kind}", __package__)
     subject: Subject = home.rebuild(description)
+    subject.exact = subject.exact and description.get("exact", True)
     return subject

@@ -101,7 +101,7 @@ def assert_sound(target: Target, *, programs: int = 500, **settings: Any) -> Rep
 
 @dataclass(frozen=True)
 class Replay:
-    """`now` is how the finding's program fails today, if it does. `reason` explains an inconclusive replay."""
+    """`now` is how the program fails today, if it does. `reason` explains an inconclusive replay."""
 
     status: Literal["reproduced", "fails differently", "fixed", "inconclusive"]
     now: Finding | None = None
@@ -109,7 +109,7 @@ class Replay:
 
 
 def replay(finding: Finding, target: Target | None = None, *, operators: OperatorTable = OPERATORS) -> Replay:
-    """Run a finding's program again, in a new process, through `target` or through the subject that it stored."""
+    """Run a finding's program again, in a new process, through `target` or the subject that it stored."""
     exact = all(each.get("exact", True) for each in finding.subjects if isinstance(each, dict))
     stored = (rebuild(each, operators) for each in finding.subjects)
     subject = Pipeline(list(stored)) if target is None else resolve(target, exact=exact)

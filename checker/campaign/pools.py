@@ -32,6 +32,9 @@ class Pool(ABC):
 
 
 def local_pool(plan: Plan, jobs: int) -> Pool:
+    for stage in plan.stages.values():
+        # Before the fork, so that a worker that dies is replaced at once.
+        stage.load()
     return ProcessPool(plan, jobs) if jobs else InlinePool(plan)
 
 

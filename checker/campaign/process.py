@@ -184,7 +184,7 @@ class Process:
 
     def _start(self) -> None:
         self.connection, theirs = Pipe()
-        self.output = tempfile.TemporaryFile("a+b")  # noqa: SIM115
+        self.output = tempfile.TemporaryFile()  # noqa: SIM115
         with warnings.catch_warnings():
             # Python warns of forking beside other threads. The child uses none of their locks.
             warnings.simplefilter("ignore", DeprecationWarning)
@@ -205,6 +205,7 @@ class Process:
             while True:
                 request = connection.recv()
                 os.ftruncate(2, 0)
+                os.lseek(2, 0, os.SEEK_SET)
                 try:
                     answer = self.serve(request, self.watch)
                 except Exception as error:

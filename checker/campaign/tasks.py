@@ -170,7 +170,7 @@ class Rerun(Task):
 
 @dataclass(frozen=True)
 class Confirm(Task):
-    """Gives None if an outside subject fails again in a new process, and so does its script. Else, why not."""
+    """Why an outside subject or its script does not fail in a new process, or None if both do."""
 
     finding: Finding
     fresh = True

@@ -61,7 +61,7 @@ def encode(value: Value) -> Json | None:
 
 
 def decode(encoded: Json | None) -> Value:
-    """Raises `ValueError`, `LookupError`, `TypeError` or `ArithmeticError` on what `encode` cannot have made."""
+    """Raises `ValueError`, `LookupError`, `TypeError` or `ArithmeticError` on a damaged value."""
     if encoded is None:
         return None
     parts: list[Json] = encoded["parts"]

@@ -190,7 +190,7 @@ def finding_from(stages: Sequence[Subject], program: Module, judgement: Judgemen
         symptom=failure.symptom,
         cause=cause_of(kept[-1], failure),
         pipeline=tuple(stage.name for stage in kept),
-        subjects=tuple(stage.description() for stage in kept),
+        subjects=tuple({**stage.description(), "exact": stage.exact} for stage in kept),
         text=str(program),
         before_text=str(failure.program) if judgement.guilty else None,
         output_text=_printed(failure.output),

@@ -25,7 +25,7 @@ def as_text(report: Report) -> str:
     sections += [
         _aligned(table(report)),
         "\n".join(remarks(report)),
-        "\n".join(reach_lines(report.reach or {})),
+        "\n".join(reach_lines(report.reach)),
     ]
     return printable("\n\n".join([*filter(None, sections), report.summary]))
 
@@ -79,19 +79,23 @@ def remarks(report: Report) -> Iterator[str]:
     yield from report.notes
 
 
-def reach_lines(reach: Mapping[str, Any]) -> Iterator[str]:
-    for name, value in reach.items():
-        if isinstance(value, Mapping):
-            value = ", ".join(f"{key} {_number(each)}" for key, each in value.items())
-        elif isinstance(value, list | tuple):
-            value = ", ".join(map(str, value)) or "none"
-        yield f"{name.replace('_', ' ')}: {_number(value)}"
+def reach_lines(reach: Mapping[str, Any] | None) -> Iterator[str]:
+    if not reach:
+        return
 
+    def share(part: str, whole: str) -> str:
+        return f"{reach[part] / max(1, reach[whole]):.0%} of {reach[whole]:,}"
 
-def _number(value: Any) -> str:
-    return (
-        f"{value:.0%}" if isinstance(value, float) else f"{value:,}" if isinstance(value, int) else str(value)
-    )
+    yield f"distinct programs: {share('distinct_programs', 'programs')}"
+    yield f"nodes in a program, on average: {reach['mean_nodes']}"
+    yield f"programs that returned: {share('returned', 'programs')}"
+    yield f"parameters that influence the result: {share('parameters_influencing', 'parameters')}"
+    yield f"bindings that influence the result: {share('bindings_influencing', 'bindings')}"
+    yield f"writes that are later read: {share('writes_read', 'writes')}"
+    for name in ("constructs", "dtypes"):
+        yield f"{name} executed: {', '.join(f'{key} {count:,}' for key, count in reach[name].items())}"
+    missed = ", ".join(reach["operators_not_reached"]) or "none"
+    yield f"operators executed: {len(reach['operators'])}; not reached: {missed}"
 
 
 def _aligned(rows: Sequence[Sequence[str]]) -> str:

@@ -1,0 +1,102 @@
+"""`relayspec equiv`"""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Sequence
+from typing import Any, Final
+
+import click
+
+from ..checker.equivalence import Verdict, equivalent
+from ..checker.findings.encoding import encode
+from ..checker.findings.finding import aligned, label_inputs
+from ..checker.reports.terminal import printable
+from ..interp import DEFAULT_FUEL
+from ..interp.display import show
+from ..spec.module import Module
+from ..spec.operators import OperatorTable
+from ..spec.typecheck import typecheck
+from .arguments import gather_arguments
+from .common import Status, json_option, operators_option, read_module
+
+_EXIT_STATUS: Final = {
+    "proved": Status.OK,
+    "passed": Status.OK,
+    "differs": Status.FINDING,
+    "invalid": Status.FINDING,
+    "inconclusive": Status.UNDECIDED,
+}
+
+
+@click.command()
+@click.argument("before")
+@click.argument("after")
+@click.option("--prove", is_flag=True, help="Cover all inputs, with z3.")
+@click.option("--inexact", is_flag=True, help="Allow changed float rounding and signs of zero.")
+@click.option(
+    "-i",
+    "--input",
+    "--inputs",
+    "inputs",
+    metavar="[NAME=]FILE",
+    multiple=True,
+    help="Arguments to try first, as for `relayspec run`.",
+)
+@click.option(
+    "--runs", type=click.IntRange(min=0), default=100, show_default=True, help="The most inputs to draw."
+)
+@click.option(
+    "--seconds",
+    type=click.FloatRange(min=0),
+    default=5.0,
+    show_default=True,
+    help="Stop drawing after this long.",
+)
+@click.option("--seed", type=int, help="Draw inputs from this seed.  [default: 0]")
+@click.option(
+    "--fuel",
+    type=click.IntRange(min=1),
+    default=DEFAULT_FUEL,
+    show_default=True,
+    help="The most function calls in a run.",
+)
+@json_option
+@operators_option
+def command(
+    before: str,
+    after: str,
+    inexact: bool,
+    inputs: Sequence[str],
+    seed: int | None,
+    as_json: bool,
+    operators: OperatorTable,
+    **settings: Any,
+) -> None:
+    """Is AFTER equivalent to BEFORE?
+
+    Wherever BEFORE returns, AFTER must return a value that no caller can tell apart. The verdict is proved
+    or passed (exit status 0), differs or invalid (1), or inconclusive (3).
+    """
+    if before == after == "-":
+        raise click.UsageError("only one of the programs can come from standard input")
+    source, target = read_module(before, operators), read_module(after, operators)
+    typecheck(source)
+    given = gather_arguments(source, inputs, seed) if inputs else None
+    verdict = equivalent(source, target, exact=not inexact, inputs=given, seed=seed or 0, **settings)
+    click.echo(json.dumps(_as_json(verdict)) if as_json else _as_text(verdict, source))
+    sys.exit(_EXIT_STATUS[verdict.status])
+
+
+def _as_text(verdict: Verdict, source: Module) -> str:
+    if verdict.witness is None:
+        return printable(str(verdict))
+    results = [("expected", show(verdict.expected)), ("actual", show(verdict.actual))]
+    return printable(f"{verdict}\n\n{aligned(label_inputs(source, verdict.inputs) + results)}")
+
+
+def _as_json(verdict: Verdict) -> dict[str, Any]:
+    values = {name: encode(getattr(verdict, name)) for name in ("inputs", "expected", "actual")}
+    facts = {name: getattr(verdict, name) for name in ("status", "message", "runs", "skipped")}
+    return {"format": "relayspec-verdict", "version": 1, **facts, **values}
