@@ -15,12 +15,30 @@ from .cse import CSE
 from .dce import DCE, DCE_INLINE
 from .definition import Pass
 from .fold import FOLD
+from .fuse import FUSE
 from .gnf import GNF
 from .gradient import GRADIENT, GRADIENT_FIRST_ORDER
 from .inline import INLINE
+from .layout import LAYOUT, LAYOUT_NCHW
 from .partial import PARTIAL_EVALUATION
+from .simplify import SIMPLIFY
 
-_ALL = (ANF, GNF, PARTIAL_EVALUATION, DCE, DCE_INLINE, FOLD, CSE, INLINE, GRADIENT, GRADIENT_FIRST_ORDER)
+_ALL = (
+    ANF,
+    GNF,
+    PARTIAL_EVALUATION,
+    DCE,
+    DCE_INLINE,
+    FOLD,
+    CSE,
+    INLINE,
+    SIMPLIFY,
+    FUSE,
+    LAYOUT,
+    LAYOUT_NCHW,
+    GRADIENT,
+    GRADIENT_FIRST_ORDER,
+)
 
 PASSES: Mapping[str, Pass] = MappingProxyType({each.name: each for each in _ALL})
 

@@ -1,0 +1,176 @@
+"""Algebraic clean-up, above all of gradients.
+
+Float policy: the sign of a zero may change, since `x + 0` becomes `x` although -0 + 0 is +0. Nothing else
+does. Arithmetic is never reassociated, and `x * 0` and `x - x` stay, because `x` may be infinite or NaN.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Final
+
+import numpy as np
+
+from ..spec.module import Module
+from ..spec.operators import Term
+from ..spec.operators.axes import broadcasts_to, padded
+from ..spec.operators.sizes import UNKNOWN, same_shape
+from ..spec.syntax import Constant, Expr, OpCall
+from ..spec.types import HAS_ANY
+from .blocks import type_of
+from .definition import Pass
+from .rewriting import Rule, Site, apply_rules, surely
+from .survey import Survey
+from .typed_anf import lower
+
+_RESHAPES: Final = ("reshape", "contrib_reverse_reshape", "squeeze", "expand_dims", "nn.batch_flatten")
+_LIKES: Final = ("reshape_like", "broadcast_to_like", "collapse_sum_like", "slice_like")
+_CONVERSIONS: Final = (*_RESHAPES, *_LIKES, "broadcast_to", "collapse_sum_to", "cast", "cast_like")
+_KEEP_ONES: Final = (*_RESHAPES, "transpose", "broadcast_to", "cast")
+_KEEP_ZEROS: Final = (*_KEEP_ONES, "collapse_sum_to", "sum", "negative")
+
+
+def _is_static(*terms: Term) -> bool:
+    return not any(size is UNKNOWN for term in terms for size in term.shape)
+
+
+def _other_operand(site: Site, neutral: int) -> Term | None:
+    """The operand that is not at position `neutral`, broadcast as the call would have."""
+    kept = site.operands[1 - neutral]
+    if surely(broadcasts_to(site.operands[neutral].shape, kept.shape)):
+        return kept
+    return kept.apply("broadcast_to", shape=site.result.shape) if _is_static(*site.operands) else None
+
+
+def _left(site: Site) -> Term | None:
+    return _other_operand(site, 1)
+
+
+def _right(site: Site) -> Term | None:
+    return _other_operand(site, 0)
+
+
+def _same_type(site: Site) -> Term | None:
+    """These operators do nothing if they keep the type. A cast never changes the shape."""
+    data, result = site.data, site.result
+    same = site.op in ("cast", "cast_like") or surely(same_shape(data.shape, result.shape))
+    return data if same and data.dtype == result.dtype else None
+
+
+def _filled(site: Site, op: str) -> Term | None:
+    result = site.result
+    return result.builder.call(op, shape=result.shape, dtype=result.dtype) if _is_static(result) else None
+
+
+def _static_full(site: Site) -> Term | None:
+    like, value = site.operands
+    return value.apply("full", shape=like.shape, dtype=like.dtype) if _is_static(like) else None
+
+
+def _static_broadcast(site: Site) -> Term | None:
+    return site.data.apply("broadcast_to", shape=site.result.shape) if _is_static(*site.operands) else None
+
+
+def _reshaped(data: Term, like: Term) -> Term:
+    literal_zero = {} if all(isinstance(size, int) and size for size in like.shape) else {"allowzero": True}
+    return data.apply("reshape", newshape=like.shape, **literal_zero)
+
+
+def _static_reshape(site: Site) -> Term | None:
+    return _reshaped(site.data, site.result) if _is_static(*site.operands) else None
+
+
+def _static_collapse(site: Site) -> Term | None:
+    data, like = site.operands
+    if not _is_static(data, like):
+        return None
+    pairs = enumerate(zip(data.shape, padded(like.shape, data.rank), strict=True))
+    axes = [axis for axis, (size, target) in pairs if size != target]
+    if axes == list(range(data.rank - like.rank)) and axes:
+        return data.apply("sum", axis=axes)
+    return _reshaped(data.apply("sum", axis=axes, keepdims=True) if axes else data, like)
+
+
+def _merge_reshapes(site: Site) -> Term | None:
+    return _reshaped(site.inner.data, site.result) if _is_static(site.inner.data, site.result) else None
+
+
+def _permutation(site: Site) -> list[int]:
+    rank, axes = site.data.rank, site.attrs.axes
+    return list(reversed(range(rank))) if axes is None else [axis % rank for axis in axes]
+
+
+def _idle_transpose(site: Site) -> Term | None:
+    return site.data if _permutation(site) == list(range(site.data.rank)) else None
+
+
+def _merge_transposes(site: Site) -> Term:
+    first = _permutation(site.inner)
+    return site.inner.data.apply("transpose", axes=[first[axis] for axis in _permutation(site)])
+
+
+def _holds_every_value(wide: str, narrow: str) -> bool:
+    # numpy calls it safe to cast a 64-bit integer to float64, which rounds.
+    return bool(np.can_cast(narrow, wide)) and not (wide == "float64" and narrow.endswith("int64"))
+
+
+def _merge_casts(site: Site) -> Term | None:
+    source = site.inner.data
+    return source.cast(site.result.dtype) if _holds_every_value(site.data.dtype, source.dtype) else None
+
+
+RULES: Final = (
+    Rule("plus-zero", ("add", "subtract"), _left, filled=(1, 0)),
+    Rule("zero-plus", ("add",), _right, filled=(0, 0)),
+    Rule("times-one", ("multiply", "divide"), _left, filled=(1, 1)),
+    Rule("one-times", ("multiply",), _right, filled=(0, 1)),
+    Rule("copy", ("copy",), lambda site: site.data),
+    Rule("same-type", _CONVERSIONS, _same_type),
+    Rule("idle-transpose", ("transpose",), _idle_transpose),
+    Rule("moved-zeros", _KEEP_ZEROS, lambda site: _filled(site, "zeros"), filled=(0, 0)),
+    Rule("moved-ones", _KEEP_ONES, lambda site: _filled(site, "ones"), filled=(0, 1)),
+    Rule("static-zeros", ("zeros_like",), lambda site: _filled(site, "zeros")),
+    Rule("static-ones", ("ones_like",), lambda site: _filled(site, "ones")),
+    Rule("static-full", ("full_like",), _static_full),
+    Rule("static-cast", ("cast_like",), lambda site: site.data.cast(site.result.dtype)),
+    Rule("static-broadcast", ("broadcast_to_like",), _static_broadcast),
+    Rule("static-reshape", ("reshape_like",), _static_reshape),
+    Rule("static-collapse", ("collapse_sum_like",), _static_collapse),
+    Rule("double-negation", ("negative",), lambda site: site.inner.data, after=("negative",)),
+    Rule("merge-reshapes", _RESHAPES, _merge_reshapes, after=_RESHAPES),
+    Rule("merge-transposes", ("transpose",), _merge_transposes, after=("transpose",)),
+    Rule("merge-casts", ("cast",), _merge_casts, after=("cast",)),
+)
+
+
+def simplify(module: Module, rules: Iterable[Rule] = RULES) -> Module:
+    return apply_rules(module, rules)
+
+
+def check_simplified(module: Module) -> str | None:
+    survey = Survey(lower(module))
+
+    def holds_only(atom: Expr, number: int) -> bool:
+        value = survey.values.get(atom, atom)
+        if isinstance(value, Constant):
+            return bool(value.value.size and (value.value == number).all())
+        return isinstance(value, OpCall) and value.op == ("zeros", "ones")[number]
+
+    for _, value in survey.bindings():
+        if not isinstance(value, OpCall) or any(type_of(arg).contains & HAS_ANY for arg in value.args):
+            continue
+        if value.op.endswith("_like") and value.op != "slice_like":
+            return f"a call of {value.op} on known shapes remains"
+        for op, number, what in (("add", 0, "an added zero"), ("multiply", 1, "a multiplied one")):
+            if value.op == op and any(holds_only(arg, number) for arg in value.args):
+                return f"{what} remains"
+    return None
+
+
+SIMPLIFY = Pass(
+    "simplify",
+    "Remove added zeros, multiplied ones and needless conversions. May change the sign of a zero.",
+    simplify,
+    check_simplified,
+    exact=False,
+)
