@@ -17,12 +17,12 @@ from ...spec.module import Module
 from ...spec.operators import OPERATORS, Operator
 from ...spec.syntax import OpCall
 from ...spec.types import Tensor
-from . import elementwise, linear, reducing
+from . import elementwise, linear, reductions
 from .calls import Call, Precision, Rule, map_tensors, tensors
 from .differences import by_differences
 from .tangents import ZERO, Tangent
 
-RULES: Final = {**elementwise.RULES, **linear.RULES, **reducing.RULES}
+RULES: Final = {**elementwise.RULES, **linear.RULES, **reductions.RULES}
 
 # How many times in one rule an adjoint may underflow, and be magnified after.
 _UNDERFLOWS: Final = 8
