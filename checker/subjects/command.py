@@ -12,7 +12,6 @@ from typing import Final
 from ...spec.errors import InputError, ParseError
 from ...spec.module import Module
 from ...spec.text import parse
-from ..judgement import gist
 from ..subject import Crash, Description, Malformed, Subject, Transformer, Unsupported
 
 __all__ = ["Command", "rebuild", "select"]
@@ -46,13 +45,13 @@ class Command(Transformer):
         if done.returncode == UNSUPPORTED_STATUS:
             raise Unsupported(said[-1] if said else "the command refused it")
         if done.returncode:
-            ending = _ending(done.returncode)
-            symptom = f"{ending}: {gist(said[-1])}" if said and "died" not in ending else ending
-            raise Crash(f"the command {ending}", notes=said, rule=symptom)
+            # Findings are told apart by the first line, and a complaint's last line usually says the most.
+            headline = f"the command {_ending(done.returncode)}"
+            raise Crash(f"{headline}: {said[-1]}" if said else headline, notes=said[:-1])
         try:
             return parse(done.stdout, name="<output>", operators=module.operators)
         except ParseError as error:
-            raise Malformed(f"the output does not parse: {error}", rule=gist(error.message)) from None
+            raise Malformed(f"the output does not parse: {error.message}", error.span) from None
 
     def execute(self, text: str) -> subprocess.CompletedProcess[bytes]:
         if _FILE not in self.command:

@@ -24,6 +24,7 @@ HOW_TO_GET_IT: Final = (
     "(later versions have no Relay; for those, use --subject relax)"
 )
 _OUTPUT_KEPT: Final = 4000
+_DETAIL_KEPT: Final = 300
 
 
 class Step(NamedTuple):
@@ -35,11 +36,10 @@ class Step(NamedTuple):
 
 @dataclass(frozen=True)
 class Answer:
-    """`complaint` is None if the step succeeded. `died` says that it took the process with it."""
+    """`complaint` is None if the step succeeded."""
 
     text: str = ""
     complaint: str | None = None
-    died: bool = False
 
 
 class Bridge:
@@ -120,7 +120,7 @@ class Bridge:
 
     def _answer(self, fields: dict[str, Any]) -> Answer:
         if "died" in fields:
-            return Answer(complaint=f"TVM died of {fields['died']}", died=True)
+            return Answer(complaint=f"TVM died of {fields['died']}")
         if "error" in fields:
             return Answer(complaint=cause_of(fields["error"], self._printed()))
         return Answer(fields["text"] or "")
@@ -136,12 +136,12 @@ def bridge_to(python: str) -> Bridge:
 
 
 def cause_of(error: str, printed: str) -> str:
-    """One line from TVM's exception or, if that only points to them, from the diagnostics it printed."""
+    """TVM's exception or, if that points to them, its diagnostics. The first line quotes no program."""
     plain = re.sub(r"\x1b\[[0-9;]*m", "", printed)
     if "diagnostic" in error.lower():
         reported = re.search(r"(?m)^error: (.+)", plain) or re.search(r"(?m)^(?!note|\[)(\S.+)", plain)
         return reported[1].strip() if reported else "TVM reported an error, and printed no reason"
-    # The exception's text is a traceback, and then its own type and message again.
-    messages = list(re.finditer(r"^(?!\w+: Traceback)\w*(?:Error|Exception)\b.*", error, re.MULTILINE))
-    message = error[messages[-1].start() :] if messages else error
-    return " ".join(message.split())[:600]
+    # An exception from C++ holds a traceback, then its type and message again.
+    own_message = re.split(r'(?m)^  File ".*", line \d+.*\n', error)[-1] if "Traceback" in error else error
+    headline, *details = re.split(r" is false:| \(\S+ vs\. \S+\) :|\n", own_message.strip(), maxsplit=1)
+    return "\n".join([headline.rstrip(": "), " ".join("".join(details).split())[:_DETAIL_KEPT]]).strip()

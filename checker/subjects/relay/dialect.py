@@ -4,14 +4,26 @@ from __future__ import annotations
 
 import math
 import re
+from dataclasses import replace
 from typing import Any, Final
 
 import numpy as np
 
+from ....spec.errors import TypeCheckError
 from ....spec.module import Module
-from ....spec.syntax import Function, OpCall, Var, walk
+from ....spec.syntax import Expr, Function, OpCall, Var, walk
 from ....spec.text import Printer
-from ....spec.types import DataType, FunctionType, RefType, Tensor, TupleType, Type, subtypes
+from ....spec.types import (
+    DTYPES,
+    DataType,
+    FunctionType,
+    RefType,
+    Tensor,
+    TensorType,
+    TupleType,
+    Type,
+    subtypes,
+)
 from ...subject import Unsupported
 
 # Operators that do not declare their class of attributes, which a call must then name.
@@ -54,6 +66,26 @@ def reading_code(program: str) -> str:
 def for_tvm(module: Module) -> str:
     """Raises `Unsupported` for what the dialect cannot say."""
     return _TvmPrinter(module).text()
+
+
+def without_boolean_sums(gradient: Module) -> Module:
+    """TVM keeps an adjoint for a bool too, and sums it with `add`, which here takes only numbers."""
+    add = gradient.operators["add"]
+    lenient = replace(add, operands=tuple(replace(operand, dtypes=DTYPES) for operand in add.operands))
+    try:
+        type_of = replace(gradient, operators=gradient.operators.extend(lenient)).typing.type_of
+    except TypeCheckError:
+        return gradient
+
+    def translate(function: Function) -> Function:
+        new: dict[Expr, Expr] = {}
+        for node in walk(function):
+            children = tuple(new[child] for child in node.children())
+            is_sum = isinstance(node, OpCall) and node.op == "add" and _is_boolean(type_of(node))
+            new[node] = OpCall("logical_or", children) if is_sum else node.with_children(children)
+        return function.with_children([new[function.body]])
+
+    return gradient.with_functions({name: translate(each) for name, each in gradient.functions.items()})
 
 
 class _TvmPrinter(Printer):
@@ -125,6 +157,10 @@ class _TvmPrinter(Printer):
         """To TVM a graph name holds for the whole text."""
         self._graph_names += 1
         return f"%{self._graph_names - 1}"
+
+
+def _is_boolean(given: Type) -> bool:
+    return isinstance(given, TensorType) and given.dtype == "bool"
 
 
 def _functions(module: Module) -> list[Function]:

@@ -80,6 +80,7 @@ DOCUMENTED_LIMITS: Final = re.compile(
     "unsupported feature|input parameters need to be tensor|no polymorphism supported|support polymorphism"
     "|operators with missing gradients|does not have a registered gradient|does not have reverse mode defined"
     "|first-order AD only supports|nsupported input/output type|NotImplementedError"
+    r"|unhandled type|tt->fields\.size\(\) > 0"
 )
 
 _CALL: Final = re.compile(r"(\w+)(\(.*\))?")

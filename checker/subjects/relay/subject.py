@@ -20,7 +20,6 @@ from ....spec.typecheck import typecheck
 from ....spec.types import DTYPES, DataType
 from ...equivalence import equivalent
 from ...generator import Options
-from ...judgement import gist
 from ...oracle import check_gradient
 from ...subject import (
     Crash,
@@ -32,15 +31,16 @@ from ...subject import (
     TranslationError,
     Unsupported,
 )
-from ..relax.causes import calls_alone
-from ..relax.undefined import undefined_in_constants, undefined_in_run
+from ..single_calls import calls_alone
+from ..undefined import undefined_in_constants, undefined_in_run
 from .bridge import Answer, Step, bridge_to
-from .dialect import UNWRITABLE, for_tvm, reading_code
+from .dialect import UNWRITABLE, for_tvm, reading_code, without_boolean_sums
 from .passes import DOCUMENTED_LIMITS, RelayPass
 from .script import TOLERANCE, VALIDATE, leaves, write_script
 
 # A script can pass only tensors and tuples. To TVM a `?` is no run-time check, and few kernels take a size 0.
-_NEVER_GENERATED: Final = ("main_references", "main_functions", "main_data", "dynamic", "empty")
+# On a ladder, a pass that walks a graph as a tree would spend the whole campaign on one known hang.
+_NEVER_GENERATED: Final = ("main_references", "main_functions", "main_data", "dynamic", "empty", "ladders")
 _ROUND_TRIP_RUNS: Final = 1
 
 
@@ -96,10 +96,11 @@ class RelaySubject(Transformer):
         if complaint := next(answers).complaint:
             if limit := DOCUMENTED_LIMITS.search(complaint):
                 raise Unsupported(f"{self.name}: {limit[0]}")
-            raise Crash(complaint, rule=_symptom(complaint))
+            raise Crash(complaint)
         if complaint := next(answers).complaint:
-            raise Malformed(f"TVM itself refuses the output: {complaint}", rule=_symptom(complaint))
-        return _read_back(module, next(answers), "its output")
+            raise Malformed(f"TVM itself refuses the output: {complaint}")
+        output = _read_back(module, next(answers), "its output")
+        return without_boolean_sums(output) if self.seeding else output
 
     def _after_reading(self, module: Module, steps: list[Step]) -> list[Answer]:
         """The first answer is TVM's echo of the program."""
@@ -183,8 +184,3 @@ def _with_float_gradients_only(derived: Module, inputs: Sequence[Value]) -> Valu
 
     result, gradients = run(derived, *inputs, fuel=100_000)
     return result, cleared(gradients)
-
-
-def _symptom(complaint: str) -> str:
-    """The failed check, without the piece of program that follows it."""
-    return gist(complaint.partition(" is false")[0])[:100]

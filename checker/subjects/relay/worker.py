@@ -11,6 +11,7 @@ import os
 import re
 import signal
 import sys
+import traceback
 from collections.abc import Callable
 from typing import Any
 
@@ -18,8 +19,8 @@ from typing import Any
 _SECONDS_PER_REQUEST = 300
 _FINISHED = 99
 
-_EXACT_SCALAR = re.compile(r"[-+.\w]+?(f(?:16|64)?)\x00([^\x00=]*)\x00")
-_EXACT_ATTRIBUTE = re.compile(r"\x00(\w+)=([^\x00]*)\x00")
+_EXACT_SCALAR = re.compile(r"[-+.\w]+?(f(?:16|64)?)`([^`=]*)`")
+_EXACT_ATTRIBUTE = re.compile(r"`(\w+)=([^`]*)`")
 
 
 def exact_text(module: Any) -> str:
@@ -28,15 +29,15 @@ def exact_text(module: Any) -> str:
 
     def mark(node: Any) -> str:
         if isinstance(node, tvm.relay.Constant) and not node.data.shape and "float" in node.data.dtype:
-            return f"\0{float(node.data.numpy())!r}\0"
+            return f"`{float(node.data.numpy())!r}`"
         if isinstance(node, tvm.relay.Call) and node.attrs is not None:
             fields = [(name, getattr(node.attrs, name)) for name in dir(node.attrs)]
-            return "".join(f"\0{name}={value!r}\0" for name, value in fields if type(value) is float)
+            return "".join(f"`{name}={value!r}`" for name, value in fields if type(value) is float)
         return ""
 
     lines = []
     for line in module.astext(show_meta_data=True, annotate=mark).split("\n"):
-        if "\0" in line:
+        if "`" in line:
             for name, digits in _EXACT_ATTRIBUTE.findall(line):
                 line = re.sub(rf"\b{name}=[-+.\w]+", f"{name}={digits}f", line)
             line = _EXACT_SCALAR.sub(r"\2\1", _EXACT_ATTRIBUTE.sub("", line))
@@ -68,9 +69,16 @@ def serve(request: dict[str, Any], answer: Callable[[dict[str, Any]], None]) -> 
             exec(step["code"], names)
             text = exact_text(names["mod"]) if step["show"] else None
         except Exception as error:
-            answer({"error": f"{type(error).__name__}: {error}"})
+            answer({"error": f"{type(error).__name__}{_python_place(error)}: {error}"})
             return
         answer({"text": text})
+
+
+def _python_place(error: Exception) -> str:
+    """Where it was raised, if in Python: a bare `assert` in a gradient rule says nothing else."""
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    is_telling = frame.filename.endswith(".py") and "_ffi" not in frame.filename
+    return f" in {frame.name}" if is_telling else ""
 
 
 def main() -> None:
