@@ -1,6 +1,24 @@
 """The operator table, and what is needed to write an entry."""
 
-from . import binary, broadcasting, creation, reductions, unary
+from . import (
+    binary,
+    broadcasting,
+    creation,
+    indexing,
+    joining,
+    layouts,
+    nn_adaptive_pooling,
+    nn_convolution,
+    nn_dense,
+    nn_normalisation,
+    nn_pooling,
+    nn_shaping,
+    nn_softmax,
+    reductions,
+    reshaping,
+    slicing,
+    unary,
+)
 from .attributes import (
     Attribute,
     Axes,
@@ -45,6 +63,24 @@ __all__ = [
     "Term",
 ]
 
-_FAMILIES = (unary, binary, broadcasting, creation, reductions)
+_FAMILIES = (
+    unary,
+    binary,
+    broadcasting,
+    creation,
+    reductions,
+    reshaping,
+    joining,
+    slicing,
+    indexing,
+    layouts,
+    nn_dense,
+    nn_convolution,
+    nn_pooling,
+    nn_adaptive_pooling,
+    nn_softmax,
+    nn_normalisation,
+    nn_shaping,
+)
 
 OPERATORS = OperatorTable(*(operator for family in _FAMILIES for operator in family.OPERATORS))

@@ -88,7 +88,7 @@ def draw_call(
 ) -> DrawnCall:
     """The operand types and the attributes of a well-typed call. Raises `NoCall`.
 
-    Operands have only the given `dtypes`. `first`, a type without `?`, is that of the first operand.
+    Operands and result have only these `dtypes`. `first`, a type without `?`, is that of the first operand.
     """
     if first is not None and not (operator.operands and operator.operands[0].admits(first)):
         raise NoCall(operator.name)
@@ -97,7 +97,7 @@ def draw_call(
         proposed, given = (operator.draw or _propose_blindly)(source)
         operands = tuple(proposed) if first is None else (first, *proposed[1:])
         attrs = _with_other_attributes(source, given, _first_rank(operands))
-        if _is_accepted(operator, operands, attrs) and (dtypes is DTYPES or _has_only(operands, dtypes)):
+        if _is_accepted(operator, operands, attrs, dtypes):
             return operands, attrs
     raise NoCall(operator.name)
 
@@ -149,14 +149,10 @@ def _with_other_attributes(source: Draw, given: Attrs, rank: int) -> dict[str, A
     return attrs
 
 
-def _is_accepted(operator: Operator, operands: tuple[Type, ...], attrs: Attrs) -> bool:
+def _is_accepted(operator: Operator, operands: tuple[Type, ...], attrs: Attrs, dtypes: Sequence[str]) -> bool:
     try:
-        operator.result_type(operator.settings(attrs), operands)
+        result = operator.result_type(operator.settings(attrs), operands)
     except (TypeCheckError, LimitError):
         return False
-    return True
-
-
-def _has_only(operands: Sequence[Type], dtypes: Sequence[str]) -> bool:
-    tensors = (each for operand in operands for each in subtypes(operand) if isinstance(each, TensorType))
-    return all(tensor.dtype in dtypes for tensor in tensors)
+    parts = () if dtypes is DTYPES else subtypes(TupleType((*operands, result)))
+    return all(each.dtype in dtypes for each in parts if isinstance(each, TensorType))

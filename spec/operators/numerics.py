@@ -33,10 +33,10 @@ def total(data: Tensor, axes: Sequence[int], keepdims: bool = False) -> Any:
     return np.add.reduce(wide, tuple(axes), wide.dtype, keepdims=keepdims).astype(data.dtype, copy=False)
 
 
-def checked_indices(name: str, indices: Tensor, size: int, *, from_end: bool = False) -> Tensor:
-    """The indices as int64, or a trap if one is out of range. With `from_end`, -1 is the last."""
+def checked_indices(name: str, indices: Tensor, size: int) -> Tensor:
+    """The indices as int64, or a trap if one is out of range."""
     if indices.size:
         for index in (int(indices.min()), int(indices.max())):
-            if not -size * from_end <= index < size:
+            if not 0 <= index < size:
                 raise Trap(f"{name}: index {index} is out of range for a size of {size}")
     return indices.astype(np.int64)

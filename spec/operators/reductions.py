@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Final
 
 import numpy as np
@@ -98,21 +99,22 @@ def _extremum_gradient(call: Backward, data: Term) -> list[Term]:
     return [wins.where(_aligned(call.attrs, call.upstream, data) / ties, 0)]
 
 
-def _prod_gradient(call: Backward, data: Term) -> list[Term]:
-    """Each element's derivative is the product of the others. Zeros cannot be divided out, so count them."""
+def product_of_others(factors: Term, sums: Callable[[Term], Term], products: Callable[[Term], Term]) -> Term:
+    """For each factor, the product of the others in its group. `sums` and `products` combine each group.
 
-    def of_the_others(values: Term) -> Term:
-        return _reduce_again("sum", call.attrs, values) - values
-
-    is_zero = data.apply("equal", 0)
-    nonzeros = is_zero.where(1, data)
-    other_zeros = of_the_others(is_zero.cast(data.dtype))
+    A zero cannot be divided out, so zeros are counted instead.
+    """
+    is_zero = factors.apply("equal", 0)
+    nonzeros, zeros, counted = is_zero.where(1, factors), is_zero.where(factors, 0), is_zero.cast(factors.dtype)
+    other_zeros = sums(counted) - counted
     # Always 0, but a second derivative flows through it to the one other zero.
-    lone_zero = other_zeros.apply("equal", 1).where(of_the_others(is_zero.where(data, 0)), 0)
-    others = _reduce_again("prod", call.attrs, nonzeros) / nonzeros
-    return [
-        _aligned(call.attrs, call.upstream, data) * others * other_zeros.apply("equal", 0).where(1, lone_zero)
-    ]
+    lone_zero = other_zeros.apply("equal", 1).where(sums(zeros) - zeros, 0)
+    return products(nonzeros) / nonzeros * other_zeros.apply("equal", 0).where(1, lone_zero)
+
+
+def _prod_gradient(call: Backward, data: Term) -> list[Term]:
+    sums, products = (partial(_reduce_again, name, call.attrs) for name in ("sum", "prod"))
+    return [_aligned(call.attrs, call.upstream, data) * product_of_others(data, sums, products)]
 
 
 def _sum(attrs: Settings, data: Tensor) -> Any:
