@@ -33,7 +33,10 @@ class CallInliner(PartialEvaluator):
 
 
 def inline_calls(module: Module) -> Module:
-    inlined = partially_evaluate(module, CallInliner)
+    inlined, previous = partially_evaluate(module, CallInliner), module
+    # Inlining can drop the call that made a function recursive.
+    while inlined is not previous and check_inlined(inlined):
+        inlined, previous = partially_evaluate(inlined, CallInliner), inlined
     if inlined is module or MAIN not in module.functions:
         return inlined
     roots = module.functions.keys() - CallGraph(module).reachable([MAIN]) | {MAIN}

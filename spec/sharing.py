@@ -35,16 +35,19 @@ class _Block:
 
 
 def analyse_sharing(function: Function) -> Sharing:
-    nodes = [node for node in walk(function) if not isinstance(node, ATOMS)]
     used: set[Expr] = set()
     shared: set[Expr] = set()
-    for node in nodes:
-        for child in node.children():
-            if not isinstance(child, ATOMS):
-                (shared if child in used else used).add(child)
+    pending: list[Expr] = [function]
+    while pending:
+        for child in pending.pop().children():
+            if child in used:
+                shared.add(child)
+            elif not isinstance(child, ATOMS):
+                used.add(child)
+                pending.append(child)
     if not shared:
         return Sharing({}, {})
-    hoisting = _Hoisting(nodes)
+    hoisting = _Hoisting([node for node in walk(function) if not isinstance(node, ATOMS)])
     depths = {node: hoisting.home[node].depth for node in shared}
     run(hoisting.visit(function, hoisting.home[function]))
     return Sharing(depths, hoisting.hoisted)

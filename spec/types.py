@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import lru_cache
 from typing import Any, ClassVar, Final, NoReturn, Self, TypeAlias
 from weakref import WeakValueDictionary
 
@@ -222,7 +223,12 @@ def _listed(items: Iterable[object]) -> str:
 
 
 def type_of_tensor(tensor: Tensor) -> TensorType:
-    return TensorType(tensor.shape, DTYPE_NAMES[tensor.dtype])
+    return _tensor_type(tensor.shape, tensor.dtype)
+
+
+@lru_cache(maxsize=1024)
+def _tensor_type(shape: tuple[int, ...], dtype: np.dtype[Any]) -> TensorType:
+    return TensorType(shape, DTYPE_NAMES[dtype])
 
 
 def subtypes(root: Type) -> Iterator[Type]:
