@@ -122,7 +122,9 @@ def _gather(attrs: Settings, data: Tensor, indices: Tensor) -> Tensor:
 def _draw_gather(source: Draw) -> Proposal:
     data = source.first(1)
     axis = source.axis(data.rank)
-    return [data, TensorType(with_size(data.shape, axis, source.size()), source.dtype(SIGNED))], {"axis": axis}
+    return [data, TensorType(with_size(data.shape, axis, source.size()), source.dtype(SIGNED))], {
+        "axis": axis
+    }
 
 
 def _coordinate_count(require: Require, indices: TensorType, limit: int, stated: int | None = None) -> int:
@@ -135,7 +137,10 @@ def _coordinate_count(require: Require, indices: TensorType, limit: int, stated:
 
 def _gather_nd_type(require: Require, attrs: Settings, data: TensorType, indices: TensorType) -> TensorType:
     batch = attrs.batch_dims
-    require("batch-sizes", batch < max(indices.rank, 1) and same_shape(data.shape[:batch], indices.shape[1 : batch + 1]))
+    require(
+        "batch-sizes",
+        batch < max(indices.rank, 1) and same_shape(data.shape[:batch], indices.shape[1 : batch + 1]),
+    )
     count = _coordinate_count(require, indices, data.rank - batch, attrs.index_rank)
     require("index-rank", attrs.index_rank in (None, count))
     shape = indices.shape[1:] + data.shape[batch + count :]
@@ -206,7 +211,9 @@ def _scatter_nd_gradient(call: Backward, data: Term, indices: Term, updates: Ter
         return [written(g, updates.apply("zeros_like"), mode), None, survives.where(read(g), 0)]
     if mode == "mul":
         others = product_of_others(
-            updates, lambda each: read(written(zeros, each, "add")), lambda each: read(written(ones, each, mode))
+            updates,
+            lambda each: read(written(zeros, each, "add")),
+            lambda each: read(written(ones, each, mode)),
         )
         return [written(g, updates, mode), None, read(g * data) * others]
     data_wins, update_wins = data.apply("equal", call.result), updates.apply("equal", read(call.result))
@@ -232,7 +239,9 @@ def _one_hot_type(require: Require, attrs: Settings, indices: TensorType, *value
 def _one_hot(attrs: Settings, indices: Tensor, on_value: Tensor, off_value: Tensor) -> Tensor:
     classes = np.arange(attrs.depth if indices.size else 1)
     hot = np.broadcast_to(indices[..., None] == classes, (*indices.shape, attrs.depth))
-    return np.where(np.moveaxis(hot, -1, attrs.axis), convert(on_value, attrs.dtype), convert(off_value, attrs.dtype))
+    return np.where(
+        np.moveaxis(hot, -1, attrs.axis), convert(on_value, attrs.dtype), convert(off_value, attrs.dtype)
+    )
 
 
 def _one_hot_gradient(call: Backward, indices: Term, on_value: Term, off_value: Term) -> list[Term | None]:
@@ -255,7 +264,9 @@ OPERATORS = (
         operands=(Operand("data"), Operand("indices", INTEGERS, domain=_take_domain)),
         attributes=(
             Attribute("batch_dims", Axis(), 0, "How many leading axes the data and the indices share."),
-            Attribute("axis", Optional(Axis()), None, "The axis to pick along. None flattens the data first."),
+            Attribute(
+                "axis", Optional(Axis()), None, "The axis to pick along. None flattens the data first."
+            ),
             Attribute(
                 "mode",
                 Choice("clip", "wrap", "fast"),
@@ -302,14 +313,22 @@ OPERATORS = (
             Operand(
                 "indices",
                 INTEGERS,
-                domain=lambda attrs, data, indices: _below(data.shape[attrs.batch_dims :][: indices.shape[0]]),
+                domain=lambda attrs, data, indices: _below(
+                    data.shape[attrs.batch_dims :][: indices.shape[0]]
+                ),
             ),
         ),
         attributes=(
-            Attribute("batch_dims", Count(), 0, "How many leading axes of the data are batches, not indexed."),
-            Attribute("index_rank", Optional(Count(1)), None, "The number of coordinates, if that size is `?`."),
+            Attribute(
+                "batch_dims", Count(), 0, "How many leading axes of the data are batches, not indexed."
+            ),
+            Attribute(
+                "index_rank", Optional(Count(1)), None, "The number of coordinates, if that size is `?`."
+            ),
         ),
-        constraints={"batch-sizes": "The sizes of `indices` after the first begin with the data's batch sizes."}
+        constraints={
+            "batch-sizes": "The sizes of `indices` after the first begin with the data's batch sizes."
+        }
         | _COORDINATES
         | {"index-rank": "`index_rank`, if given, is the number of coordinates."}
         | RANK_LIMIT,
@@ -325,11 +344,17 @@ OPERATORS = (
         'An index out of range, or negative, traps. With "min" and "max", ties split the gradient evenly.',
         operands=(
             Operand("data", NUMBERS),
-            Operand("indices", INTEGERS, domain=lambda _, data, indices, __: _below(data.shape[: indices.shape[0]])),
+            Operand(
+                "indices",
+                INTEGERS,
+                domain=lambda _, data, indices, __: _below(data.shape[: indices.shape[0]]),
+            ),
             Operand("updates", NUMBERS),
         ),
         attributes=(
-            Attribute("mode", Choice("update", *_COMBINE), "update", "How an update meets what is already there."),
+            Attribute(
+                "mode", Choice("update", *_COMBINE), "update", "How an update meets what is already there."
+            ),
         ),
         constraints={"same-dtype": "`data` and `updates` have the same dtype."}
         | _COORDINATES

@@ -19,7 +19,10 @@ from .sizes import all_of, best_known, same_shape
 from .terms import Backward, Term
 
 _MAX_SECTIONS: Final = 1 << 16
-_ALIKE: Final = {"same-dtype": "The tensors have the same dtype.", "same-rank": "The tensors have the same rank."}
+_ALIKE: Final = {
+    "same-dtype": "The tensors have the same dtype.",
+    "same-rank": "The tensors have the same rank.",
+}
 
 
 def _alike(require: Require, data: TupleType) -> list[TensorType]:
@@ -47,7 +50,12 @@ def _concatenate_gradient(call: Backward, data: Term) -> list[list[Term]]:
     # Slices, because `split` makes no empty part.
     axis = call.attrs.axis % call.upstream.rank
     bounds = pairwise(accumulate((field.shape[axis] for field in data), initial=0))
-    return [[call.upstream.apply("strided_slice", begin=[a], end=[b], strides=[1], axes=[axis]) for a, b in bounds]]
+    return [
+        [
+            call.upstream.apply("strided_slice", begin=[a], end=[b], strides=[1], axes=[axis])
+            for a, b in bounds
+        ]
+    ]
 
 
 def _draw_concatenate(source: Draw) -> Proposal:
@@ -91,7 +99,10 @@ def _draw_split(source: Draw) -> Proposal:
     whole = data.shape[axis]
     sections = source.pick([count for count in (2, 3, 4, 5, 1) if whole % count == 0])
     indices = tuple(index for index in range(1, min(whole, 6)) if source.chance(60))
-    return [data], {"axis": axis, "indices_or_sections": indices if indices and source.chance(60) else sections}
+    return [data], {
+        "axis": axis,
+        "indices_or_sections": indices if indices and source.chance(60) else sections,
+    }
 
 
 def _tile_type(require: Require, attrs: Settings, data: TensorType) -> TensorType:
@@ -104,7 +115,9 @@ def _tile_type(require: Require, attrs: Settings, data: TensorType) -> TensorTyp
 def _sum_copies(gradient: Term, axis: int, copies: Size, *, adjacent: bool) -> Term:
     """Split an axis into the copies and the original size, and sum over the copies."""
     parts = (-1, copies) if adjacent else (copies, -1)
-    return gradient.apply("reshape", newshape=[0] * axis + [-4, *parts, -2]).apply("sum", axis=[axis + adjacent])
+    return gradient.apply("reshape", newshape=[0] * axis + [-4, *parts, -2]).apply(
+        "sum", axis=[axis + adjacent]
+    )
 
 
 def _tile_gradient(call: Backward, data: Term) -> list[Term]:
@@ -130,7 +143,9 @@ OPERATORS = (
         summary="Joins tensors along an axis that they have.",
         operands=(Operand("data", is_tuple=True),),
         attributes=(Attribute("axis", Axis(), 0, "The axis to join along."),),
-        constraints=_ALIKE | AXIS_IN_RANGE | {"same-sizes": "The tensors have equal sizes on every other axis."},
+        constraints=_ALIKE
+        | AXIS_IN_RANGE
+        | {"same-sizes": "The tensors have equal sizes on every other axis."},
         relation=_concatenate_type,
         kernel=lambda attrs, data: np.concatenate(data, attrs.axis),
         gradient=_concatenate_gradient,

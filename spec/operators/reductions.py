@@ -105,7 +105,11 @@ def product_of_others(factors: Term, sums: Callable[[Term], Term], products: Cal
     A zero cannot be divided out, so zeros are counted instead.
     """
     is_zero = factors.apply("equal", 0)
-    nonzeros, zeros, counted = is_zero.where(1, factors), is_zero.where(factors, 0), is_zero.cast(factors.dtype)
+    nonzeros, zeros, counted = (
+        is_zero.where(1, factors),
+        is_zero.where(factors, 0),
+        is_zero.cast(factors.dtype),
+    )
     other_zeros = sums(counted) - counted
     # Always 0, but a second derivative flows through it to the one other zero.
     lone_zero = other_zeros.apply("equal", 1).where(sums(zeros) - zeros, 0)

@@ -130,7 +130,9 @@ def _draw_codes(source: Draw, shape: Sequence[int]) -> list[int]:
 
 def _reshape(name: str, summary: str, direction: int) -> Operator:
     def shape_after(require: Require, attrs: Settings, shape: Sequence[Size]) -> list[Size]:
-        return _new_shape(require, shape[::direction], attrs.newshape[::direction], attrs.allowzero)[::direction]
+        return _new_shape(require, shape[::direction], attrs.newshape[::direction], attrs.allowzero)[
+            ::direction
+        ]
 
     def draw(source: Draw) -> Proposal:
         data = source.first()
@@ -190,7 +192,9 @@ def _draw_reshape_like(source: Draw) -> Proposal:
         "rhs_begin": (len(before), like.rank),
         "rhs_end": (len(before) + len(middle), like.rank),
     }
-    return [data, like], {name: at if at == rank else source.spelling(at, rank) for name, (at, rank) in bounds.items()}
+    return [data, like], {
+        name: at if at == rank else source.spelling(at, rank) for name, (at, rank) in bounds.items()
+    }
 
 
 def _expand_dims_type(require: Require, attrs: Settings, data: TensorType) -> TensorType:
@@ -240,7 +244,9 @@ OPERATORS = (
         "next two entries.",
         1,
     ),
-    _reshape("contrib_reverse_reshape", "`reshape`, with `newshape` and the data's axes read from the right.", -1),
+    _reshape(
+        "contrib_reverse_reshape", "`reshape`, with `newshape` and the data's axes read from the right.", -1
+    ),
     Operator(
         name="reshape_like",
         summary="`reshape` to the data's shape with the axes from `lhs_begin` to `lhs_end` replaced by those of "
@@ -258,7 +264,9 @@ OPERATORS = (
         relation=lambda require, attrs, data, like: TensorType(
             _shape_like(require, attrs, data.shape, like.shape), data.dtype
         ),
-        kernel=lambda attrs, data, like: data.reshape(_shape_like(require_now, attrs, data.shape, like.shape)),
+        kernel=lambda attrs, data, like: data.reshape(
+            _shape_like(require_now, attrs, data.shape, like.shape)
+        ),
         gradient=lambda call, data, like: [call.upstream.apply("reshape_like", data), None],
         draw=_draw_reshape_like,
     ),
@@ -279,7 +287,9 @@ OPERATORS = (
         name="squeeze",
         summary="Removes axes of size 1.",
         operands=(Operand("data"),),
-        attributes=(Attribute("axis", Optional(Axes()), None, "The axes to remove. None means all of size 1."),),
+        attributes=(
+            Attribute("axis", Optional(Axes()), None, "The axes to remove. None means all of size 1."),
+        ),
         constraints=AXIS_IN_RANGE | AXES_DISTINCT | {"size-one": "Each listed axis has size 1."},
         relation=_squeeze_type,
         kernel=lambda attrs, data: np.squeeze(data, attrs.axis),
@@ -290,7 +300,9 @@ OPERATORS = (
         name="transpose",
         summary="Reorders the axes: axis `i` of the result is axis `axes[i]` of the data.",
         operands=(Operand("data"),),
-        attributes=(Attribute("axes", Optional(Axes(permutation=True)), None, "The new order. None reverses."),),
+        attributes=(
+            Attribute("axes", Optional(Axes(permutation=True)), None, "The new order. None reverses."),
+        ),
         constraints={"every-axis": "`axes` has one entry per axis."} | AXIS_IN_RANGE | AXES_DISTINCT,
         relation=_transpose_type,
         kernel=lambda attrs, data: data.transpose(attrs.axes),

@@ -37,7 +37,7 @@ class _Range(NamedTuple):
         return ceil_div(distance, select(forwards, self.stride, -self.stride))
 
 
-def _ranges(require: Require, attrs: Settings, rank: int) -> dict[int, _Range]:
+def slice_ranges(require: Require, attrs: Settings, rank: int) -> dict[int, _Range]:
     """The range of each axis that `strided_slice` cuts."""
     axes: Sequence[int] = range(rank) if attrs.axes is None else axis_indices(require, attrs.axes, rank)
 
@@ -61,18 +61,18 @@ def _ranges(require: Require, attrs: Settings, rank: int) -> dict[int, _Range]:
 
 def _strided_slice_type(require: Require, attrs: Settings, data: TensorType) -> TensorType:
     shape = list(data.shape)
-    for axis, cut in _ranges(require, attrs, data.rank).items():
+    for axis, cut in slice_ranges(require, attrs, data.rank).items():
         shape[axis] = cut.length(require, shape[axis])
     return TensorType(shape, data.dtype)
 
 
 def _strided_slice(attrs: Settings, data: Tensor) -> Any:
-    ranges = _ranges(require_now, attrs, data.ndim)
+    ranges = slice_ranges(require_now, attrs, data.ndim)
     return data[tuple(slice(*ranges[axis]) if axis in ranges else slice(None) for axis in range(data.ndim))]
 
 
 def _strided_slice_gradient(call: Backward, data: Term) -> list[Term]:
-    ranges = _ranges(lambda name, condition: None, call.attrs, data.rank)
+    ranges = slice_ranges(lambda name, condition: None, call.attrs, data.rank)
     cuts = [ranges.get(axis, _Range(0, _FAR, 1)) for axis in range(max(ranges, default=-1) + 1)]
     bounds = [call.builder.constant([cut[part] for cut in cuts], "int64") for part in range(3)]
     return [data.apply("zeros_like").apply("strided_set", call.upstream, *bounds)]
@@ -88,9 +88,13 @@ def _draw_strided_slice(source: Draw) -> Proposal:
         low = source.integer(0, size // 2)
         high = size if source.chance(50) else source.integer(min(low + 1, size), size)
         first, last = (low, high) if stride > 0 else (high - 1, low - 1)
-        begin, end = (at - size if at < 0 or (at < size and source.chance(30)) else at for at in (first, last))
+        begin, end = (
+            at - size if at < 0 or (at < size and source.chance(30)) else at for at in (first, last)
+        )
         begins.append(begin)
-        ends.append(source.pick((high - low, -1)) if by_size else end + 7 * (end == size and source.chance(40)))
+        ends.append(
+            source.pick((high - low, -1)) if by_size else end + 7 * (end == size and source.chance(40))
+        )
         strides.append(stride)
     if listed is None and source.chance(25):
         source.pick((strides, ends, begins)).pop()
@@ -103,7 +107,9 @@ def _strided_set_type(
 ) -> TensorType:
     require("same-dtype", data.dtype == values.dtype)
     require("same-rank", data.rank == values.rank)
-    require("vectors", all(each.rank == 1 for each in bounds) and all_of(b.shape[0] <= data.rank for b in bounds))
+    require(
+        "vectors", all(each.rank == 1 for each in bounds) and all_of(b.shape[0] <= data.rank for b in bounds)
+    )
     return data
 
 
@@ -115,7 +121,9 @@ def _strided_set(attrs: Settings, data: Tensor, values: Tensor, *bounds: Tensor)
     target = result[*map(slice, *columns), ...]
     if target.size:
         if any(needed > size for needed, size in zip(target.shape, values.shape, strict=True)):
-            raise Trap(f"strided_set: a slice of shape {target.shape} is out of range for values {values.shape}")
+            raise Trap(
+                f"strided_set: a slice of shape {target.shape} is out of range for values {values.shape}"
+            )
         target[...] = values[tuple(map(slice, target.shape))]
     return result
 
@@ -191,7 +199,9 @@ OPERATORS = (
                 "end",
                 'With "size", `end` is added to `begin`, a negative one means all the rest, and steps are 1.',
             ),
-            Attribute("axes", Optional(Axes()), None, "The axes that the lists speak of. None means 0, 1, ..."),
+            Attribute(
+                "axes", Optional(Axes()), None, "The axes that the lists speak of. None means 0, 1, ..."
+            ),
         ),
         constraints=AXIS_IN_RANGE
         | AXES_DISTINCT
@@ -233,7 +243,9 @@ OPERATORS = (
         summary="The leading part of `data` that has the sizes of `like` on the given axes.",
         operands=(Operand("data"), Operand("like")),
         attributes=(
-            Attribute("axes", Optional(Axes()), None, "Axes of the data. None means all that both tensors have."),
+            Attribute(
+                "axes", Optional(Axes()), None, "Axes of the data. None means all that both tensors have."
+            ),
         ),
         constraints={"some-axis": "`axes` is not an empty list."}
         | AXIS_IN_RANGE
