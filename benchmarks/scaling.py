@@ -70,9 +70,8 @@ def main() -> int:
             slower = time_ratio(small[name], large[name], options.rounds, max(1, 100 // size))
             ratios = slower, peak_bytes(large[name]) / peak_bytes(small[name])
             worst = [max(pair) for pair in zip(worst, ratios, strict=True)]
-            print(
-                f"  {name:22} time {ratios[0]:5.1f}  memory {ratios[1]:5.1f}{'  OVER' * (max(ratios) > TARGET)}"
-            )
+            mark = "  OVER" if max(ratios) > TARGET else ""
+            print(f"  {name:22} time {ratios[0]:5.1f}  memory {ratios[1]:5.1f}{mark}")
     print(f"worst: time {worst[0]:.1f}, memory {worst[1]:.1f}")
     return int(max(worst) > TARGET)
 

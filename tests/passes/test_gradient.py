@@ -73,7 +73,7 @@ def test_only_first_order_refuses_a_reference_that_must_stay():
     text = """def @main(%x: float32) {
         let %c = ref(%x); if (0f < %x) { ref_write(%c, %x * %x) } else { () }; ref_read(%c) }"""
     assert gradients(text, "higher_order", 3) == (6,)
-    with pytest.raises(rs.Unsupported, match="reference.*use higher_order"):
+    with pytest.raises(rs.Unsupported, match=r"reference.*use higher_order"):
         gradients(text, "first_order", 3)
     forward, backward = rs.split(rs.parse(text))
     _, saved = rs.run(forward, 3)
