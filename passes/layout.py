@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Final
+from typing import Final
 
 from ..spec.module import Module
 from ..spec.operators import Term, binary, unary
@@ -51,6 +51,7 @@ class Direction:
             Rule("pooling", _POOLS, self.pooling),
             Rule("elementwise", _ELEMENTWISE, self.elementwise, after=_TRANSFORM),
             Rule("along-axis", _ALONG_AXIS, self.along_axis, after=_TRANSFORM),
+            Rule("concatenate", ("concatenate",), self.concatenate, after=_TRANSFORM),
             Rule("dropout", ("nn.dropout",), self.dropout, after=_TRANSFORM),
             Rule("pad", ("nn.pad",), self.pad, after=_TRANSFORM),
             Rule("reduction", _REDUCTIONS, self.reduction, after=_TRANSFORM),
@@ -97,6 +98,12 @@ class Direction:
         normalised, *statistics = result
         return result.builder.pack([self.leave(normalised), *statistics])
 
+    def concatenate(self, site: Site) -> Term | None:
+        if not self.is_leaving(site.producers[0]):
+            return None
+        parts = site.result.builder.pack(map(self.enter, site.data))
+        return self.leave(site.repeat(parts, axis=self.moved(site.attrs.axis)))
+
     def dropout(self, site: Site) -> Term | None:
         if not self.is_leaving(site.producers[0]):
             return None
@@ -136,8 +143,9 @@ class Direction:
         return relayout(term, self.new, self.old)
 
     def is_leaving(self, transform: Site | None) -> bool:
-        layouts: Any = transform and (transform.attrs.src_layout, transform.attrs.dst_layout)
-        return bool(layouts == (self.new, self.old))
+        if transform is None:
+            return False
+        return (transform.attrs.src_layout, transform.attrs.dst_layout) == (self.new, self.old)
 
     def moved(self, axis: int) -> int:
         return self.new.index(self.old[axis])

@@ -25,7 +25,10 @@ from .typed_anf import lower
 
 @dataclass(frozen=True, slots=True)
 class Site:
-    """A well-typed call. `producers[i]` is the call that made operand `i`, if the rule asked for it."""
+    """A well-typed call. `producers[i]` is the call that made operand `i`, if the rule asked for it.
+
+    For a tuple, it is that of the first field that has one.
+    """
 
     op: str
     attrs: Settings
@@ -124,6 +127,8 @@ class RuleRewriter(Rewriter):
 
     def producer(self, atom: Expr, ops: Collection[str]) -> Site | None:
         value = self.values.get(atom)
+        if isinstance(value, Tuple):
+            return next(filter(None, (self.producer(field, ops) for field in value.fields)), None)
         return self.site(atom, value) if isinstance(value, OpCall) and value.op in ops else None
 
     def site(self, result: Expr, call: OpCall, producers: tuple[Site | None, ...] = ()) -> Site:

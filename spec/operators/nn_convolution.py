@@ -231,7 +231,7 @@ def _conv_gradient(call: Backward, data: Term, weight: Term) -> list[Term]:
         return [conv.image(upstream, weight, data), conv.weight(upstream, data, weight)]
     conv = _Convolution(call, attrs.data_layout, "OIHW", _out_layout(attrs))
     folded = relayout(weight, attrs.kernel_layout, "OIHW")
-    plain = folded.apply("reshape", newshape=(-3, 1, -2))
+    plain = folded.apply("reshape", newshape=(-3, -2)).apply("expand_dims", axis=1)
     refolded = conv.weight(upstream, data, plain).apply("reshape_like", folded)
     return [conv.image(upstream, plain, data), relayout(refolded, "OIHW", attrs.kernel_layout)]
 
