@@ -19,6 +19,7 @@ from ..spec.operators.choices import SeededChoices
 from ..spec.typecheck import typecheck
 from .conditioning import is_ill_conditioned
 from .trial import (
+    SOURCE_OUT_OF_FUEL,
     Mismatch,
     Trial,
     draw_trial,
@@ -193,7 +194,7 @@ class _Search:
         )
         if isinstance(outcome, str):
             self.skipped[outcome] += 1
-            if "fuel" in outcome:
+            if outcome == SOURCE_OUT_OF_FUEL:
                 self.starved_source = self.starved_source or trial
         elif outcome is not None and outcome.out_of_fuel:
             self.skipped["the target ran out of fuel"] += 1

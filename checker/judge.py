@@ -11,7 +11,7 @@ from typing import Any, Final, TypeAlias
 
 from ..interp.observation import Event, Observation, copy_values, is_plain
 from ..interp.values import Value
-from ..spec.errors import InputError, LimitError, Trap, TypeCheckError, Unsupported
+from ..spec.errors import InputError, LimitError, TypeCheckError, Unsupported
 from ..spec.module import Module
 from ..spec.operators.choices import Choices, SeededChoices
 from ..spec.typecheck import typecheck
@@ -33,7 +33,7 @@ from .subject import (
     TranslationError,
 )
 from .tables import Differentiator, check_relations, with_trusted_operators
-from .trial import Mismatch, Trial, draw_trial, find_mismatch, interface_change
+from .trial import Mismatch, Trial, draw_trial, find_mismatch, interface_change, why_not_compared
 
 __all__ = ["Effort", "Judgement", "Status", "judge", "needs_tame_inputs"]
 
@@ -134,6 +134,7 @@ class _Hearing:
         self.source = source
         self.choices = choices
         self.effort = effort
+        self.fuel = effort.fuel + source.size
         self.watch = watch
         self.output: _Program | None = None
         self.trial: Trial | None = None
@@ -256,7 +257,7 @@ class _Hearing:
         from .proving import by_proof
 
         verdict = by_proof(
-            self.source.module, output.module, exact=True, fuel=self.effort.fuel, seconds=_SECONDS_PER_PROOF
+            self.source.module, output.module, exact=True, fuel=self.fuel, seconds=_SECONDS_PER_PROOF
         )
         if verdict.status == "proved":
             return Judgement(Status.PROVED)
@@ -285,7 +286,7 @@ class _Hearing:
         )
 
     def equivalence_on(self, output: _Program, trial: Trial) -> Failure | str | None:
-        outcome = compare(self.source, output, trial, exact=self.stage.exact, fuel=self.effort.fuel)
+        outcome = compare(self.source, output, trial, exact=self.stage.exact, fuel=self.fuel)
         return self.differs(outcome) if isinstance(outcome, Mismatch) else outcome
 
     def differs(self, mismatch: Mismatch) -> Failure:
@@ -305,7 +306,7 @@ class _Hearing:
             seeding=seeding,
             exact=self.stage.exact and isinstance(derived, Module),
             strict_kinks=not self.stage.outside,
-            fuel=self.effort.fuel,
+            fuel=self.fuel,
         )
         if found.status != "differs":
             return None if found.status == "passed" else found.message
@@ -331,16 +332,16 @@ class _Hearing:
         return replace(self.on_inputs(attempt), changed=True)
 
     def run_on(self, run: Callable[[Sequence[Value]], Value], trial: Trial) -> Failure | str | None:
-        source = self.source.observe(trial, self.effort.fuel)
-        if source.stop is not None:
-            return "the source trapped" if isinstance(source.stop, Trap) else "the source ran out of fuel"
+        source = self.source.observe(trial, self.fuel)
+        if reason := why_not_compared(source):
+            return reason
         result = run(trial.inputs)
         seen = Observation([Event(source.events[0].action, result)], None, 1, 0)
         mismatch = find_mismatch(source, seen, exact=self.stage.exact)
         if mismatch is None:
             return None
         sides = [(self.source.module, source)]
-        if not self.stage.exact and is_ill_conditioned(mismatch, trial, self.effort.fuel, sides):
+        if not self.stage.exact and is_ill_conditioned(mismatch, trial, self.fuel, sides):
             return ILL_CONDITIONED
         return self.differs(mismatch)
 
@@ -349,7 +350,7 @@ class _Hearing:
 
         def attempt(trial: Trial) -> Failure | str | None:
             with self.subjects_turn():
-                return check_relations(stage, module, trial, self.effort.fuel)
+                return check_relations(stage, module, trial, self.fuel)
 
         judgement = self.on_inputs(attempt)
         if judgement.failure:

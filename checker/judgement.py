@@ -44,7 +44,7 @@ class Judgement:
 
 
 def failed(failure: Failure, trial: Trial | None = None) -> Judgement:
-    return Judgement(Status.FAILED, changed=True, failure=failure, trial=trial)
+    return Judgement(Status.FAILED, changed=failure.output is not None, failure=failure, trial=trial)
 
 
 def gist(message: str) -> str:

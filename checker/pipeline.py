@@ -31,7 +31,6 @@ _LEANINGS: Final = {
     "fuse": ("operators",),
     "layout": ("networks",),
 }
-_BEYOND_FIRST_ORDER: Final = ("references", "recursion", "higher_order")
 
 
 def lean(options: Options, profiles: Sequence[str]) -> Options:
@@ -52,7 +51,8 @@ class OurPass(Transformer):
 
     def restrict(self, options: Options) -> Options:
         if self.definition.gradient_mode == "first_order":
-            options = options.without(*_BEYOND_FIRST_ORDER)
+            # It refuses the references that it cannot remove, so most programs should have none.
+            options = lean(options, ("operators", "algebra"))
         leaning = _LEANINGS.get(self.name, ())
         return lean(options, leaning) if leaning else options
 

@@ -81,6 +81,11 @@ class Kind(enum.StrEnum):
     GRADIENT = "gradient"
     RELATION = "relation"
 
+    @property
+    def family(self) -> Kind:
+        """Whether time or memory runs out first is chance."""
+        return Kind.HANG if self is Kind.MEMORY else self
+
 
 class Seeding(enum.Enum):
     """Where a differentiating subject takes its upstream gradient from."""

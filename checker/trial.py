@@ -18,6 +18,8 @@ from ..spec.typecheck import typecheck
 from ..spec.types import DataType, FunctionType, TensorType, substitute
 from .inputs import draw_inputs, draw_value
 
+SOURCE_OUT_OF_FUEL = "the source ran out of fuel"
+
 _SHOWN_STEPS = 12
 _SHOWN_PATH = 8
 
@@ -63,7 +65,7 @@ def why_not_compared(source: Observation) -> str | None:
     """Why an observation of a source gives its target nothing to match, or None if it does."""
     if source.stop is None or source.returned > 1:
         return None
-    return "the source ran out of fuel" if isinstance(source.stop, OutOfFuel) else "the source trapped"
+    return SOURCE_OUT_OF_FUEL if isinstance(source.stop, OutOfFuel) else "the source trapped"
 
 
 def interface_change(before: Module, after: Module) -> str | None:

@@ -2,7 +2,7 @@
 
 A caller runs @main and looks at the result. If that or an argument holds functions or references, it goes
 on: it calls the functions several times, writes to the references, and reads them all after each call.
-Functions that it passed in do the same whenever they are called. Its moves depend only on its choices and
+Functions that it passed in do all that too when they are called. Its moves depend only on its choices and
 on what it has seen, so two programs that no caller can tell apart give the same list of events.
 """
 
@@ -29,6 +29,7 @@ __all__ = ["Caller", "Event", "Handle", "Observation", "Responder", "copy_values
 _SPARE_CALLS = 16
 _MAX_CALLS = 3000
 _MAX_ACTIVE_CALLBACKS = 32
+_MAX_NESTED_CALLS = 4
 _MAX_PARTS = 2_000_000
 
 Draw: TypeAlias = Callable[[Type, Choices], Value]
@@ -128,6 +129,7 @@ class Caller:
         self.handles: dict[Ref, Handle] = {}
         self.lent = count()
         self.plain: dict[Type, bool] = {}
+        self.calling_from_callback = False
         self.returned = self.most_fuel = self.callbacks = self.parts = 0
 
     def observe(self, args: Sequence[Value], signature: FunctionType) -> Observation:
@@ -164,7 +166,7 @@ class Caller:
         self.finish_call(function.handle, result, function.type.result, given)
 
     def finish_call(self, callee: str, result: Value, result_type: Type, given: Value) -> None:
-        self.returned += 1
+        self.returned += not self.calling_from_callback
         self.most_fuel = max(self.most_fuel, self.evaluator.full_tank - self.evaluator.fuel)
         self.events.append(Event(f"call {callee}{{}}", self.look(result, result_type), given))
         self.read_refs()
@@ -189,14 +191,26 @@ class Caller:
         self.events.append(Event(f"write {{}} to {self.handles[ref]}", (), given))
 
     def called_back(self, function: Value, of: FunctionType, name: str, *args: Value) -> Value:
+        older = len(self.functions)
         seen = self.look(args, TupleType(of.parameters))
         self.events.append(Event(f"the program calls {name}", seen))
         self.callbacks += 1
-        if self.callbacks <= _MAX_ACTIVE_CALLBACKS and self.refs:
-            self.read_refs()
-            if self.choices.chance(50):
-                self.write_some()
+        if self.callbacks <= _MAX_ACTIVE_CALLBACKS:
+            self.meddle(self.functions[older:])
         return self.hand_over(function(*args), of.result)[0]
+
+    def meddle(self, just_given: Sequence[_KnownFunction]) -> None:
+        """What the caller does while the program waits for it."""
+        self.read_refs()
+        if self.functions and not self.calling_from_callback:
+            chosen = [each for each in just_given[:_MAX_NESTED_CALLS] if self.choices.chance(75)]
+            chosen += [self.choices.pick(self.functions)] if self.choices.chance(25) else []
+            self.calling_from_callback = True
+            for function in chosen:
+                self.call(function)
+            self.calling_from_callback = False
+        if self.refs and self.choices.chance(50):
+            self.write_some()
 
     def look(self, value: Value, of: Type) -> Value:
         """The value as it is now, with a handle for each function and reference, which become known."""

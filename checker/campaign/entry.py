@@ -121,7 +121,9 @@ def replay(finding: Finding, target: Target | None = None, *, operators: Operato
         shown = replace(
             plan.attach(answer), minimised=finding.minimised, original_nodes=finding.original_nodes
         )
-        return Replay("reproduced" if answer.kind is finding.kind else "fails differently", shown)
+        return Replay(
+            "reproduced" if answer.kind.family is finding.kind.family else "fails differently", shown
+        )
     if isinstance(answer, RelayError):
         raise answer
     if isinstance(answer, Judgement) and answer.status in (Status.PASSED, Status.PROVED):

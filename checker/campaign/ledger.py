@@ -13,6 +13,7 @@ from ..subject import Kind
 Signature: TypeAlias = tuple[str, Kind, str]
 
 _WAITING_PER_SIGNATURE: Final = 12
+_SECOND_CHANCES: Final = 3
 
 
 class Ledger:
@@ -76,6 +77,18 @@ class Ledger:
     def withdraw(self, signature: Signature) -> None:
         if stand_in := self.stand_ins.pop(signature, None):
             self._unsave(stand_in)
+
+    def reject(self, failure: Finding) -> Finding | None:
+        """Drop a failure that was not confirmed. Another with its signature gets the chance, a few times."""
+        signature = failure.signature
+        self.withdraw(signature)
+        self.repeats[signature] += 1
+        if self.repeats[signature] > _SECOND_CHANCES or any(e.signature == signature for e in self.findings):
+            return None
+        if self.waiting.get(signature):
+            return self.waiting[signature].pop(0)
+        self.seen.discard(signature)
+        return None
 
     def would_keep(self, finding: Finding) -> bool:
         """Whether it has a new cause, or shows a known cause more simply."""

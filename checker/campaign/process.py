@@ -88,10 +88,14 @@ class Death:
     def last_words(self) -> str:
         """What the subject printed, and its innermost Python frames."""
         printed, _, stack = self.output.partition("(most recent call first):\n")
-        said = [line for line in printed.splitlines()[: -1 if stack else None] if line.strip()]
+        said = [
+            line
+            for line in printed.splitlines()[: -1 if stack else None]
+            if line.strip() and not line.startswith("Fatal Python")
+        ]
         frames = [line for line in stack.splitlines() if line.startswith("  File")]
-        ours = str(Path(__file__).parents[1] / "judge.py")
-        theirs = next((index for index, line in enumerate(frames) if ours in line), len(frames))
+        ours = [str(Path(__file__).parents[1] / name) for name in ("judge.py", "pipeline.py")]
+        theirs = next((i for i, line in enumerate(frames) if any(each in line for each in ours)), len(frames))
         return "\n".join([*said[-6:], *frames[: min(theirs, 4)]])
 
     @property

@@ -35,9 +35,10 @@ class Shrinker:
         self.first = self.best = finding
         self.stages = plan.stages_of(finding)
         self.program = plan.program_of(finding)
-        hurried = self.stages[-1].patience * _QUICK_PATIENCE_SHARE if finding.kind is Kind.HANG else None
-        self.effort = replace(plan.effort, prove=False, patience=hurried or plan.effort.patience)
-        self.memory = int(plan.memory * (_QUICK_MEMORY_SHARE if finding.kind is Kind.MEMORY else 1))
+        self.effort, self.memory = replace(plan.effort, prove=False), plan.memory
+        if finding.kind.family is Kind.HANG:
+            self.effort = replace(self.effort, patience=self.stages[-1].patience * _QUICK_PATIENCE_SHARE)
+            self.memory = int(plan.memory * _QUICK_MEMORY_SHARE)
 
     def shrink(self, seconds: float, settled: Collection[Cause]) -> Finding | None:
         """None if the failure does not happen again. It stops as soon as its cause is among `settled`."""
@@ -49,7 +50,7 @@ class Shrinker:
             self._drop_stages()
             self._reduce(max(0.0, start + seconds - time.monotonic()))
             self._drop_stages()
-        if self.first.kind in (Kind.HANG, Kind.MEMORY) and not self._holds_under_the_real_limits():
+        if self.first.kind.family is Kind.HANG and not self._holds_under_the_real_limits():
             return None
         minimised = self.best is not self.first and seconds > 0
         took = time.monotonic() - start

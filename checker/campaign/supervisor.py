@@ -180,7 +180,7 @@ class Supervisor:
         elif answer is not None:
             self.notes[f"a failure of {first.guilty} could not be minimised: {_trouble(answer)}"] += 1
             finding = first
-        elif self._is_outside(first) or first.kind in (Kind.HANG, Kind.MEMORY):
+        elif self._is_outside(first) or first.kind.family is Kind.HANG:
             self._reject(first, "it did not happen again")
             return
         else:
@@ -204,10 +204,15 @@ class Supervisor:
         self.ledger.withdraw(finding.signature)
 
     def _reject(self, failure: Finding, why: str) -> None:
-        self.notes[f"not reported: a failure ({failure.title}), since {why}"] += 1
+        lane = failure.case.partition("/")[2].rpartition("/")[0]
+        reason = f"a failure ({failure.kind} in {failure.guilty}) is not reported, since {why}"
+        if row := self.report().rows.get(lane):
+            row.retract(reason)
+        else:
+            self.notes[reason] += 1
         self.seconds_on_repeats += max(failure.seconds_to_minimise, 0.01)
-        self.ledger.repeats[failure.signature] += 1
-        self.ledger.withdraw(failure.signature)
+        if successor := self.ledger.reject(failure):
+            self.urgent.append(_shrink_task(successor))
 
     def _queue_known(self, known: Sequence[Finding]) -> None:
         """They are run with this campaign's subjects, by name: nothing that the list names is imported."""
@@ -221,7 +226,7 @@ class Supervisor:
     def _take_in_known(self, finding: Finding, answer: Any) -> None:
         self.known_pending -= 1
         finding = replace(self.plan.attach(finding), known=True)
-        if isinstance(answer, Finding) and answer.kind is finding.kind:
+        if isinstance(answer, Finding) and answer.kind.family is finding.kind.family:
             self.known.append(finding)
             self.ledger.findings.append(finding)
         elif isinstance(answer, Judgement) and answer.status in (Status.PASSED, Status.PROVED):

@@ -11,10 +11,14 @@ from ..judgement import Judgement, Status
 
 @dataclass
 class Tally:
-    """`reasons` says why programs were inconclusive or unsupported. `seconds` is summed over the workers."""
+    """`reasons` says why programs were inconclusive or unsupported, and `examples` has one such for each.
+
+    `seconds` is summed over the workers.
+    """
 
     verdicts: Counter[Status] = field(default_factory=Counter)
     reasons: Counter[tuple[Status, str]] = field(default_factory=Counter)
+    examples: dict[str, str] = field(default_factory=dict)
     changed: int = 0
     seconds: float = 0.0
 
@@ -32,15 +36,21 @@ class Tally:
         if judgement.reason:
             self.reasons[judgement.status, judgement.reason] += 1
 
+    def retract(self, reason: str) -> None:
+        """Count a failure that could not be confirmed as inconclusive."""
+        self.verdicts[Status.FAILED] -= 1
+        self.add(Judgement(Status.INCONCLUSIVE, reason))
+
     def merge(self, other: Tally) -> None:
         self.verdicts += other.verdicts
         self.reasons += other.reasons
+        self.examples = other.examples | self.examples
         self.changed += other.changed
         self.seconds += other.seconds
 
     def to_json(self) -> dict[str, Any]:
         reasons = [
-            {"verdict": status, "reason": reason, "programs": count}
+            {"verdict": status, "reason": reason, "programs": count, "example": self.examples.get(reason)}
             for (status, reason), count in self.reasons.most_common()
         ]
         verdicts = {status.value: self.verdicts[status] for status in Status}

@@ -7,6 +7,7 @@ import tempfile
 import time
 import traceback
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, Final
@@ -20,7 +21,7 @@ from ..pipeline import stages_of
 from ..subject import Kind, Subject
 from ..trial import draw_trial
 from .examine import Examiner, outcome_of_death
-from .plan import Plan, input_choices
+from .plan import Case, Plan, input_choices
 from .process import NOBODY, Death, Watch, limit_memory
 from .shrinking import Shrinker
 from .tally import Tally
@@ -40,6 +41,7 @@ class Task(ABC):
 
 
 def serve(plan: Plan, task: Task, watch: Watch) -> Any:
+    watch.begin(NOBODY)
     for stage in plan.stages.values():
         stage.load()
     if watch.armed:
@@ -72,29 +74,35 @@ class Batch(Task):
         for number in self.numbers:
             watch.begin(number)
             harvest.left = harvest.left[1:]
-            try:
-                judgement = self._try(plan, number, watch, harvest)
-            except Exception as error:
-                place = traceback.extract_tb(error.__traceback__)[-1]
-                reason = f"{CHECKER_FAILED}: {type(error).__name__} in {place.name}: {gist(str(error))}"
-                judgement = Judgement(Status.INCONCLUSIVE, reason)
-            harvest.tally.add(judgement)
+            self._try(plan, number, watch, harvest)
             harvest.tally.seconds = time.monotonic() - start
             news = any(suspect.signature not in self.seen for suspect in harvest.suspects)
             if news or harvest.tally.seconds >= self.seconds or len(harvest.suspects) >= _SUSPECTS_PER_BATCH:
                 break
         return harvest
 
-    def _try(self, plan: Plan, number: int, watch: Watch, harvest: Harvest) -> Judgement:
-        case = plan.case(self.lane, number)
-        judgement = judge(
-            case.subject, case.program, input_choices(case.name), effort=plan.effort, watch=watch
-        )
-        if judgement.failure:
-            harvest.suspects.append(finding_from(stages_of(case.subject), case.program, judgement, case.name))
-        if harvest.reach is not None:
-            harvest.reach.add(case.program, draw_trial(case.program, input_choices(case.name)).inputs)
-        return judgement
+    def _try(self, plan: Plan, number: int, watch: Watch, harvest: Harvest) -> None:
+        case = None
+        try:
+            case = plan.case(self.lane, number)
+            judgement = _judge_case(plan, case, watch, harvest)
+        except Exception as error:
+            place = traceback.extract_tb(error.__traceback__)[-1]
+            reason = f"{CHECKER_FAILED}: {type(error).__name__} in {place.name}: {gist(str(error))}"
+            judgement = Judgement(Status.INCONCLUSIVE, reason)
+        harvest.tally.add(judgement)
+        if case and judgement.reason and judgement.reason not in harvest.tally.examples:
+            with suppress(Exception):
+                harvest.tally.examples[judgement.reason] = str(case.program)
+
+
+def _judge_case(plan: Plan, case: Case, watch: Watch, harvest: Harvest) -> Judgement:
+    judgement = judge(case.subject, case.program, input_choices(case.name), effort=plan.effort, watch=watch)
+    if judgement.failure:
+        harvest.suspects.append(finding_from(stages_of(case.subject), case.program, judgement, case.name))
+    if harvest.reach is not None:
+        harvest.reach.add(case.program, draw_trial(case.program, input_choices(case.name)).inputs)
+    return judgement
 
 
 @dataclass(frozen=True)
@@ -177,7 +185,7 @@ class Confirm(Task):
 
     def run(self, plan: Plan, watch: Watch) -> str | None:
         again = Rerun(self.finding).run(plan, watch)
-        if not isinstance(again, Finding) or again.kind is not self.finding.kind:
+        if not isinstance(again, Finding) or again.kind.family is not self.finding.kind.family:
             return "it did not happen again in a new process"
         if self.finding.reproducer is None:
             return None

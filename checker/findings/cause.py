@@ -54,7 +54,7 @@ class Cause:
 def cause_of(stage: Subject, failure: Failure) -> Cause:
     if (key := stage.cause(failure)) is not None:
         return Cause(key)
-    key = f"{stage.name}: {failure.kind}"
+    key = f"{stage.name}: {'time or memory' if failure.kind.family is Kind.HANG else failure.kind}"
     if failure.kind not in _TOLD_APART_BY_PROGRAM:
         return Cause(f"{key}: {failure.symptom}" if failure.symptom else key)
     rewrites = isinstance(stage, Transformer) and stage.seeding is None

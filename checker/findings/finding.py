@@ -108,7 +108,7 @@ class Finding:
     @property
     def signature(self) -> tuple[str, Kind, str]:
         """What minimising keeps."""
-        return self.guilty, self.kind, self.symptom
+        return self.guilty, self.kind.family, self.symptom
 
     @property
     def trials(self) -> list[Trial]:
@@ -132,7 +132,11 @@ class Finding:
             (f"given to {self.guilty}", self.before_text),
             (f"after {self.guilty}", self.output_text),
         ]
-        return [(heading, _without_header(text)) for heading, text in listings if text is not None]
+        return [
+            (heading, _listing(text, saved=self.folder is not None))
+            for heading, text in listings
+            if text is not None
+        ]
 
     def facts(self) -> list[tuple[str, str]]:
         """The inputs and the results, each with a label."""
@@ -251,5 +255,8 @@ def aligned(facts: Sequence[tuple[str, str]]) -> str:
     return "\n".join(f"{label:<{width}}  {text}" for label, text in facts)
 
 
-def _without_header(text: str) -> str:
-    return (text.partition("\n")[2] if text.startswith("#[version") else text).strip("\n")
+def _listing(text: str, *, saved: bool) -> str:
+    """Without the version line, nor the tensors' encoding if a saved file has it."""
+    text = text.partition("\n")[2] if text.startswith("#[version") else text
+    program, marker, _ = text.partition("\n#[metadata]")
+    return (f"{program}{marker} (in the saved file)" if marker and saved else text).strip("\n")

@@ -40,7 +40,7 @@ def save(finding: Finding, directory: Path) -> Path:
         "before.relay": finding.before_text,
         "after.relay": finding.output_text,
         "reproduce.py": finding.reproducer,
-        "report.txt": str(finding),
+        "report.txt": str(replace(finding, folder=folder)),
     }
     draft = _draft_of(folder)
     with _writing(directory):

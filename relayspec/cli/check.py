@@ -190,7 +190,7 @@ class _Progress:
     def __init__(self) -> None:
         self.live = sys.stderr.isatty()
         self.interval = 0.2 if self.live else 5.0
-        self.due = time.monotonic()
+        self.due = time.monotonic() + min(1.0, self.interval)
         self.announced: set[object] = set()
 
     def __call__(self, report: Report) -> None:

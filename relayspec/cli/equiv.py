@@ -15,6 +15,7 @@ from ..checker.findings.finding import aligned, label_inputs
 from ..checker.reports.terminal import printable
 from ..interp import DEFAULT_FUEL
 from ..interp.display import show
+from ..spec.errors import ParseError
 from ..spec.module import Module
 from ..spec.operators import OperatorTable
 from ..spec.typecheck import typecheck
@@ -81,10 +82,18 @@ def command(
     """
     if before == after == "-":
         raise click.UsageError("only one of the programs can come from standard input")
-    source, target = read_module(before, operators), read_module(after, operators)
+    source = read_module(before, operators)
     typecheck(source)
     given = gather_arguments(source, inputs, seed) if inputs else None
-    verdict = equivalent(source, target, exact=not inexact, inputs=given, seed=seed or 0, **settings)
+    try:
+        target = read_module(after, operators)
+    except ParseError as error:
+        # The parser resolves names, so it is the first to see an ill-scoped program.
+        if not error.message.startswith("unbound variable"):
+            raise
+        verdict = Verdict("invalid", f"the target is not a valid program: {error}")
+    else:
+        verdict = equivalent(source, target, exact=not inexact, inputs=given, seed=seed or 0, **settings)
     click.echo(json.dumps(_as_json(verdict)) if as_json else _as_text(verdict, source))
     sys.exit(_EXIT_STATUS[verdict.status])
 
