@@ -43,6 +43,11 @@ class Sweeper(Rewriter):
         return var in self.live or (bool(self.live.effects.of(value)) and value in self.live)
 
 
+def sweep_once(lowered: Module) -> Module:
+    """Removes nearly all dead code, at half the cost of making sure that none is left."""
+    return Sweeper(Liveness(Effects(Survey(lowered)))).module()
+
+
 def sweep_dead_code(lowered: Module) -> Effects:
     """The analysis of a module in typed ANF without its dead code. If it has none, it is of `lowered`."""
     while True:

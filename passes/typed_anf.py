@@ -28,6 +28,7 @@ from ..spec.syntax import (
     Let,
     Match,
     Var,
+    free_vars,
     walk,
     with_binders,
 )
@@ -65,6 +66,7 @@ class Lowering:
         self.top = Scope(None)
         self.scopes: dict[tuple[Expr, int], Scope] = {}
         self.homes: dict[Expr, Scope] = {definition: self.top}
+        self.previous_uses: dict[Expr, Scope] = {}
         self.atoms: dict[Expr, Expr] = {}
         if has_sharing:
             self.find_homes()
@@ -87,8 +89,13 @@ class Lowering:
                     self.note_use(block, self.scope(node, index, home))
 
     def note_use(self, node: Expr, scope: Scope) -> None:
-        if not isinstance(node, ATOMS):
-            self.homes[node] = self.homes.get(node, scope).common_ancestor(scope)
+        """The ancestor of all uses is the outermost of the ancestors of each use and the one before it."""
+        if node in self.homes:
+            ancestor = self.previous_uses[node].common_ancestor(scope)
+            self.homes[node] = min(self.homes[node], ancestor, key=lambda each: each.depth)
+        elif not isinstance(node, ATOMS):
+            self.homes[node] = scope
+        self.previous_uses[node] = scope
 
     def scope(self, node: Expr, index: int, parent: Scope) -> Scope:
         if (node, index) not in self.scopes:
@@ -138,10 +145,11 @@ class Lowering:
     def let(self, node: Let, home: Scope) -> Step[Expr]:
         var, value = node.var, node.value
         is_new = not isinstance(value, Var | Constant | Let) and value not in self.atoms
-        if is_new and isinstance(value, Function):
+        is_exact = self.types[value] == self.types[var]
+        if is_new and isinstance(value, Function) and (is_exact or var in free_vars(value)):
             atom = yield self.recursive_function(var, value, self.homes.get(value, home))
         else:
-            atom = yield self.atom(value, home, var.name)
+            atom = yield self.atom(value, home, var.name if is_exact else TEMPORARY)
         declared = self.declare(var)
         if type_of(atom) != declared.annotation or isinstance(atom, Constant):
             home.append(declared, atom)

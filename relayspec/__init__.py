@@ -27,32 +27,42 @@ from .spec.text import load, parse
 from .spec.typecheck import typecheck
 
 if TYPE_CHECKING:
-    from .checker.campaign import assert_sound, check
-    from .checker.equivalence import equivalent
+    from .checker.campaign import Report, assert_sound, check, replay
+    from .checker.equivalence import Verdict, equivalent
+    from .checker.findings import Finding
     from .checker.generator import programs
+    from .checker.pipeline import PythonPass
     from .checker.reducer import minimize
+    from .checker.subjects.pytorch import compare_with_torch, from_torch
 
 __all__ = [
     "OPERATORS",
     "Data",
+    "Finding",
     "InputError",
     "LimitError",
     "Module",
     "OutOfFuel",
     "ParseError",
+    "PythonPass",
     "Ref",
     "RelayError",
+    "Report",
     "Trap",
     "TypeCheckError",
     "Unsupported",
+    "Verdict",
     "assert_sound",
     "check",
+    "compare_with_torch",
     "equivalent",
+    "from_torch",
     "gradient",
     "load",
     "minimize",
     "parse",
     "programs",
+    "replay",
     "run",
     "size",
     "split",
@@ -62,18 +72,21 @@ __all__ = [
 ]
 
 _ON_FIRST_USE = {
-    "assert_sound": ".checker.campaign",
-    "check": ".checker.campaign",
-    "equivalent": ".checker.equivalence",
-    "minimize": ".checker.reducer",
-    "programs": ".checker.generator",
+    ".checker.campaign": ("Report", "assert_sound", "check", "replay"),
+    ".checker.equivalence": ("Verdict", "equivalent"),
+    ".checker.findings": ("Finding",),
+    ".checker.generator": ("programs",),
+    ".checker.pipeline": ("PythonPass",),
+    ".checker.reducer": ("minimize",),
+    ".checker.subjects.pytorch": ("compare_with_torch", "from_torch"),
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _ON_FIRST_USE:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(_ON_FIRST_USE[name], __name__), name)
+    for home, names in _ON_FIRST_USE.items():
+        if name in names:
+            return getattr(importlib.import_module(home, __name__), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

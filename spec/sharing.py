@@ -64,6 +64,7 @@ def _enclosing(first: _Block, second: _Block) -> _Block:
 class _Hoisting:
     def __init__(self, nodes: Sequence[Expr]) -> None:
         self.home = {nodes[-1]: _Block(None)}
+        self.latest_use: dict[Expr, _Block] = {}
         self.inner: dict[Expr, list[_Block]] = {}
         self.hoisted: dict[Expr, list[Expr]] = {}
         for node in reversed(nodes):
@@ -77,7 +78,11 @@ class _Hoisting:
             uses += zip(bodies, self.inner[node], strict=True)
         for child, block in uses:
             if not isinstance(child, ATOMS):
-                self.home[child] = _enclosing(self.home.get(child, block), block)
+                # Successive uses are close to each other, though they may be far below the home.
+                around_both = _enclosing(self.latest_use.get(child, block), block)
+                self.latest_use[child] = block
+                if around_both.depth <= self.home.get(child, block).depth:
+                    self.home[child] = around_both
 
     def visit(self, node: Expr, used_in: _Block) -> Step[None]:
         """Meet nodes in the order of first use. Taking a node out of `home` marks it as met."""

@@ -10,12 +10,16 @@ import gc
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from types import GeneratorType
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar, overload
 
 T = TypeVar("T")
 Step: TypeAlias = Generator[Any, Any, T]
 
 
+@overload
+def run(step: Step[T]) -> T: ...
+@overload
+def run(step: Step[T] | T) -> T: ...
 def run(step: Step[T] | T) -> T:
     """Drive a step, and all that it asks for, to its result."""
     if not isinstance(step, GeneratorType):

@@ -9,9 +9,9 @@ from ...spec.module import MAIN, Module
 from ...spec.syntax import RefNew, RefRead, RefWrite, walk
 from ...spec.trampoline import collector_paused
 from ...spec.types import FunctionType, RefType, TupleType
-from ..dce import sweep_dead_code
+from ..dce import sweep_once
 from ..definition import Pass
-from ..restore import inline_lets, movable_lets, temporaries
+from ..restore import restore
 from ..typed_anf import lower
 from .first_order import FirstOrder
 from .halves import Split, cut, cut_by_recomputing
@@ -75,8 +75,7 @@ def _differentiate(module: Module, mode: str, request: Request) -> Module:
 
 def finish(lowered: Module) -> Module:
     """Drop the code that was made in case of need, and make the rest readable."""
-    effects = sweep_dead_code(lowered)
-    return inline_lets(effects.module, temporaries(effects.survey, movable_lets(effects)))
+    return restore(sweep_once(lowered))
 
 
 def _check_signature(module: Module) -> str | None:

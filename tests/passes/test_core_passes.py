@@ -157,3 +157,15 @@ def test_tvm_names_and_unknown_names():
     assert str(named) == str(rs.transform(module, "anf,dce-inline"))
     with pytest.raises(rs.InputError, match="did you mean fold"):
         rs.transform(module, "anf,folt")
+
+
+@pytest.mark.parametrize("name", ["gnf", "dce", "dce-inline"])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "let %a: Tensor[(1), float32] = negative(%v); %a",
+        "let %f: fn () -> Tensor[(1), float32] = fn () { %v }; %f()",
+    ],
+)
+def test_a_size_check_stays_as_one_let(name, body):
+    assert main_of(name, body, "%v: Tensor[(?), float32]").count("let ") == 1
