@@ -1,5 +1,6 @@
 """The operator table, and what is needed to write an entry."""
 
+from ..types import DTYPES, FLOATS, INTEGERS, NUMBERS, TensorType, TupleType
 from . import (
     binary,
     broadcasting,
@@ -36,9 +37,14 @@ from .attributes import (
     Shape,
 )
 from .definition import Operand, Operator, OperatorTable, Require, Settings
+from .sizes import all_of, any_of, ceil_div, implies, larger, negate, product, same_shape, select, smaller
 from .terms import Backward, Term
 
 __all__ = [
+    "DTYPES",
+    "FLOATS",
+    "INTEGERS",
+    "NUMBERS",
     "OPERATORS",
     "Attribute",
     "Axes",
@@ -60,7 +66,19 @@ __all__ = [
     "Require",
     "Settings",
     "Shape",
+    "TensorType",
     "Term",
+    "TupleType",
+    "all_of",
+    "any_of",
+    "ceil_div",
+    "implies",
+    "larger",
+    "negate",
+    "product",
+    "same_shape",
+    "select",
+    "smaller",
 ]
 
 _FAMILIES = (

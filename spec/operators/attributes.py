@@ -6,7 +6,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations, permutations
+from itertools import permutations
 from typing import Any, Final, Protocol, TypeVar
 
 import numpy as np
@@ -22,15 +22,29 @@ _INT64_BOUND: Final = 1 << 63
 
 
 class Cases(Protocol):
-    """How a proof ranges over an attribute's values. `rank` is the largest rank among the operands."""
+    """How a proof ranges over an attribute's values."""
 
-    rank: int
+    @property
+    def rank(self) -> int:
+        """The larger rank of the first two operands."""
+
+    @property
+    def max_rank(self) -> int:
+        """The bound on ranks in this round of the proof."""
 
     def each(self, options: Sequence[T]) -> T:
         """One case per option."""
 
     def integer(self, minimum: int | None) -> Size:
         """A symbolic integer."""
+
+    def axis(self, count: int) -> int:
+        """One of `count` axes, counted from either end, or one just out of range."""
+
+    def subset(self, count: int) -> tuple[int, ...]:
+        """Some of `count` axes, in ascending order."""
+
+    def shape(self) -> tuple[Size, ...]: ...
 
     def dtype(self, options: Sequence[str]) -> str: ...
 
@@ -63,6 +77,9 @@ class Attribute:
 
 def _integer(value: Any, minimum: int | None = None) -> Size:
     if isinstance(value, AbstractSize):
+        # A proof forks here, and so must show that the bound holds.
+        if minimum is not None and value < minimum:
+            raise ValueError
         return value
     if isinstance(value, bool) or not isinstance(value, int | np.integer):
         raise ValueError
@@ -178,9 +195,7 @@ class Axis(Kind):
         return choices.integer(0, positions - 1) - positions * choices.chance(35)
 
     def cover(self, cases: Cases) -> int:
-        positions = cases.rank + self.extra
-        # The two just out of range catch a relation whose bound is off by one.
-        return cases.each([*range(positions + 1), *range(-1, -positions - 2, -1)])
+        return cases.axis(cases.rank + self.extra)
 
     def __str__(self) -> str:
         return "an axis"
@@ -203,11 +218,8 @@ class Axes(Kind):
         )
 
     def cover(self, cases: Cases) -> tuple[int, ...]:
-        rank, axes = cases.rank, range(cases.rank)
-        if self.permutation:
-            chosen = cases.each(list(permutations(axes)))
-        else:
-            chosen = cases.each([subset for count in range(rank + 1) for subset in combinations(axes, count)])
+        rank = cases.rank
+        chosen = cases.each(list(permutations(range(rank)))) if self.permutation else cases.subset(rank)
         if chosen and cases.each((False, True)):
             return tuple(axis - rank for axis in reversed(chosen))
         return chosen
@@ -250,7 +262,7 @@ class Shape(Integers):
         return tuple(choices.size() for _ in range(choices.integer(0, 3)))
 
     def cover(self, cases: Cases) -> tuple[Size, ...]:
-        return tuple(cases.integer(0) for _ in range(cases.each(range(6))))
+        return cases.shape()
 
     def __str__(self) -> str:
         return "a list of sizes"

@@ -8,7 +8,7 @@ from typing import Any, Final
 import numpy as np
 
 from ..types import DTYPES, FLOATS, NUMBERS, Size, Tensor, TensorType
-from .attributes import Attribute, Dtype, Either, Integer, Number, Optional, Shape
+from .attributes import Attribute, Cases, Dtype, Either, Integer, Number, Optional, Shape
 from .definition import Operand, Operator, Require, Settings
 from .drawing import Draw, Proposal
 from .numerics import convert
@@ -63,6 +63,14 @@ def _draw_full_like(source: Draw) -> Proposal:
 def cast_back(gradient: Term, operand: Term) -> Term | None:
     """The gradient in the operand's dtype. Nothing flows through an integer or a bool."""
     return gradient.cast(operand.dtype) if gradient.dtype in FLOATS and operand.dtype in FLOATS else None
+
+
+class _Bound(Either):
+    def cover(self, cases: Cases) -> Size:
+        return cases.integer(None)
+
+
+_BOUND: Final = _Bound(Integer(), Number())
 
 
 def _arange_type(require: Require, attrs: Settings, *bounds: TensorType) -> TensorType:
@@ -143,9 +151,9 @@ OPERATORS = (
         "`(stop - start) / step`, rounded up.",
         operands=(Operand("start", NUMBERS), Operand("stop", NUMBERS), Operand("step", NUMBERS)),
         attributes=(
-            Attribute("start", Either(Integer(), Number()), summary="The first value."),
-            Attribute("stop", Either(Integer(), Number()), summary="The first value that is not reached."),
-            Attribute("step", Either(Integer(), Number()), summary="The distance between two values."),
+            Attribute("start", _BOUND, summary="The first value."),
+            Attribute("stop", _BOUND, summary="The first value that is not reached."),
+            Attribute("step", _BOUND, summary="The distance between two values."),
             _NUMBER_DTYPE,
         ),
         constraints={

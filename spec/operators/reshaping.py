@@ -28,7 +28,9 @@ class _NewShape(Integers):
 
     def cover(self, cases: Cases) -> tuple[Size, ...]:
         # Each entry forks six ways, and three suffice for every code.
-        return tuple(cases.integer(self.minimum) for _ in range(cases.each(range(4))))
+        return tuple(
+            cases.integer(self.minimum) for _ in range(cases.each(range(min(cases.max_rank, 3) + 1)))
+        )
 
 
 @dataclass

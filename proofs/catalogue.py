@@ -1,0 +1,75 @@
+"""All the theorems about an operator table, and proving many at once."""
+
+from __future__ import annotations
+
+import difflib
+import multiprocessing
+import signal
+from collections.abc import Callable, Collection, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+
+from ..spec.errors import InputError
+from ..spec.operators import OPERATORS, OperatorTable
+from .entries import entry_theorems
+from .laws import laws
+from .rewrites import rewrite_theorems
+from .theorem import Result, Theorem, prove_theorem
+
+
+def theorems(*names: str, operators: OperatorTable = OPERATORS) -> list[Theorem]:
+    """Every theorem, or those that the names select.
+
+    A name is an operator's, a theorem's or a pass's. For an operator, a rewrite's theorem is narrowed to it.
+    """
+    everything = _about(operators, operators)
+    if not names:
+        return everything
+    known = {*operators, *(part for each in everything for part in _names_of(each))}
+    for name in names:
+        if name not in known:
+            close = difflib.get_close_matches(name, known, 3)
+            hint = f"; did you mean {' or '.join(close)}?" if close else ""
+            raise InputError(f"there is no operator or theorem `{name}`{hint}")
+    selected = {each.name: each for each in _about([name for name in names if name in operators], operators)}
+    selected |= {each.name: each for each in everything if any(name in names for name in _names_of(each))}
+    return list(selected.values())
+
+
+def _names_of(theorem: Theorem) -> tuple[str, str]:
+    return theorem.name, theorem.name.rpartition("/")[0]
+
+
+def _about(ops: Collection[str], operators: OperatorTable) -> list[Theorem]:
+    own = [each for op in ops for each in (*entry_theorems(operators[op]), *laws(op))]
+    return own + list(rewrite_theorems(ops))
+
+
+def prove(
+    selected: Sequence[Theorem], operators: OperatorTable = OPERATORS, *, jobs: int = 1, smtlib: bool = False
+) -> Iterator[Result]:
+    """A result per theorem, in order. With `smtlib`, each holds the text of its queries."""
+
+    def prove_one(index: int) -> Result:
+        return prove_theorem(selected[index], operators, smtlib=smtlib)
+
+    if jobs == 1 or len(selected) <= 1 or "fork" not in multiprocessing.get_all_start_methods():
+        yield from map(prove_one, range(len(selected)))
+        return
+    # Theorems and a user's operators hold closures, which only a forked worker can inherit.
+    pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("fork"), _start_worker, (prove_one,))
+    try:
+        yield from pool.map(_work, range(len(selected)))
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+_task: list[Callable[[int], Result]] = []
+
+
+def _start_worker(task: Callable[[int], Result]) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    _task.append(task)
+
+
+def _work(index: int) -> Result:
+    return _task[0](index)

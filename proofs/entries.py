@@ -1,0 +1,71 @@
+"""The two theorems that every operator has, a user's too."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, Final
+
+from ..spec.operators import Backward, Operator, Term, binary, broadcasting, reductions, unary
+from ..spec.operators.sizes import all_of
+from ..spec.types import DTYPES, FLOATS, TensorType, TupleType, Type
+from .case import Case
+from .theorem import Theorem
+
+_BY_ROLE: Final = {
+    *(each.name for family in (unary, binary, broadcasting, reductions) for each in family.OPERATORS),
+    *("nn.bias_add", "concatenate"),
+}
+
+
+def _leaves(type_: Type) -> list[Type]:
+    return (
+        [leaf for part in type_.parts for leaf in _leaves(part)] if isinstance(type_, TupleType) else [type_]
+    )
+
+
+def _has_floats(term: Term) -> bool:
+    return any(isinstance(leaf, TensorType) and leaf.dtype in FLOATS for leaf in _leaves(term.type))
+
+
+def _valid(op: str, case: Case) -> None:
+    for leaf in _leaves(case.given(case.any_call(op)).type):
+        case.claim(isinstance(leaf, TensorType) and leaf.dtype in DTYPES, "the result is not made of tensors")
+        assert isinstance(leaf, TensorType)
+        case.claim(all_of(size >= 0 for size in leaf.shape), "a size of the result is negative")
+
+
+def _gradient(op: str, case: Case) -> None:
+    call = case.any_call(op)
+    result = case.given(call)
+    if not _has_floats(result) or not any(map(_has_floats, call.operands)):
+        return
+    assert call.operator.gradient is not None
+    backward = Backward(case, call.attrs, result, case.parameter("upstream", result.type))
+    gradients = call.operator.gradient(backward, *call.operands)
+    case.claim(len(gradients) == len(call.operands), "the rule does not give one gradient per operand")
+    for operand, term, gradient in zip(call.operator.operands, call.operands, gradients, strict=True):
+        _claim_gradient(case, gradient, term.type, f"the gradient of `{operand.name}`")
+
+
+def _claim_gradient(case: Case, gradient: Any, expected: Type, what: str) -> None:
+    if isinstance(gradient, Term):
+        case.claim_type(gradient, expected, what)
+    elif gradient is not None:
+        fits = isinstance(expected, TupleType) and len(gradient) == len(expected.parts)
+        case.claim(fits, f"{what} does not have one entry per field")
+        for index, (field, type_) in enumerate(zip(gradient, expected.parts, strict=True)):
+            _claim_gradient(case, field, type_, f"field {index} of {what}")
+
+
+def entry_theorems(operator: Operator) -> Iterator[Theorem]:
+    op = operator.name
+    theorem = partial(Theorem, operators=(op,), by_role=op in _BY_ROLE)
+    yield theorem(
+        f"{op}/valid",
+        "The relation accepts some call, and gives only valid shapes.",
+        check=partial(_valid, op),
+    )
+    if operator.gradient is not None:
+        statement = "Whenever the call is well-typed so is its gradient rule, and each gradient has its operand's type."
+        yield theorem(f"{op}/gradient", statement, check=partial(_gradient, op))

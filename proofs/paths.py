@@ -1,0 +1,154 @@
+"""Paths through a theorem: which option each choice takes, and what is assumed along the way.
+
+A theorem is a Python function. It is run once per path, on symbolic sizes, and once more on numbers to
+replay a counterexample.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from ..spec.operators.sizes import Condition
+from ..spec.types import Size
+from .solver import Key, Premises, is_satisfiable, key_of
+from .symbolic import Formula, Symbolic
+
+
+class Excluded(Exception):
+    """The premises rule this case out."""
+
+
+class Path(ABC):
+    """A label names a choice, so that a replay finds it whatever the order in which it is met."""
+
+    @abstractmethod
+    def choose(self, label: str, count: int) -> int: ...
+
+    @abstractmethod
+    def integer(self, label: str, minimum: int | None) -> Size: ...
+
+    @abstractmethod
+    def assume(self, condition: Condition) -> None:
+        """Raises `Excluded`."""
+
+    @abstractmethod
+    def may_fail(self, condition: Condition) -> bool: ...
+
+
+@dataclass(frozen=True)
+class Replay(Path):
+    values: Mapping[str, int]
+
+    def choose(self, label: str, count: int) -> int:
+        return self.values.get(label, 0)
+
+    def integer(self, label: str, minimum: int | None) -> int:
+        return self.values.get(label, max(minimum or 0, 1))
+
+    def assume(self, condition: Condition) -> None:
+        if not condition:
+            raise Excluded
+
+    def may_fail(self, condition: Condition) -> bool:
+        return not condition
+
+
+@dataclass
+class Ledger:
+    """What z3 was asked for one theorem. `lemmas` are the queries that settle a claim."""
+
+    queries: dict[Key, tuple[Sequence[Formula], bool | None]] = field(default_factory=dict)
+    lemmas: set[Key] = field(default_factory=set)
+    undecided: int = 0
+
+
+class Search(Path):
+    """Depth first. `trail` holds each decision's option and the number of options."""
+
+    def __init__(self, ledger: Ledger, trail: list[list[int]], pinned: Mapping[str, int]) -> None:
+        self.premises = Premises()
+        self.chosen: dict[str, int] = {}
+        self.sizes: list[str] = []
+        self.surely_satisfiable = True
+        self._ledger, self._trail, self._pinned, self._depth = ledger, trail, pinned, 0
+
+    def next_trail(self) -> list[list[int]] | None:
+        trail = self._trail
+        while trail and trail[-1][0] + 1 == trail[-1][1]:
+            trail.pop()
+        if not trail:
+            return None
+        trail[-1][0] += 1
+        return trail
+
+    def choose(self, label: str, count: int) -> int:
+        if not count:
+            raise Excluded
+        self.chosen[label] = self._pinned[label] % count if label in self._pinned else self._decide(count)
+        return self.chosen[label]
+
+    def integer(self, label: str, minimum: int | None) -> Size:
+        variable = Symbolic.make(label)
+        if minimum is not None:
+            self.premises.add(variable >= minimum)
+        if minimum == 0:
+            self.sizes.append(label)
+        return variable
+
+    def assume(self, condition: Condition) -> None:
+        if not isinstance(condition, Formula):
+            if not condition:
+                raise Excluded
+            return
+        for formula in condition.conjuncts():
+            if formula not in self.premises.formulas:
+                answer = self._ask(formula)[0]
+                if answer is False:
+                    raise Excluded
+                self._adopt(formula, answer)
+
+    def may_fail(self, condition: Condition) -> bool:
+        """If it may, its failure joins the premises, so that they describe the counterexample."""
+        if not isinstance(condition, Formula):
+            return not condition
+        for formula in condition.conjuncts():
+            if formula not in self.premises.formulas:
+                answer, key = self._ask(~formula)
+                self._ledger.lemmas.add(key)
+                self._ledger.undecided += answer is None
+                if answer:
+                    self.premises.add(~formula)
+                    return True
+        return False
+
+    def fork(self, condition: Formula) -> bool:
+        """A side that z3 cannot rule out is taken."""
+        for formula in condition.conjuncts():
+            if formula in self.premises.formulas or (fails := self._ask(~formula)[0]) is False:
+                continue
+            if (holds := self._ask(formula)[0]) is False:
+                return False
+            if self._decide(2):
+                self._adopt(~formula, fails)
+                return False
+            self._adopt(formula, holds)
+        return True
+
+    def _adopt(self, formula: Formula, satisfiable: bool | None) -> None:
+        self.premises.add(formula)
+        self.surely_satisfiable &= bool(satisfiable)
+
+    def _ask(self, formula: Formula) -> tuple[bool | None, Key]:
+        formulas = self.premises.around(formula)
+        key = key_of(formulas)
+        answer = is_satisfiable(formulas, key)
+        self._ledger.queries.setdefault(key, (formulas, answer))
+        return answer, key
+
+    def _decide(self, count: int) -> int:
+        if self._depth == len(self._trail):
+            self._trail.append([0, count])
+        self._depth += 1
+        return self._trail[self._depth - 1][0]

@@ -1,0 +1,190 @@
+"""Theorems, and how one is proved: every case, rank by rank."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Final, Literal
+
+from ..spec.errors import TypeCheckError
+from ..spec.limits import MAX_RANK
+from ..spec.operators import OperatorTable
+from ..spec.text import parse
+from ..spec.typecheck import typecheck
+from .case import Case, Failure
+from .paths import Excluded, Ledger, Replay, Search
+from .solver import as_smtlib, smallest_model
+from .symbolic import FORK, NotSymbolic
+from .unknowns import DTYPE_LABEL, Round
+
+RANK_BOUND: Final = 5
+# A theorem that has more cases than this at one rank is not taken to the next.
+_CASES_TO_GO_ON: Final = 6000
+_MAX_CASES: Final = 200_000
+_MAX_UNDECIDED: Final = 3
+_DTYPE_SAMPLES: Final = 3
+
+
+@dataclass(frozen=True)
+class Theorem:
+    """`check(case)` states it. `by_role` says that its operators treat axes by role, whatever the rank."""
+
+    name: str
+    statement: str
+    operators: tuple[str, ...]
+    check: Callable[[Case], None] = field(repr=False)
+    by_role: bool = False
+
+
+@dataclass(frozen=True)
+class Counterexample:
+    """`checker_says` is what the type checker makes of the text of `program`."""
+
+    complaint: str
+    program: str
+    checker_says: str
+
+
+@dataclass(frozen=True)
+class Result:
+    """`rank` is None for every rank. `cases` counts those whose premises z3 found satisfiable."""
+
+    name: str
+    statement: str
+    status: Literal["proved", "refuted", "unknown"]
+    rank: int | None = None
+    cases: int = 0
+    queries: int = 0
+    reason: str = ""
+    counterexample: Counterexample | None = None
+    smtlib: str = field(default="", repr=False)
+
+    @property
+    def extent(self) -> str:
+        """One of: every rank, up to rank N, refuted, unknown."""
+        if self.status != "proved":
+            return self.status
+        return "every rank" if self.rank is None else f"up to rank {self.rank}"
+
+
+class _Undecided(Exception):
+    """The argument is the reason."""
+
+
+class _Refuted(Exception):
+    """The argument is the `Counterexample`."""
+
+
+def prove_theorem(theorem: Theorem, operators: OperatorTable, *, smtlib: bool = False) -> Result:
+    proof = _Proof(theorem, operators)
+    result = Result(theorem.name, theorem.statement, "unknown")
+    try:
+        result = replace(result, status="proved", rank=proof.run())
+        if not proof.cases:
+            result = replace(result, status="refuted", rank=None, reason="its premises cannot be satisfied")
+    except _Refuted as refuted:
+        result = replace(
+            result, status="refuted", counterexample=refuted.args[0], reason=refuted.args[0].complaint
+        )
+    except _Undecided as undecided:
+        result = replace(result, reason=undecided.args[0])
+    queries = proof.ledger.queries.values()
+    text = "\n".join(as_smtlib(*query) for query in queries) if smtlib else ""
+    return replace(result, cases=proof.cases, queries=len(queries), smtlib=text)
+
+
+class _Proof:
+    def __init__(self, theorem: Theorem, operators: OperatorTable) -> None:
+        self.theorem, self.operators = theorem, operators
+        self.ledger = Ledger()
+        self.cases = 0
+        self._paths = 0
+
+    def run(self) -> int | None:
+        """The rank up to which the theorem holds. Low ranks come first, for the smallest counterexample."""
+        rank, satisfied = 0, self._sweep(Round(0))
+        while rank < RANK_BOUND and (self._paths <= _CASES_TO_GO_ON or not satisfied):
+            rank += 1
+            satisfied = self._sweep(Round(rank))
+        # With no case so far, it may be the usual dtypes that the relation refuses.
+        samples = satisfied[:: -max(1, len(satisfied) // _DTYPE_SAMPLES)][:_DTYPE_SAMPLES] or [{}]
+        others = sum(len(self._sweep(Round(rank, all_dtypes=True), pinned)) for pinned in samples)
+        self.cases = len(satisfied) + others
+        every_rank = self.theorem.by_role and rank == RANK_BOUND and self._needs_no_new_lemma()
+        if self.ledger.undecided:
+            raise _Undecided("z3 could not decide a nonlinear claim")
+        return None if every_rank else rank
+
+    def _needs_no_new_lemma(self) -> bool:
+        """Whether at each higher rank the claims fall apart into ones about single axes, all proved before."""
+        known = len(self.ledger.lemmas)
+        for rank in range(RANK_BOUND + 1, MAX_RANK + 1):
+            self._sweep(Round(rank, wide=True))
+            if len(self.ledger.lemmas) > known:
+                return False
+        return True
+
+    def _sweep(self, round_: Round, pinned: Mapping[str, int] | None = None) -> list[dict[str, int]]:
+        """Check every case, and return the choices of those whose premises can be satisfied."""
+        satisfied = []
+        for search in self._searches(pinned or {}):
+            token = FORK.set(search.fork)
+            try:
+                self.theorem.check(Case(self.operators, search, round_))
+            except Excluded:
+                continue
+            except NotSymbolic:
+                raise _Undecided("a definition needs a size as a Python number") from None
+            except Exception as error:
+                self._refute(search, round_, error)
+            finally:
+                FORK.reset(token)
+            if search.surely_satisfiable:
+                satisfied.append({k: v for k, v in search.chosen.items() if not k.startswith(DTYPE_LABEL)})
+        return satisfied
+
+    def _searches(self, pinned: Mapping[str, int]) -> Iterator[Search]:
+        trail: list[list[int]] | None = []
+        self._paths = 0
+        while trail is not None:
+            self._paths += 1
+            if self._paths > _MAX_CASES:
+                raise _Undecided(f"there are more than {_MAX_CASES:,} cases")
+            if self.ledger.undecided > _MAX_UNDECIDED:
+                raise _Undecided("z3 could not decide a nonlinear claim")
+            search = Search(self.ledger, trail, pinned)
+            yield search
+            trail = search.next_trail()
+
+    def _refute(self, search: Search, round_: Round, error: Exception) -> None:
+        """Nothing is called refuted until it has failed on plain numbers as well."""
+        model = smallest_model(search.premises.formulas, search.sizes)
+        if model is None:
+            raise _Undecided("a claim fails in a case that z3 can neither rule out nor give sizes for")
+        case = Case(self.operators, Replay(search.chosen | model), round_)
+        try:
+            self.theorem.check(case)
+        except Excluded:
+            pass
+        except Exception as replayed:
+            crash = Failure(f"a definition raises {type(replayed).__name__}: {replayed}")
+            raise _Refuted(
+                _counterexample(case, replayed if isinstance(replayed, Failure) else crash)
+            ) from None
+        raise _Undecided(
+            f"a definition behaves differently on symbolic sizes ({type(error).__name__}: {error})"
+        )
+
+
+def _counterexample(case: Case, failure: Failure) -> Counterexample:
+    program = str(case.program(failure))
+    try:
+        verdict = f"accepted, as {typecheck(parse(program, operators=case.operators))}"
+    except TypeCheckError as error:
+        verdict = f"refused: {error.message} [{error.rule}]"
+    except Exception as error:
+        verdict = f"failed with {type(error).__name__}: {error}"
+    else:
+        if failure.culprit is not None:
+            raise _Undecided(f"the type checker accepts what the proof refuses: {failure.complaint}")
+    return Counterexample(failure.complaint, program, verdict)
