@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Final, Literal, NoReturn, TypeAlias
+from typing import Final, Literal, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
 
@@ -28,8 +28,16 @@ from .shaking import MARGIN, rounding_explains, shaken_runs
 Derived: TypeAlias = Module | Callable[[Sequence[Value]], Value]
 Status: TypeAlias = Literal["passed", "differs", "inconclusive"]
 
+_WEIGHTS: Final = np.outer([1, -1], [0.5, 0.75, 1.25, 1.5, 1.75, 2, 2.5, 3]).ravel()
 _DIRECTIONS: Final = 8
 _SHOWN_ELEMENTS: Final = 2048
+
+# How many undecided blocks are cut again, in case only a few of their elements are to blame.
+_SPARE_CUTS: Final = 4
+
+_UNDEFINED: Final = "the derivative is not finite"
+_OVERFLOWS: Final = "the gradient is not finite, perhaps only through an overflow"
+_SENSITIVE: Final = "the gradient is too sensitive to rounding"
 
 # A tolerance beyond this share of the gradient, or of 1, would let anything through.
 _HOPELESS: Final = 0.25
@@ -119,9 +127,8 @@ def _seed(result: Value, seeding: Seeding, random: np.random.Generator) -> Value
 
 def _weights(like: Tensor, random: np.random.Generator) -> Tensor:
     """Short numbers of either sign, none of them 0 or 1."""
-    magnitudes = random.choice([0.5, 0.75, 1.25, 1.5, 1.75, 2, 2.5, 3], like.shape)
-    signs = random.choice([-1, 1], like.shape) if like.dtype.kind == "f" else 2
-    return np.asarray(magnitudes * signs).astype(like.dtype)
+    numbers = np.asarray(_WEIGHTS[random.integers(len(_WEIGHTS), size=like.shape)])
+    return np.asarray(numbers if like.dtype.kind == "f" else 4 * np.abs(numbers), like.dtype)
 
 
 def _expected(probe: Probe, result: Value, upstream: Value, near: int) -> Value:
@@ -131,6 +138,28 @@ def _expected(probe: Probe, result: Value, upstream: Value, near: int) -> Value:
     with np.errstate(all="ignore"):
         narrow = [each.astype(like.dtype) for each, like in zip(leaves(wide), probe.leaves, strict=True)]
     return result, with_leaves(wide, narrow)
+
+
+class _Outcome(NamedTuple):
+    """Per direction. `gaps` is by how much the tolerance is passed, and `wrong` the first where it is."""
+
+    found: Tensor
+    slopes: Tensor
+    gaps: Tensor
+    decided: Tensor
+    wrong: int | None
+
+
+def _compare(claimed: Tensor, directions: Tensor, run: Run, upstream: Value) -> _Outcome:
+    slopes, tolerance = run.read(upstream)
+    terms = np.where(directions == 0, 0.0, directions * claimed[:, None])
+    found = terms.sum(0)
+    scale = np.fmax(1, np.fmax(np.abs(slopes), np.linalg.norm(terms, axis=0)))
+    decided = np.isfinite(slopes) & np.isfinite(tolerance) & (tolerance <= _HOPELESS * scale)
+    if not np.isfinite(found).all() and run.may_overflow():
+        decided &= np.isfinite(found)
+    gaps = np.abs(found - slopes) - tolerance
+    return _Outcome(found, slopes, gaps, decided, next(map(int, np.flatnonzero(decided & ~(gaps <= 0))), None))
 
 
 class _Comparison:
@@ -184,29 +213,35 @@ class _Comparison:
         raise _Differs(f"the result that comes with the gradient has {found} in place of {wanted}")
 
     def _judge_gradients(self, claimed: Tensor, upstream: Value) -> None:
-        blocks, directions, run = self.blocks, self.directions, self.first
+        """Where there is no derivative nothing is owed. Every other element must be decided, for a pass."""
+        pending, spare_cuts = [(self.blocks, self.directions, self.first)], _SPARE_CUTS
+        reasons, saw_a_slope = set(), False
+        while pending:
+            blocks, directions, run = pending.pop()
+            found, slopes, _, decided, wrong = _compare(claimed, directions, run, upstream)
+            if wrong is not None:
+                self._locate(blocks[wrong], claimed, upstream)
+            saw_a_slope |= bool(slopes[decided].any())
+            for column in np.flatnonzero(~decided):
+                if len(blocks[column]) > 1 and spare_cuts:
+                    spare_cuts -= 1
+                    finer = self._cut(blocks[column])
+                    pending.append((*finer, self.probe.run(finer[1])))
+                elif not np.isfinite(slopes[column]):
+                    reasons.add(_UNDEFINED)
+                else:
+                    reasons.add(_SENSITIVE if np.isfinite(found[column]) else _OVERFLOWS)
+        if reasons - {_UNDEFINED} or (reasons and not saw_a_slope):
+            raise Undecidable(min(reasons))
+
+    def _locate(self, block: range, claimed: Tensor, upstream: Value) -> NoReturn:
         while True:
-            slopes, tolerance = run.read(upstream)
-            terms = np.where(directions == 0, 0.0, directions * claimed[:, None])
-            found = terms.sum(0)
-            scale = np.fmax(1, np.fmax(np.abs(slopes), np.abs(terms).sum(0)))
-            decided = np.isfinite(slopes) & np.isfinite(tolerance) & (tolerance <= _HOPELESS * scale)
-            if not np.isfinite(found).all() and run.may_overflow():
-                decided &= np.isfinite(found)
-            wrong = decided & ~(np.abs(found - slopes) <= tolerance)
-            if not wrong.any():
-                break
-            column = int(wrong.argmax())
-            if len(blocks[column]) == 1:
-                gap = abs(found[column] - slopes[column]) - tolerance[column]
-                self._blame(blocks[column][0], found[column], slopes[column], gap, upstream)
-            blocks, directions = self._cut(blocks[column])
-            run = self.probe.run(directions)
-        if run is not self.first:
-            raise Undecidable("the gradient is too sensitive to rounding")
-        if not decided.all() and not slopes[decided].any():
-            finite = np.isfinite(slopes + found + tolerance).all()
-            raise Undecidable(f"the gradient is {'too sensitive to rounding' if finite else 'not finite'}")
+            blocks, directions = self._cut(block)
+            found, slopes, gaps, _, wrong = _compare(claimed, directions, self.probe.run(directions), upstream)
+            if wrong is None:
+                raise Undecidable(_SENSITIVE)
+            if len(block := blocks[wrong]) == 1:
+                self._blame(block[0], found[wrong], slopes[wrong], gaps[wrong], upstream)
 
     def _blame(self, element: int, found: float, wanted: float, gap: float, upstream: Value) -> NoReturn:
         if not (self.exact and self.strict_kinks):

@@ -10,8 +10,12 @@ import numpy as np
 from ...interp.values import Value
 from ...spec.operators.planes import from_planes, to_planes
 from ...spec.types import Tensor
-from .calls import Call, Rule, map_tensors, tensors
+from .calls import PRECISIONS, Call, Rule, map_tensors, tensors
 from .tangents import ZERO, Tangent
+
+
+# Over long products a worst-case bound grows some thirty times a layer, and no deep network could be judged.
+_LARGE: Final = 400
 
 
 def _constant(call: Call, *tangents: Tangent) -> Tangent:
@@ -67,12 +71,21 @@ def _averages(call: Call, tangent: Tangent, *others: Tangent) -> Tangent:
 def _bilinear(call: Call, *tangents: Tangent) -> Tangent:
     bounds = [np.abs(each) + call.precision.smallest_normal for each in call.operands]
 
+    is_large = call.precision is not PRECISIONS[2] and min(each.size for each in bounds) > _LARGE
+
     def along(index: int) -> Tangent:
-        return tangents[index].through_each(
-            lambda slopes: call.kernel(_with_operand(call.operands, index, slopes)),
-            lambda error: call.kernel(_with_operand(bounds, index, error)),
-            call.result.shape,
-        )
+        def linear(slopes: Tensor) -> Any:
+            return call.kernel(_with_operand(call.operands, index, slopes))
+
+        def worst(error: Tensor) -> Any:
+            return call.kernel(_with_operand(bounds, index, error))
+
+        def likely(error: Tensor) -> Any:
+            """Errors that add up as a random walk does or, under factors of one sign, all together."""
+            squares = call.kernel([np.square(each) for each in _with_operand(bounds, index, error)])
+            return np.maximum(np.sqrt(squares), np.abs(linear(error)))
+
+        return tangents[index].through_each(linear, likely if is_large else worst, call.result.shape)
 
     return along(0) + along(1)
 
