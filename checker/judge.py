@@ -32,7 +32,7 @@ from .subject import (
     Transformer,
     TranslationError,
 )
-from .tables import Differentiator, check_relations, with_trusted_operators
+from .tables import Differentiator, TableAudit
 from .trial import Mismatch, Trial, draw_trial, find_mismatch, interface_change, why_not_compared
 
 __all__ = ["Effort", "Judgement", "Status", "judge", "needs_tame_inputs"]
@@ -346,16 +346,19 @@ class _Hearing:
         return self.differs(mismatch)
 
     def operators(self, stage: OperatorsUnderTest) -> Judgement:
-        module = self.source.module
+        audit = TableAudit(stage, self.source.module)
+        with self.subjects_turn():
+            if failure := audit.typing_failure():
+                return self.fail(failure)
 
         def attempt(trial: Trial) -> Failure | str | None:
             with self.subjects_turn():
-                return check_relations(stage, module, trial, self.fuel)
+                return audit.run(trial, self.fuel)
 
-        judgement = self.on_inputs(attempt)
+        judgement = replace(self.on_inputs(attempt), changed=True)
         if judgement.failure:
             return judgement
-        self.trial, self.source = None, _Program(with_trusted_operators(stage, module), self.source.trials)
+        self.trial, self.source = None, _Program(audit.trusted, self.source.trials)
         try:
             gradient = self.transformer(Differentiator(stage))
         except Unsupported:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import fields
 from functools import cache
 from operator import attrgetter, is_
@@ -29,14 +29,14 @@ from ..spec.syntax import (
 )
 
 
-def outline(module: Module) -> dict[str, list[Hashable]]:
+def outline(module: Module) -> dict[str, list[object]]:
     """Equal for two modules that differ only in names of variables, annotations and shared constants."""
     return {name: _outline(function) for name, function in module.functions.items()}
 
 
-def _outline(function: Function) -> list[Hashable]:
-    names: dict[Expr, Hashable] = {}
-    entries: list[Hashable] = []
+def _outline(function: Function) -> list[object]:
+    names: dict[Expr, object] = {}
+    entries: list[object] = []
     for node in walk(function):
         if type(node) is Constant:
             names[node] = (node.value.dtype, node.value.shape, node.value.tobytes())
@@ -50,7 +50,7 @@ def _outline(function: Function) -> list[Hashable]:
     return entries
 
 
-def _label(node: Expr) -> Hashable:
+def _label(node: Expr) -> object:
     if isinstance(node, OpCall | Function):
         return getattr(node, "op", None), repr(sorted(node.attrs.items())) if node.attrs else None
     if isinstance(node, Projection):
@@ -62,7 +62,7 @@ def _label(node: Expr) -> Hashable:
     return None
 
 
-def _pattern(pattern: Pattern) -> Hashable:
+def _pattern(pattern: Pattern) -> object:
     if isinstance(pattern, Var | Wildcard):
         return type(pattern)
     constructor = pattern.constructor if isinstance(pattern, ConstructorPattern) else None
@@ -70,12 +70,12 @@ def _pattern(pattern: Pattern) -> Hashable:
 
 
 @cache
-def _field_names(kind: type[Any]) -> tuple[str, ...]:
+def _field_names(kind: Any) -> tuple[str, ...]:
     return tuple(each.name for each in fields(kind))
 
 
 @cache
-def _reader(kind: type[Any]) -> Callable[[Any], tuple[Any, ...]]:
+def _reader(kind: Any) -> Callable[[Any], tuple[Any, ...]]:
     return attrgetter(*_field_names(kind), "__class__")
 
 
@@ -87,7 +87,7 @@ class Seal:
         clauses = [clause for node in nodes if type(node) is Match for clause in node.clauses]
         bound = [var for node in nodes for var in binders(node)]
         records: list[Any] = [module, *module.data_types.values(), *nodes, *clauses, *bound]
-        self.records = [(record, _reader(type(record))(record)) for record in records]
+        self.records = [(record, _reader(record.__class__)(record)) for record in records]
         self.tensors = [(node.value, node.value.tobytes()) for node in nodes if type(node) is Constant]
         mappings = [node.attrs for node in nodes if isinstance(node, OpCall | Function)]
         mappings += [data.constructors for data in module.data_types.values()]
@@ -97,9 +97,9 @@ class Seal:
         """Undo any change, so that the module can still be shown, and say what was changed."""
         changed = None
         for record, values in self.records:
-            if not all(map(is_, _reader(type(record))(record), values)):
+            if not all(map(is_, _reader(record.__class__)(record), values)):
                 changed = f"a {type(record).__name__}"
-                for name, value in zip(_field_names(type(record)), values, strict=False):
+                for name, value in zip(_field_names(record.__class__), values, strict=False):
                     object.__setattr__(record, name, value)
         for tensor, data in self.tensors:
             if tensor.tobytes() != data:

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 from ..interp.evaluator import Evaluator
 from ..interp.kernels import type_of_operand
 from ..interp.sizes import shape_fits
 from ..interp.values import Value
 from ..passes.gradient import vjp
-from ..spec.errors import RelayError, TypeCheckError
+from ..spec.errors import RelayError, TypeCheckError, Unsupported
 from ..spec.module import Module
-from ..spec.operators import OperatorTable
-from ..spec.syntax import OpCall, walk
-from ..spec.types import HAS_ANY, TensorType, Type
+from ..spec.operators import Operator, OperatorTable
+from ..spec.syntax import Attrs, OpCall, walk
+from ..spec.types import ANY, TensorType, TupleType, Type
 from .subject import Description, Failure, Kind, OperatorsUnderTest, Seeding, Transformer
 from .trial import Trial, find_mismatch, observe, why_not_compared
 
@@ -29,14 +30,15 @@ class Differentiator(Transformer):
         self.name = subject.name
 
     def transform(self, module: Module) -> Module:
-        return vjp(_under(self.subject.table, module))
+        tested = _under(self.subject.table, module)
+        try:
+            # The rules are the same in both modes, and this one makes less code of them.
+            return vjp(tested, "first_order")
+        except Unsupported:
+            return vjp(tested)
 
     def description(self) -> Description:
         return self.subject.description()
-
-
-def with_trusted_operators(subject: OperatorsUnderTest, module: Module) -> Module:
-    return _under(subject.trusted, module)
 
 
 def with_accepting_operators(subject: OperatorsUnderTest, module: Module) -> Module:
@@ -45,21 +47,28 @@ def with_accepting_operators(subject: OperatorsUnderTest, module: Module) -> Mod
     return trusted if _refusal(trusted) is None else _under(subject.table, module)
 
 
-def check_relations(
-    subject: OperatorsUnderTest, module: Module, trial: Trial, fuel: int
-) -> Failure | str | None:
-    """A failure, or why this input decides nothing, or None if the types and the values are right."""
-    tested, trusted = _under(subject.table, module), _under(subject.trusted, module)
-    if complaint := _disagreement(tested, trusted):
-        return Failure(Kind.RELATION, complaint[1], module, symptom=complaint[0])
-    try:
-        observed = observe(_Audited(tested, fuel), trial)
-    except _Unsound as unsound:
-        return Failure(Kind.RELATION, unsound.args[1], module, symptom=unsound.args[0])
-    owed = observed if subject.trusted is subject.table else observe(Evaluator(trusted, fuel), trial)
-    if mismatch := find_mismatch(owed, observed, exact=True):
-        return Failure(Kind.DIFFERS, mismatch.message, module, None, None, mismatch.expected, mismatch.actual)
-    return why_not_compared(owed)
+class TableAudit:
+    """The types and the values of one program under the table."""
+
+    def __init__(self, subject: OperatorsUnderTest, module: Module) -> None:
+        self.module = module
+        self.tested, self.trusted = _under(subject.table, module), _under(subject.trusted, module)
+
+    def typing_failure(self) -> Failure | None:
+        complaint = _disagreement(self.tested, self.trusted)
+        return complaint and Failure(Kind.RELATION, complaint[1], self.module, symptom=complaint[0])
+
+    def run(self, trial: Trial, fuel: int) -> Failure | str | None:
+        """A failure, or why this input decides nothing, or None if all is well on it."""
+        try:
+            observed = observe(_Audited(self.tested, fuel), trial)
+        except _Unsound as unsound:
+            return Failure(Kind.RELATION, unsound.args[1], self.module, symptom=unsound.args[0])
+        owed = observed if self.tested is self.trusted else observe(Evaluator(self.trusted, fuel), trial)
+        if mismatch := find_mismatch(owed, observed, exact=True):
+            values = {"expected": mismatch.expected, "actual": mismatch.actual}
+            return Failure(Kind.DIFFERS, mismatch.message, self.module, **values)
+        return why_not_compared(owed)
 
 
 def _under(table: OperatorTable, module: Module) -> Module:
@@ -79,17 +88,65 @@ def _disagreement(tested: Module, trusted: Module) -> tuple[str, str] | None:
     if error := _refusal(trusted):
         return "accepts an ill-typed program", f"it accepts a program that is ill-typed: {error}"
     for call in _calls(trusted):
-        operator = tested.operators[call.op]
-        operands, owed = tuple(map(trusted.typing.type_of, call.args)), trusted.typing.type_of(call)
-        try:
-            found = operator.result_type(operator.settings(call.attrs), operands)
-        except TypeCheckError as refusal:
-            return f"{call.op} refuses a valid call", f"it refuses a valid call: {refusal.message}"
-        if found != owed and not (found.contains | owed.contains) & HAS_ANY:
-            return f"{call.op} has the wrong type", f"it gives {call.op} the type {found}, which is {owed}"
+        ours, theirs = trusted.operators[call.op], tested.operators[call.op]
+        operands = tuple(map(trusted.typing.type_of, call.args))
+        for near in () if ours is theirs else _neighbours(operands, call.attrs):
+            if complaint := _differently_typed(ours, theirs, *near):
+                return complaint
     if error := _refusal(tested):
         return "refuses a valid program", f"it refuses a valid program: {error}"
     return None
+
+
+def _differently_typed(
+    trusted: Operator, tested: Operator, operands: tuple[Type, ...], attrs: Attrs
+) -> tuple[str, str] | None:
+    owed, found = (_result(each, operands, attrs) for each in (trusted, tested))
+    arguments = [*map(str, operands), *(f"{name}={value!r}" for name, value in attrs.items())]
+    call = f"{trusted.name}({', '.join(arguments)})"
+    if isinstance(owed, str) != isinstance(found, str):
+        if isinstance(owed, str):
+            return f"{trusted.name} accepts too much", f"it accepts {call}, which is ill-typed: {owed}"
+        return f"{trusted.name} accepts too little", f"it refuses {call}, which is {owed}: {found}"
+    if isinstance(owed, Type) and isinstance(found, Type) and not _fits(owed, found):
+        return f"{trusted.name} has the wrong type", f"it gives {call} the type {found}, which is {owed}"
+    return None
+
+
+def _result(operator: Operator, operands: tuple[Type, ...], attrs: Attrs) -> Type | str:
+    """The type of a call, or why it has none."""
+    try:
+        return operator.result_type(operator.settings(attrs), operands)
+    except TypeCheckError as refusal:
+        return refusal.message
+
+
+def _neighbours(operands: tuple[Type, ...], attrs: Attrs) -> Iterator[tuple[tuple[Type, ...], Attrs]]:
+    """A call, then those that differ from it in one size or number. The generator makes only valid ones."""
+    yield operands, attrs
+    for changed in _nearby_types(TupleType(operands)):
+        yield changed.parts, attrs
+    for name, value in attrs.items():
+        for number in _nearby_numbers(value):
+            yield operands, {**attrs, name: number}
+
+
+def _nearby_types(of: Type) -> Iterator[Type]:
+    if isinstance(of, TensorType):
+        shapes = [*_nearby_numbers(of.shape), of.shape[1:], (2, *of.shape)]
+        yield from (TensorType(shape, of.dtype) for shape in shapes if all(n is ANY or n >= 0 for n in shape))
+    for index, part in enumerate(of.parts):
+        for changed in _nearby_types(part):
+            yield of.with_parts((*of.parts[:index], changed, *of.parts[index + 1 :]))
+
+
+def _nearby_numbers(value: Any) -> Iterator[Any]:
+    if type(value) is int:
+        yield from (value + 1, value - 1, -value - 1)
+    elif isinstance(value, tuple):
+        for index, item in enumerate(value):
+            for changed in _nearby_numbers(item):
+                yield (*value[:index], changed, *value[index + 1 :])
 
 
 def _calls(module: Module) -> list[OpCall]:

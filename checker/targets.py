@@ -7,7 +7,6 @@ import importlib.util
 import re
 import sys
 from collections.abc import Callable, Sequence
-from functools import reduce
 from pathlib import Path
 from types import ModuleType
 from typing import Any, Final, TypeAlias
@@ -65,7 +64,9 @@ def load_function(address: str) -> Callable[..., Any]:
         raise
     except (Exception, SystemExit) as error:
         raise InputError(f"cannot import {place}: {type(error).__name__}: {error}") from error
-    found = reduce(lambda owner, part: getattr(owner, part, None), name.split("."), home)
+    found: object = home
+    for part in name.split("."):
+        found = getattr(found, part, None)
     if not callable(found):
         raise InputError(f"{place} has no function `{name}`")
     return found

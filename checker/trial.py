@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from ..interp.comparison import Difference, first_difference, part_at
+import numpy as np
+
+from ..interp.comparison import Difference, first_difference, mismatches, part_at
 from ..interp.display import show
 from ..interp.evaluator import Evaluator
 from ..interp.observation import Caller, Event, Handle, Observation
@@ -97,7 +99,9 @@ def find_mismatch(source: Observation, target: Observation, *, exact: bool) -> M
             message = _with_steps("the programs call back differently", owed[:index])
             return Mismatch(index, None, message, Handle(describe(event)), Handle(describe(other)))
         if difference := first_difference(event.seen, other.seen, exact=exact):
-            message = _with_steps(_headline(event, difference, index), owed[: index + 1] if index else ())
+            message = _with_steps(
+                _headline(event, difference, index, exact), owed[: index + 1] if index else ()
+            )
             return Mismatch(index, difference, message, event.seen, other.seen)
     return None
 
@@ -110,7 +114,7 @@ def _stopped(owed: Sequence[Event], index: int, target: Observation) -> Mismatch
     return Mismatch(index, None, message, owed[index].seen, actual, out_of_fuel)
 
 
-def _headline(event: Event, difference: Difference, index: int) -> str:
+def _headline(event: Event, difference: Difference, index: int, exact: bool) -> str:
     if not event.action.startswith("call "):
         subject = (
             f"the contents of {event.action[5:]}" if event.action.startswith("read") else "the arguments"
@@ -119,19 +123,26 @@ def _headline(event: Event, difference: Difference, index: int) -> str:
         subject = "the results of the last call" if index else "the results"
     if isinstance(difference.expected, Handle):
         return f"{subject} differ in which references are aliases"
-    if not difference.path:
-        return f"{subject} differ"
-    where = _place(event.seen, difference.path)
-    return f"{subject} differ at {where}: {show(difference.expected)} against {show(difference.actual)}"
+    path, expected, actual = difference
+    places = [_place(event.seen, path)] if path else []
+    tensors = isinstance(expected, np.ndarray) and isinstance(actual, np.ndarray)
+    if tensors and (expected.dtype, expected.shape) != (actual.dtype, actual.shape):
+        expected, actual = (Handle(f"{each.dtype} of shape {each.shape}") for each in (expected, actual))
+    elif tensors and expected.size > 1:
+        wrong = np.argwhere(mismatches(expected, actual, exact=exact))
+        places.append(f"{len(wrong):,} of {expected.size:,} elements, the first at {wrong[0].tolist()}")
+        expected, actual = expected[tuple(wrong[0])], actual[tuple(wrong[0])]
+    where = ",".join(f" in {place}" for place in places)
+    return f"{subject} differ{where}: {show(expected)} against {show(actual)}"
 
 
 def _place(value: Value, path: Sequence[int]) -> str:
     steps = []
     for index in path[:_SHOWN_PATH]:
-        steps.append(f"{value.constructor}.{index}" if isinstance(value, Data) else str(index))
+        steps.append(f"{value.constructor}[{index}]" if isinstance(value, Data) else str(index))
         value = part_at(value, (index,))
     deeper = f" and {len(path) - _SHOWN_PATH:,} levels further" if len(path) > _SHOWN_PATH else ""
-    return f"field {' > '.join(steps)}{deeper}"
+    return f"field {'.'.join(steps)}{deeper}"
 
 
 def describe(event: Event) -> str:

@@ -6,6 +6,7 @@ is lost all the same, the scheduler hands its tasks to another.
 
 from __future__ import annotations
 
+import pickle
 import time
 from contextlib import suppress
 from functools import partial
@@ -22,9 +23,7 @@ _SECONDS_WITHOUT_WORKERS: Final = 60
 
 
 def _run_on_worker(pickled_plan: bytes, task: Task) -> Any:
-    import cloudpickle
-
-    plan: Plan = cloudpickle.loads(pickled_plan)
+    plan: Plan = pickle.loads(pickled_plan)
     for stage in plan.stages.values():
         stage.load()
     process = Process(partial(serve, plan))
@@ -44,7 +43,7 @@ class ClusterPool(Pool):
 
     def __init__(self, plan: Plan, address: str) -> None:
         try:
-            import cloudpickle
+            import cloudpickle  # type: ignore[import-untyped, import-not-found, unused-ignore]
             import distributed
         except ImportError:
             raise InputError("a scheduler needs dask: pip install 'relayspec[dask]'") from None

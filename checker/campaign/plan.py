@@ -122,7 +122,9 @@ class Plan:
         if isinstance(subject, OperatorsUnderTest):
             # Only programs made by the table under test can show that it accepts too much.
             table = subject.table if choices.chance(30) else subject.trusted
-            options = replace(lean(options, ["operators"]), table=table, differentiable=choices.chance(60))
+            options = replace(
+                options, table=table, profiles=("operators",), differentiable=choices.chance(60)
+            )
         elif any(stage.seeding for stage in stages_of(subject)):
             options = replace(lean(options, ["operators"]), differentiable=True)
         return subject.restrict(options)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from ...spec.module import MAIN, Module
+from ...spec.operators import Operator
 from ...spec.syntax import (
     Call,
     Construct,
@@ -62,13 +63,20 @@ def cause_of(stage: Subject, failure: Failure) -> Cause:
 
 
 def _needs(module: Module, *, name_every_operator: bool) -> tuple[str, ...]:
-    """A rewrite that mishandles several calls seldom cares which operators they call."""
+    """A rewrite tends to treat a family of operators alike, or any operators if it needs several calls."""
     nodes = [node for each in module.functions.values() for node in walk(each.body)]
     needs = {_FEATURES[type(node)] for node in nodes if type(node) in _FEATURES}
     if set(module.functions) != {MAIN}:
         needs.add("functions")
     calls = [node.op for node in nodes if isinstance(node, OpCall)]
-    if name_every_operator or len(calls) == 1:
+    if name_every_operator:
         needs.update(calls)
+    elif len(calls) == 1:
+        needs.add(_family(module.operators[calls[0]]))
     minor = {_MINOR_FEATURES[type(node)] for node in nodes if type(node) in _MINOR_FEATURES}
     return tuple(sorted(needs or minor))
+
+
+def _family(operator: Operator) -> str:
+    """The file in which it is defined."""
+    return str(getattr(operator.relation, "__module__", operator.name)).rpartition(".")[2]

@@ -57,7 +57,8 @@ def encode(value: Value) -> Json | None:
             return add(current, {"dtype": current.dtype.name, "shape": list(current.shape), "data": data})
         return add(current, {"text": repr(current)})
 
-    return {"root": trampoline.run(one(value)), "parts": parts}
+    root: int = trampoline.run(one(value))
+    return {"root": root, "parts": parts}
 
 
 def decode(encoded: Json | None) -> Value:

@@ -133,8 +133,8 @@ def command(
       relayspec check --subject relax DeadCodeElimination
     """
     writers: list[tuple[Path | None, Callable[[Report], str]]] = [(junit, as_junit), (html, as_html)]
-    for path in filter(None, (write_known, html, junit)):
-        require_writable(path, directory=False)
+    for wanted in filter(None, (write_known, html, junit)):
+        require_writable(wanted, directory=False)
     progress = _Progress()
     try:
         report = check(

@@ -164,3 +164,11 @@ def test_an_operator_table_is_held_to_the_trusted_one(change, kind):
     table = OPERATORS.extend(replace(OPERATORS["tanh"], **change))
     failure = judged(OperatorsUnderTest("table", table, {})).failure
     assert (failure and failure.kind) == kind
+
+
+def test_a_lenient_relation_is_caught_on_a_valid_program():
+    real = OPERATORS["reshape"]
+    lenient = replace(real, relation=lambda require, *rest: real.relation(lambda name, holds: None, *rest))
+    subject = OperatorsUnderTest("table", OPERATORS.extend(lenient), {})
+    failure = judged(subject, "def @main(%x: Tensor[(6), int32]) { reshape(%x, newshape=[2, 3]) }").failure
+    assert "it accepts reshape(Tensor[(7), int32], newshape=(2, 3))" in failure.message
