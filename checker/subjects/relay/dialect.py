@@ -33,8 +33,14 @@ _ATTRIBUTE_CLASSES: Final = {
     "scatter_nd": "ScatterNDAttrs",
 }
 
-# Attributes that TVM's parser wants spelt out, though its printer may leave them out.
-_ALWAYS_GIVEN: Final[dict[str, tuple[str, ...]]] = {}
+# Attributes that TVM's parser wants spelt out, even if they are None.
+_ALWAYS_GIVEN: Final = {
+    "nn.dense": "units",
+    "nn.matmul": "units",
+    "slice_like": "axes",
+    "strided_slice": "axes",
+    "transpose": "axes",
+}
 
 # Calls of these cannot be written at all without objects in the metadata.
 UNWRITABLE: Final = frozenset({"arange", "nn.avg_pool2d_grad"})
@@ -141,10 +147,9 @@ class _TvmPrinter(Printer):
     def spell_operator_call(self, call: OpCall, operands: list[str]) -> str:
         if call.op in UNWRITABLE:
             raise Unsupported(f"TVM's parser has no way to write a call of {call.op}")
-        settings = vars(self.module.operators[call.op].settings(call.attrs))
-        needed = _ALWAYS_GIVEN.get(call.op, ())
-        attrs = {name: settings[name] for name in needed}
-        attrs |= {name: value for name, value in call.attrs.items() if value is not None}
+        attrs = {name: value for name, value in call.attrs.items() if value is not None}
+        if call.op in _ALWAYS_GIVEN:
+            attrs.setdefault(_ALWAYS_GIVEN[call.op], None)
         if call.op in _ATTRIBUTE_CLASSES:
             attrs["attrs_type_key"] = f"relay.attrs.{_ATTRIBUTE_CLASSES[call.op]}"
         return f"{call.op}({', '.join(operands + self.spell_attributes(attrs))})"

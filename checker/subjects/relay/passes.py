@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
-from typing import Final
+from dataclasses import dataclass, replace
+from typing import Any, Final
 
 from ....spec.errors import InputError
 from ....spec.text.lexer import did_you_mean
@@ -17,7 +17,7 @@ from ...subject import Seeding
 class RelayPass:
     """`construction` and `application` are Python: the first makes `the_pass`, the second replaces `mod`.
 
-    Programs with the features in `refuses` are not generated.
+    Programs with the features in `refuses` are not generated. `profiles` replace the generator's mix.
     """
 
     name: str
@@ -26,6 +26,7 @@ class RelayPass:
     exact: bool = True
     seeding: Seeding | None = None
     refuses: tuple[str, ...] = ()
+    profiles: tuple[str, ...] = ()
     weight: float = 1.0
 
     @property
@@ -38,21 +39,22 @@ class RelayPass:
         return f"{self.construction}\n{self.application}"
 
 
-def _plain(name: str, *, exact: bool = True, refuses: tuple[str, ...] = (), weight: float = 1.0) -> RelayPass:
-    call = name if "(" in name else f"{name}()"
-    return RelayPass(name, f"the_pass = relay.transform.{call}", exact=exact, refuses=refuses, weight=weight)
+def _plain(name: str, **settings: Any) -> RelayPass:
+    return RelayPass(name, f"the_pass = relay.transform.{name if '(' in name else f'{name}()'}", **settings)
 
 
 _STRAIGHT_LINE: Final = ("tuples", "sharing", "repeats", "constants", "identities", "networks")
+# For passes to which one operator is much like another.
+_STRUCTURE: Final = ("effects", "effects", "functions", "general", "data")
 
 # A pass that computes with TVM's kernels rounds as they do, and is not exact.
 USUAL_PASSES: Final = (
-    _plain("ToANormalForm"),
-    _plain("ToGraphNormalForm"),
-    _plain("ToBasicBlockNormalForm"),
-    _plain("DeadCodeElimination", weight=2),
-    _plain("DeadCodeElimination(inline_once=True)"),
-    _plain("PartialEvaluate", exact=False, refuses=("sharing",), weight=2),
+    _plain("ToANormalForm", profiles=(*_STRUCTURE, "sharing")),
+    _plain("ToGraphNormalForm", profiles=_STRUCTURE),
+    _plain("ToBasicBlockNormalForm", profiles=(*_STRUCTURE, "sharing")),
+    _plain("DeadCodeElimination", profiles=_STRUCTURE, weight=3),
+    _plain("DeadCodeElimination(inline_once=True)", profiles=_STRUCTURE),
+    _plain("PartialEvaluate", exact=False, refuses=("sharing",), profiles=_STRUCTURE, weight=4),
     _plain("FoldConstant", exact=False),
     _plain("EliminateCommonSubexpr"),
     _plain("SimplifyExpr", exact=False),
@@ -71,7 +73,6 @@ USUAL_PASSES: Final = (
         exact=False,
         seeding=Seeding.ONES,
         refuses=tuple(name for name in FEATURES if name not in _STRAIGHT_LINE),
-        weight=2,
     ),
 )
 
@@ -80,7 +81,7 @@ DOCUMENTED_LIMITS: Final = re.compile(
     "unsupported feature|input parameters need to be tensor|no polymorphism supported|support polymorphism"
     "|operators with missing gradients|does not have a registered gradient|does not have reverse mode defined"
     "|first-order AD only supports|nsupported input/output type|NotImplementedError"
-    r"|unhandled type|tt->fields\.size\(\) > 0"
+    r"|unhandled type|[Oo]nly supports? |tt->fields\.size\(\) > 0"
 )
 
 _CALL: Final = re.compile(r"(\w+)(\(.*\))?")
@@ -102,4 +103,8 @@ def find_pass(name: str, offered: Collection[str]) -> RelayPass:
         hint = did_you_mean(name, [*usual, *offered]) or f"; the usual ones are {', '.join(usual)}"
         raise InputError(f"this TVM has no Relay pass `{name}`{hint}")
     like = usual.get(call[1])
-    return _plain(name, exact=like.exact, refuses=like.refuses) if like else _plain(name, exact=False)
+    return (
+        replace(like, name=name, construction=_plain(name).construction)
+        if like
+        else _plain(name, exact=False)
+    )

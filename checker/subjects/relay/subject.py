@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Final
@@ -12,14 +13,16 @@ import numpy as np
 from ....interp import run
 from ....interp.observation import is_plain
 from ....interp.values import Value
-from ....spec.errors import InputError, ParseError, RelayError
+from ....spec.errors import InputError, ParseError, RelayError, TypeCheckError
 from ....spec.module import Module
 from ....spec.operators.choices import SeededChoices
 from ....spec.text import parse
+from ....spec.text.binder_parser import REPEATED_BINDER
 from ....spec.typecheck import typecheck
 from ....spec.types import DTYPES, DataType
 from ...equivalence import equivalent
 from ...generator import Options
+from ...generator.options import MIXED
 from ...oracle import check_gradient
 from ...subject import (
     Crash,
@@ -38,10 +41,9 @@ from .dialect import UNWRITABLE, for_tvm, reading_code, without_boolean_sums
 from .passes import DOCUMENTED_LIMITS, RelayPass
 from .script import TOLERANCE, VALIDATE, leaves, write_script
 
-# A script can pass only tensors and tuples. To TVM a `?` is no run-time check, and few kernels take a size 0.
-# On a ladder, a pass that walks a graph as a tree would spend the whole campaign on one known hang.
+# A script can pass only tensors and tuples. To TVM a `?` is no run-time check, and few kernels take a
+# size of 0. On a ladder, a pass that walks a graph as a tree would spend the whole campaign on one hang.
 _NEVER_GENERATED: Final = ("main_references", "main_functions", "main_data", "dynamic", "empty", "ladders")
-_ROUND_TRIP_RUNS: Final = 1
 
 
 class RelaySubject(Transformer):
@@ -77,6 +79,8 @@ class RelaySubject(Transformer):
         dtypes = [dtype for dtype in DTYPES if self.exact or dtype != "float16"]
         options = options.without(*_NEVER_GENERATED, *self.definition.refuses)
         options = options.within(operators=set(offered) - UNWRITABLE, dtypes=dtypes)
+        if self.definition.profiles and options.profiles == MIXED:
+            options = replace(options, profiles=self.definition.profiles)
         return replace(options, differentiable=True) if self.seeding else options
 
     def transform(self, module: Module) -> Module:
@@ -90,35 +94,57 @@ class RelaySubject(Transformer):
 
     def _exchange(self, module: Module) -> Module:
         _require_tensors_and_tuples(module)
-        steps = [Step(self.definition.code), Step(VALIDATE), Step("", show=True)]
-        answers = iter(self._after_reading(module, steps))
-        _check_round_trip(module, next(answers), None)
+        *_, answer = self._ask(module, Step(self.definition.code, show=True))
+        # Most outputs are plainly sound. Asking TVM about each would double the time.
+        if not answer.complaint and REPEATED_BINDER not in answer.text:
+            with suppress(TranslationError, TypeCheckError):
+                output = self._output(module, answer)
+                typecheck(output)
+                return output
+        return self._step_by_step(module)
+
+    def _step_by_step(self, module: Module) -> Module:
+        """Find out who is at fault: our translation, the pass, or the pass's output."""
+        self._check_round_trip(module, None)
+        answers = iter(self._ask(module, Step(self.definition.code), Step(VALIDATE), Step("", show=True)))
+        if complaint := next(answers).complaint:
+            raise TranslationError(f"TVM fails on the program: {complaint}")
         if complaint := next(answers).complaint:
             if limit := DOCUMENTED_LIMITS.search(complaint):
                 raise Unsupported(f"{self.name}: {limit[0]}")
             raise Crash(complaint)
         if complaint := next(answers).complaint:
             raise Malformed(f"TVM itself refuses the output: {complaint}")
-        output = _read_back(module, next(answers), "its output")
+        return self._output(module, next(answers))
+
+    def _ask(self, module: Module, *steps: Step, echo: bool = False) -> list[Answer]:
+        """The first answer is to reading the program."""
+        program = for_tvm(module)
+        return bridge_to(self.python).ask(program, [Step(reading_code(program), show=echo), *steps])
+
+    def _output(self, source: Module, answer: Answer) -> Module:
+        output = _read_back(source, answer, "its output")
         return without_boolean_sums(output) if self.seeding else output
 
-    def _after_reading(self, module: Module, steps: list[Step]) -> list[Answer]:
-        """The first answer is TVM's echo of the program."""
-        program = for_tvm(module)
-        return bridge_to(self.python).ask(program, [Step(reading_code(program), show=True), *steps])
+    def _check_round_trip(self, source: Module, inputs: Sequence[Value] | None) -> None:
+        """With no pass in between, what TVM reads and prints must still be our program."""
+        (echo,) = self._ask(source, echo=True)
+        returned = _read_back(source, echo, "the program")
+        verdict = equivalent(source, returned, inputs=inputs, runs=1, fuel=2000)
+        if verdict.status in ("differs", "invalid"):
+            raise TranslationError(f"the round trip through TVM changed the program: {verdict.status}")
 
     def excuse(self, failure: Failure) -> str | None:
         if failure.kind is Kind.INVALID and failure.output and failure.symptom != "changed type":
             raise TranslationError(f"only our type checker refuses TVM's output: {failure.symptom}")
         if self.definition.evaluates and (reason := _undefined_for_kernels(failure)):
             return f"TVM's kernels do not define {reason}"
-        if failure.kind not in (Kind.DIFFERS, Kind.GRADIENT):
+        if failure.output is None:
             return None
-        (echo,) = self._after_reading(failure.program, [])
-        _check_round_trip(failure.program, echo, failure.inputs)
+        self._check_round_trip(failure.program, failure.inputs)
         if not self.exact and failure.actual is not None and not _differs_plainly(failure):
             return "TVM's kernels round differently, and promise nothing for NaN or infinity"
-        return self._gradient_convention(failure) if self.seeding else None
+        return self._gradient_convention(failure) if failure.kind is Kind.GRADIENT else None
 
     def narrow(self, failure: Failure) -> Iterable[tuple[Module, tuple[Value, ...]]]:
         """A wrong rule or kernel shows in one call by itself."""
@@ -131,6 +157,8 @@ class RelaySubject(Transformer):
 
     def _gradient_convention(self, failure: Failure) -> str | None:
         assert self.seeding is not None and failure.output is not None and failure.inputs is not None
+        if any(leaf.dtype.kind != "f" for leaf in leaves(failure.expected[0])):
+            return "TVM seeds integer and bool results too"
         derived = partial(_with_float_gradients_only, failure.output)
         oracle = partial(check_gradient, seeding=self.seeding, strict_kinks=False)
         found = oracle(failure.program, derived, failure.inputs, SeededChoices(0))
@@ -151,14 +179,6 @@ def _read_back(source: Module, answer: Answer, what: str) -> Module:
         return parse(answer.text, name="<TVM>", operators=source.operators)
     except ParseError as error:
         raise TranslationError(f"we cannot read TVM's text of {what}: {error.message}") from None
-
-
-def _check_round_trip(source: Module, echo: Answer, inputs: Sequence[Value] | None) -> None:
-    """With no pass in between, what TVM reads and prints must still be our program."""
-    returned = _read_back(source, echo, "the program")
-    verdict = equivalent(source, returned, inputs=inputs, runs=_ROUND_TRIP_RUNS, fuel=2000)
-    if verdict.status in ("differs", "invalid"):
-        raise TranslationError(f"the round trip through TVM changed the program: {verdict.status}")
 
 
 def _undefined_for_kernels(failure: Failure) -> str | None:
