@@ -37,6 +37,11 @@ def run_main(evaluator: Evaluator, args: Sequence[Value]) -> Value:
     return evaluator.call(evaluator.global_value(MAIN), admitted)
 
 
+def admit(evaluator: Evaluator, value: Value, expected: Type, name: str) -> Value:
+    """Python data as a value of a type. Raises `InputError`, calling it `name`."""
+    return trampoline.run(_Door(evaluator).admit(value, expected, name))
+
+
 class _Door:
     """Checks values that come from outside against their types."""
 
