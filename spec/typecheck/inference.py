@@ -6,7 +6,7 @@ must be bound at the point where a node that uses it is evaluated.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from ..errors import TypeCheckError
 from ..module import Module
@@ -101,8 +101,23 @@ class Inference:
         return self.solver.types[node]
 
     @rule("T-Global", Global)
-    def global_(self, node: Global) -> Type:
-        return self.instantiate(node)[0]
+    def global_(self, node: Global, instances: list[Hole] | None = None) -> Type:
+        """The holes that stand for its type parameters are added to `instances`."""
+        function = self.module.functions.get(node.name)
+        if function is None:
+            raise TypeCheckError(f"@{node.name} is not defined", node.span, rule="T-Global")
+        signature = resolve(self.solver.signature(function))
+        if function.type_params and any(open_holes(signature)):
+            if function is self.definition:
+                return signature
+            message = (
+                f"@{node.name} is polymorphic and mutually recursive: annotate its parameters and result"
+            )
+            raise TypeCheckError(message, node.span, rule="T-Global")
+        holes = {name: Hole() for name in function.type_params}
+        if instances is not None:
+            instances += holes.values()
+        return substitute(signature, holes)
 
     @rule("T-Const", Constant)
     def constant(self, node: Constant) -> Type:
@@ -146,10 +161,9 @@ class Inference:
     @rule("T-Call", Call)
     def call(self, node: Call) -> Step[Type]:
         arguments = yield self.infer_each(node.args)
-        instances: Collection[Hole] = ()
+        instances: list[Hole] = []
         if isinstance(node.callee, Global):
-            callee, instances = self.instantiate(node.callee)
-            self.solver.callees[node.callee] = callee
+            callee = self.solver.callees[node.callee] = self.global_(node.callee, instances)
         else:
             callee = head((yield self.infer(node.callee)))
         if not isinstance(callee, FunctionType):
@@ -269,21 +283,6 @@ class Inference:
         if written not in self.well_formed:
             check_type(self.module, written, self.definition.type_params, at.span)
             self.well_formed.add(written)
-
-    def instantiate(self, node: Global) -> tuple[Type, list[Hole]]:
-        function = self.module.functions.get(node.name)
-        if function is None:
-            raise TypeCheckError(f"@{node.name} is not defined", node.span, rule="T-Global")
-        signature = resolve(self.solver.signature(function))
-        if function.type_params and any(open_holes(signature)):
-            if function is self.definition:
-                return signature, []
-            message = (
-                f"@{node.name} is polymorphic and mutually recursive: annotate its parameters and result"
-            )
-            raise TypeCheckError(message, node.span, rule="T-Global")
-        holes = {name: Hole() for name in function.type_params}
-        return substitute(signature, holes), list(holes.values())
 
     def constructor(self, name: str, at: Expr, broken: str) -> tuple[Type, Sequence[Type], list[Hole]]:
         owner = self.module.constructors.get(name)

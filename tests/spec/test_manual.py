@@ -48,8 +48,8 @@ def test_the_suite_passes_and_uses_the_rule_that_it_claims(name, monkeypatch):
     method = getattr(owner, book.methods[expected["rule"]])
     monkeypatch.setattr(owner, method.__name__, lambda *args: calls.append(name) or method(*args))
     assert suite.failure(TESTS[name], name) is None
-    if expected.get("refused") != "syntax":
-        assert calls
+    assert calls or expected["refused"] == "syntax"
+    if "refused" not in expected:
         comments = "".join(f"// {key}: {value}\n" for key, value in expected.items())
         assert suite.failure(comments + str(rs.parse(TESTS[name]))) is None
 

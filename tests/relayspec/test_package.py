@@ -1,0 +1,40 @@
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import relayspec as rs
+from relayspec.cli import main
+from relayspec.passes import PASSES
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_every_package_goes_into_the_wheel():
+    settings = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]
+    found = {"relayspec", "relayspec.cli"}
+    for folder in set(settings["package-dir"].values()) - {"relayspec"}:
+        found |= {
+            ".".join(["relayspec", *each.parent.relative_to(ROOT).parts])
+            for each in (ROOT / folder).rglob("*.py")
+        }
+    assert set(settings["packages"]) == found
+
+
+def test_every_public_name_exists_and_is_documented():
+    page = (ROOT / "docs/python.md").read_text("utf-8")
+    assert [name for name in rs.__all__ if getattr(rs, name) is None or f"rs.{name}" not in page] == []
+
+
+def test_every_command_and_pass_is_documented():
+    page = (ROOT / "docs/commands.md").read_text("utf-8")
+    assert [name for name in main.list_commands(None) if f"| `relayspec {name}" not in page] == []
+    assert [name for name in PASSES if f"`{name}`" not in page] == []
+
+
+def test_importing_loads_nothing_optional_or_slow():
+    code = "import sys, relayspec; print(*{'torch', 'tvm', 'distributed', 'z3', 'hypothesis'} & set(sys.modules))"
+    assert (
+        subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+        == "\n"
+    )
