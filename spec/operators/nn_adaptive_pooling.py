@@ -68,7 +68,7 @@ def _averaging_matrix(like: Term, count: Size, size: Size) -> Term:
         (positions + count).apply("greater", starts),
         positions.apply("less", starts + size),
     )
-    members = after_start.apply("logical_and", before_end).cast(like.dtype)
+    members: Term = after_start.apply("logical_and", before_end).cast(like.dtype)
     return members / members.apply("sum", axis=(1,), keepdims=True)
 
 

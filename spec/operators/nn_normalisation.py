@@ -38,7 +38,7 @@ def _aligned(vector: Tensor, attrs: Settings, data: Tensor) -> Tensor:
 
 
 def _bias_add(attrs: Settings, data: Tensor, bias: Tensor) -> Tensor:
-    return data + _aligned(bias, attrs, data)  # type: ignore[no-any-return]
+    return data + _aligned(bias, attrs, data)
 
 
 def _batch_norm(

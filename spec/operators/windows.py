@@ -17,6 +17,14 @@ from .sizes import all_of, ceil_div
 WINDOW_FITS: Final = {"window-fits": "The dilated window is no larger than the padded input."}
 
 
+def _extents(value: Any, minimum: int, lengths: tuple[int, ...]) -> tuple[Size, ...]:
+    """They fit in an int32, as in TVM, so the product of two fits in the kernels' int64."""
+    values = Integers(minimum, lengths).normalise(value)
+    if any(isinstance(each, int) and each >= 1 << 31 for each in values):
+        raise ValueError
+    return values
+
+
 @dataclass(frozen=True)
 class Pair(Kind):
     """For height and width. One number stands for both, and an empty list for `empty`, if there is one."""
@@ -27,7 +35,7 @@ class Pair(Kind):
     def normalise(self, value: Any) -> tuple[Size, ...]:
         if self.empty is not None and isinstance(value, tuple | list) and not value:
             return self.empty
-        values = Integers(self.minimum, (1, 2)).normalise(value)
+        values = _extents(value, self.minimum, (1, 2))
         return values * (2 // len(values))
 
     def draw(self, choices: Choices, rank: int) -> tuple[int, ...]:
@@ -37,7 +45,7 @@ class Pair(Kind):
         return cases.integer(self.minimum), cases.integer(self.minimum)
 
     def __str__(self) -> str:
-        return f"two integers of at least {self.minimum}, or one for both"
+        return f"two 32-bit integers of at least {self.minimum}, or one for both"
 
 
 @dataclass(frozen=True)
@@ -45,7 +53,7 @@ class Padding(Kind):
     """Top, left, bottom, right. Two numbers pad opposite sides alike, and one number all four."""
 
     def normalise(self, value: Any) -> tuple[Size, ...]:
-        values = Integers(0, (1, 2, 4)).normalise(value)
+        values = _extents(value, 0, (1, 2, 4))
         return values * (4 // len(values))
 
     def draw(self, choices: Choices, rank: int) -> tuple[int, ...]:
@@ -55,7 +63,7 @@ class Padding(Kind):
         return tuple(cases.integer(0) for _ in range(4))
 
     def __str__(self) -> str:
-        return "1, 2 or 4 integers of at least 0"
+        return "1, 2 or 4 32-bit integers of at least 0"
 
 
 STRIDES: Final = Attribute("strides", Pair(), (1, 1), "The step from one window to the next.")
@@ -87,14 +95,20 @@ class Window(NamedTuple):
 
     def reach(self, size: int, count: int) -> Iterator[tuple[int, slice, slice]]:
         """Each tap that meets the input, with the windows in which it does and the positions it reads."""
-        earliest = max(0, ceil_div(self.before - (count - 1) * self.stride, self.dilation))
-        for tap in range(earliest, min(self.taps, ceil_div(size + self.before, self.dilation))):
+        tap = 0
+        while tap < self.taps:
             offset = tap * self.dilation - self.before
             first = max(0, ceil_div(-offset, self.stride))
             end = min(count, ceil_div(size - offset, self.stride))
             if first < end:
                 start, last = first * self.stride + offset, (end - 1) * self.stride + offset
                 yield tap, slice(first, end), slice(start, last + 1, self.stride)
+                tap += 1
+            elif first > 0:
+                # Skip to the tap at which the next window leaves the padding.
+                tap = ceil_div(self.before - (min(first, count) - 1) * self.stride, self.dilation)
+            else:
+                return
 
 
 def windows(attrs: Settings, taps: Sequence[Size]) -> list[Window]:

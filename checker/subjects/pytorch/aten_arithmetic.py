@@ -61,15 +61,21 @@ def _clamp(
         for op, bound in (("maximum", low), ("minimum", high)):
             result = result if bound is None else result.apply(op, out.operand(bound))
         return result
-    return result.apply(
-        "clip", a_min=-math.inf if low is None else low, a_max=math.inf if high is None else high
-    )
+    a_min, a_max = -math.inf if low is None else low, math.inf if high is None else high
+    # Of crossed bounds, the upper wins in PyTorch and the lower in Relay.
+    return result.apply("clip", a_min=min(a_min, a_max), a_max=a_max)
 
 
 def _gelu(out: Result, x: Term, approximate: str) -> Term:
     if approximate == "tanh":
         return 0.5 * x * (1 + (math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)).apply("tanh"))
     return 0.5 * x * (1 + (x * math.sqrt(0.5)).apply("erf"))
+
+
+def _elu(out: Result, x: Term, alpha: float, scale: float, input_scale: float) -> Term:
+    positive = x.apply("greater", 0)
+    # The inner `where` keeps an overflow in the unused side out of the gradient.
+    return scale * positive.where(x, alpha * ((positive.where(0, x) * input_scale).apply("exp") - 1))
 
 
 def _axes(data: Term, dims: int | Sequence[int] | None) -> dict[str, Any]:
@@ -81,6 +87,14 @@ def _reduce(
     op: str, out: Result, data: Term, dims: int | Sequence[int] | None = None, keep: bool = False
 ) -> Term:
     return out.operand(data).apply(op, **_axes(data, dims), **({"keepdims": True} if keep else {}))
+
+
+def _norm(out: Result, data: Term, order: float, dims: Sequence[int] | None, keep: bool) -> Term:
+    if order not in (1, 2):
+        raise Refusal("of an order other than 1 or 2")
+    if order == 1:
+        return _reduce("sum", out, data.apply("abs"), dims, keep)
+    return _reduce("sum", out, data * data, dims, keep).apply("sqrt")
 
 
 def _arg_reduce(op: str, out: Result, data: Term, dim: int | None = None, keep: bool = False) -> Term:
@@ -134,6 +148,8 @@ CONVERTERS: Final[Mapping[str, Converter]] = {
     "hardtanh": _clamp,
     "leaky_relu": lambda out, data, slope: data.apply("nn.leaky_relu", alpha=slope),
     "gelu": _gelu,
+    "elu": _elu,
+    "linalg_vector_norm": _norm,
     "var": _variance,
     "cumsum": lambda out, data, dim: out.operand(data).apply("cumsum", axis=dim),
 }

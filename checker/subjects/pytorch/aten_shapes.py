@@ -36,6 +36,20 @@ def _slice(out: Result, data: Term, dim: int, start: int | None, end: int | None
     return data.apply("strided_slice", **bounds, axes=(dim % data.rank,))
 
 
+def _set_slice(
+    out: Result, data: Term, part: Term, dim: int, start: int | None, end: int | None, step: int
+) -> Term:
+    bounds = [(0, size, 1) for size in data.shape]
+    bounds[dim] = slice(start, end, step).indices(data.shape[dim])
+    vectors = (out.builder.constant(each, "int64") for each in zip(*bounds, strict=True))
+    return data.apply("strided_set", out.operand(part), *vectors)
+
+
+def _set_index(out: Result, data: Term, part: Term, dim: int, index: int) -> Term:
+    index %= data.shape[dim]
+    return _set_slice(out, data, part.apply("expand_dims", axis=dim % data.rank), dim, index, index + 1, 1)
+
+
 def _select(out: Result, data: Term, dim: int, index: int) -> Term:
     return data.apply("take", out.builder.constant(index % data.shape[dim], "int32"), axis=dim)
 
@@ -61,6 +75,13 @@ def _gather(out: Result, data: Term, dim: int, indices: Term, **_: Any) -> Term:
 
 def _index_select(out: Result, data: Term, dim: int, indices: Term) -> Term:
     return reshaped(data.apply("take", indices, axis=dim, mode="fast"), out.shape)
+
+
+def _index(out: Result, data: Term, indices: Sequence[Term | None]) -> Term:
+    (dim, index), *others = [(axis, each) for axis, each in enumerate(indices) if each is not None]
+    if others or index.dtype == "bool":
+        raise Refusal("with a mask or with several index tensors")
+    return _index_select(out, data, dim, index.apply("less", 0).where(index + data.shape[dim], index))
 
 
 def _embedding(
@@ -92,6 +113,9 @@ CONVERTERS: Final[Mapping[str, Converter]] = {
     "stack": lambda out, parts, dim: out.builder.pack(map(out.operand, parts)).apply("stack", axis=dim),
     "slice": _slice,
     "select": _select,
+    "slice_scatter": _set_slice,
+    "select_scatter": _set_index,
+    "index": _index,
     "split_with_sizes": _split,
     "repeat": lambda out, data, repeats: data.apply("tile", reps=repeats),
     "flip": _flip,

@@ -53,7 +53,7 @@ class TorchComparison:
     def __repr__(self) -> str:
         entries = {**self.values, **{f"gradient of {name}": each for name, each in self.gradients.items()}}
         rows = [(name, str(type_of_tensor(each.theirs)), each) for name, each in entries.items()]
-        names, types = (max(len(row[column]) for row in rows) for column in (0, 1))
+        names, types = max(map(len, entries)), max(len(type_) for _, type_, _ in rows)
         return "\n".join(
             f"{name:{names}}  {type_:{types}}  {each.error:7.1e}  {'agrees' if each.agrees else 'DIFFERS'}"
             for name, type_, each in rows
@@ -79,7 +79,10 @@ def compare_with_torch(
     module, arguments = translate(subject)
     candidates = (*subject.input_names, *dict(subject.module.named_parameters()))
     names = [name for name in candidates if subject.tensors[name].is_floating_point()]
-    results, upstream, gradients = _autograd(subject, names, seed)
+    try:
+        results, upstream, gradients = _autograd(subject, names, seed)
+    except (RuntimeError, IndexError) as error:
+        raise InputError(f"PyTorch cannot run or differentiate the model: {error}") from error
     derived = vjp(module, mode=mode, wrt=names) if names else module
     derived = transform(derived, pipeline) if pipeline else derived
     if names:
