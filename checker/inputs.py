@@ -28,11 +28,12 @@ from ..spec.types import (
     TupleType,
     Type,
 )
-from .tensors import ANY_PATTERN, TAME, draw_tensor
+from .tensors import TAME, WILD, draw_tensor
 
 __all__ = ["draw_inputs", "draw_value"]
 
 _ANY_SIZES: Final = (2, 3, 1, 2, 3, 1, 4, 0)
+_OFTEN_WILD: Final = (*TAME, *WILD * 12)
 _FITTING_ATTEMPTS: Final = 24
 _FITTING_FUEL: Final = 2000
 _TRAPS_ON_VALUES: Final = ("E-Op", "E-Match")
@@ -97,7 +98,7 @@ class _Drawing:
         self.module = module
         self.choices = choices
         self.size = size
-        self.patterns = TAME if tame or not choices.chance(40) else ANY_PATTERN
+        self.patterns = TAME if tame or not choices.chance(22) else _OFTEN_WILD
         self.theme = choices.pick(self.patterns) if choices.chance(45) else None
         self.refs: dict[Type, list[Ref]] = {}
         # References and functions that are being drawn. A type that holds itself through one ties a knot.

@@ -34,7 +34,7 @@ def _between(low: int, high: int) -> Fill:
 
 # Each pattern's floats, then its integers. Unsigned integers take magnitudes, and bools the lowest bit.
 PATTERNS: Final[Mapping[str, tuple[Fill, Fill]]] = {
-    "zeros": (_among(0), _among(0)),
+    "zeros": (_among(0, 0, -0.0), _among(0)),
     "ones": (_among(1), _among(1)),
     "bits": (_between(0, 1), _between(0, 1)),
     "signs": (_among(-1, 0, 1, -0.0), _between(-1, 1)),
@@ -47,6 +47,7 @@ PATTERNS: Final[Mapping[str, tuple[Fill, Fill]]] = {
     "unit": (_uniform(0.05, 0.95), _between(0, 2)),
     "above_one": (_uniform(1.1, 3), _between(2, 7)),
     "negative": (_uniform(-3, -1.1), _between(-7, -1)),
+    "special": (_among(0, -0.0, -0.0, 1, -1, np.inf, -np.inf, np.nan, np.nan), _among(0, 1, -1, -128, 127)),
     "wide": (_uniform(-300, 300), _between(-300, 300)),
 }
 EXTREME: Final = "extreme"
@@ -57,8 +58,8 @@ TAME: Final = (
     *("small", "ties", "halves", "unit") * 2,
     *("spread",) * 8,
 )
-ANY_PATTERN: Final = (*TAME, "small", "wide", "wide", EXTREME, EXTREME)
-_CONSTANTS: Final = (*("positive", "small", "halves") * 5, *TAME, "wide")
+WILD: Final = ("special", "special", "wide", EXTREME, EXTREME)
+_CONSTANTS: Final = (*("positive", "small", "halves", "halves") * 5, *TAME, "wide", "wide")
 
 
 def _extremes(dtype: str) -> Tensor:
@@ -88,6 +89,8 @@ def _elements(pattern: str, dtype: str, seed: int, count: int) -> Tensor:
     values = PATTERNS[pattern][dtype not in FLOATS](random, count)
     if dtype == "bool":
         values = values % 2
+    if dtype not in FLOATS:
+        values = values.astype("int64")
     elements: Tensor = (np.abs(values) if dtype.startswith("u") else values).astype(dtype)
     return elements
 

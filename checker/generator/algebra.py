@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Final
+from typing import Any, Final
 
 import numpy as np
 
+from ...spec.operators import Operator
+from ...spec.operators.drawing import DrawnCall
 from ...spec.syntax import Constant, Expr, OpCall, walk
-from ...spec.types import ANY, FLOATS, HAS_ANY, TensorType, Type
+from ...spec.types import ANY, FLOATS, TensorType, Type
 from . import calls, palette
-from .calls import call, number, tensor_of, typed
+from .calls import call, call_type, number, tensor_of, typed
 from .draft import Draft
 from .operators import applied, drawn_call
 from .scope import Typed, fresh_copy
@@ -29,6 +31,7 @@ _UNDONE: Final = (
     "logical_not",
 )
 _INVERSES: Final = (("exp", "log"), ("expand_dims", "squeeze"), ("broadcast_to", "collapse_sum_to"))
+_SHAPES: Final = ((4,), (2, 3), (3, 1), (), (2, 2))
 _MAX_COPIED: Final = 14
 
 
@@ -36,7 +39,7 @@ def _near_shape(draft: Draft, type_: TensorType) -> tuple[int, ...]:
     """A shape that broadcasts with the type's: smaller, the same, or larger."""
     shape = tuple(draft.extent if size is ANY else size for size in type_.shape)
     grown = tuple(2 if size == 1 else size for size in shape)
-    return draft.choices.pick(((), shape, (), shape, shape[1:], (1, *shape), (2, *shape), grown))
+    return draft.choices.pick(((), shape, (), shape, shape, shape[1:], (1, *shape), (2, *shape), grown))
 
 
 def _filled(draft: Draft, value: float, like: Typed) -> Typed | None:
@@ -125,12 +128,14 @@ def identity(draft: Draft, goal: TensorType, size: int) -> Expr | None:
 
 
 def bind_identity(draft: Draft, size: int) -> None:
-    value = draft.existing_of(TensorType) if draft.choices.chance(50) else None
+    """Mostly on an input, whose elements can be anything: negative zeros, NaNs, a dtype's limits."""
+    choices = draft.choices
+    value = draft.existing_of(TensorType) if choices.chance(30) else None
     if value is None:
-        own = palette.tensor_type(draft)
-        dtype = draft.choices.pick(tuple(draft.options.dtypes)) if draft.choices.chance(25) else own.dtype
-        value = typed(draft, TensorType(own.shape, dtype), size // 3)
-    draft.bind(*(draft.choices.pick(_IDENTITIES)(draft, value) or value))
+        dtypes = tuple(draft.options.dtypes)
+        type_ = TensorType(choices.pick(_SHAPES), choices.dtype(dtypes))
+        value = Typed(draft.new_input(type_) or draft.expression(type_, size // 3), type_)
+    draft.bind(*(choices.pick(_IDENTITIES)(draft, value) or value))
 
 
 def shared(draft: Draft, goal: Type, size: int) -> Expr | None:
@@ -175,19 +180,35 @@ def _copy(expr: Expr) -> Expr | None:
 
 
 def bind_twins(draft: Draft, size: int) -> None:
-    """Two calls that differ only in their attributes, or in the order of their operands."""
-    first = draft.existing_of(TensorType)
-    if first is None or first.type.contains & HAS_ANY or not draft.options.operator_urn:
+    """Two calls of one type that differ only in one attribute, or in the order of their operands."""
+    for _ in range(6 if draft.options.operator_urn else 0):
+        operator = draft.choices.pick(draft.options.operator_urn)
+        drawn = drawn_call(draft, operator)
+        if drawn is None or operator.may_trap(operator.settings(drawn[1]), *drawn[0]):
+            continue
+        types, attrs = drawn
+        changed = _other_attributes(draft, operator, drawn)
+        if changed is None and len(types) == 2:
+            types = (types[0], types[0])
+        if (changed is None and len(types) != 2) or call_type(draft, operator.name, types, attrs) is None:
+            continue
+        operands = [Typed(draft.new_input(each) or draft.expression(each, 1), each) for each in types]
+        again = [Typed(draft.again(each.expr), each.type) for each in operands]
+        for args, given in ((operands, attrs), (again[::-1], attrs) if changed is None else (again, changed)):
+            if result := call(draft, operator.name, *args, **given):
+                draft.bind(*result).shown = True
         return
-    operator = draft.choices.pick(draft.options.operator_urn)
-    drawn = drawn_call(draft, operator, first.type)
-    if drawn is None or operator.may_trap(operator.settings(drawn[1]), *drawn[0]):
-        return
-    operands = [first, *(typed(draft, each, 1) for each in drawn[0][1:])]
-    other = drawn_call(draft, operator, first.type)
-    twins = [Typed(draft.again(each.expr), each.type) for each in operands]
-    if len(twins) > 1 and (other is None or other[1] == drawn[1]):
-        twins[:2] = twins[1], twins[0]
-    for args, attrs in ((operands, drawn[1]), (twins, (other or drawn)[1])):
-        if result := call(draft, operator.name, *args, **attrs):
-            draft.bind(*result)
+
+
+def _other_attributes(draft: Draft, operator: Operator, drawn: DrawnCall) -> dict[str, Any] | None:
+    types, attrs = drawn
+    result = call_type(draft, operator.name, types, attrs)
+    rank = types[0].rank if types and isinstance(types[0], TensorType) else 1
+    for _ in range(3 if operator.attributes and result else 0):
+        attribute = draft.choices.pick(operator.attributes)
+        value = attribute.kind.draw(draft.choices, rank)
+        changed = {**attrs, attribute.name: value}
+        is_new = value is not None and value != attrs.get(attribute.name, attribute.default)
+        if is_new and call_type(draft, operator.name, types, changed) == result:
+            return changed
+    return None

@@ -61,7 +61,8 @@ def pattern(draft: Draft, type_: Type, depth: int, *, refutable: bool) -> Patter
         and refutable
         and (depth == _PATTERN_DEPTH or draft.choices.chance(75))
     ):
-        name, fields = draft.choices.pick(list(variants(draft, type_).items()))
+        cases = list(variants(draft, type_).items())
+        name, fields = draft.choices.pick(cases + cases[1:2] * depth)
         return ConstructorPattern(
             name, tuple(pattern(draft, each, depth - 1, refutable=True) for each in fields)
         )
@@ -99,7 +100,7 @@ def match_on(draft: Draft, scrutinee: Typed, goal: Type, size: int) -> Expr:
             name, tuple(pattern(draft, each, 1, refutable=False) for each in fields)
         )
 
-    makers: list[Callable[[], Pattern]] = [nested] * choices.pick((0, 0, 1, 1, 2))
+    makers: list[Callable[[], Pattern]] = [nested] * choices.pick((0, 1, 1, 2))
     complete = not draft.may("partial_match", 50)
     if isinstance(type_, DataType):
         cases = list(variants(draft, type_).items())[:: choices.pick((1, -1))]
@@ -116,8 +117,20 @@ def match_on(draft: Draft, scrutinee: Typed, goal: Type, size: int) -> Expr:
     return Match(scrutinee.expr, clauses, complete)
 
 
+def _around(draft: Draft, inner: Typed) -> Typed:
+    """The value under a constructor, so that only its outside is known where it is matched."""
+    assert isinstance(inner.type, DataType)
+    for name, fields in variants(draft, inner.type).items():
+        if fields.count(inner.type) == 1:
+            args = (inner.expr if each is inner.type else draft.expression(each, 1) for each in fields)
+            return Typed(Construct(name, tuple(args)), inner.type)
+    return inner
+
+
 def match(draft: Draft, goal: Type, size: int) -> Expr | None:
     scrutinee = None if draft.choices.chance(30) else draft.existing_of(DataType)
+    if scrutinee is not None and draft.choices.chance(50):
+        scrutinee = _around(draft, scrutinee)
     if scrutinee is None:
         type_: Type = draft.choices.pick(draft.data_instances)
         if draft.may("tuples", 25):

@@ -36,7 +36,7 @@ from .scope import Binding, Route, Typed, fresh_copy
 T = TypeVar("T")
 
 _STEMS: Final = {TensorType: "v", TupleType: "t", RefType: "r", FunctionType: "f", DataType: "d"}
-_MAX_INPUTS: Final = 8
+_MAX_INPUTS: Final = 16
 _MAX_ELEMENTS: Final = 400
 
 
@@ -55,7 +55,7 @@ class Draft(ABC):
         # Every `?` stands for this size when the program runs.
         self.extent = 2
         self.max_elements = _MAX_ELEMENTS
-        # @main's tensor parameters, added as they are needed. None inside another global.
+        # @main's parameters that are added as they are needed. None inside another global.
         self.inputs: list[Binding] | None = []
         self.scope: list[Binding] = []
         # Nodes that may be shared or repeated here.
@@ -118,7 +118,7 @@ class Draft(ABC):
         self.scope.append(Binding(var, type_))
         return var
 
-    def new_input(self, type_: TensorType) -> Var | None:
+    def new_input(self, type_: Type) -> Var | None:
         if self.inputs is None or len(self.inputs) >= _MAX_INPUTS:
             return None
         var = Var(self.name("x"), type_)

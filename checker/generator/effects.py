@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from ...spec.syntax import Call, Expr, Function, If, Let, Projection, RefNew, RefRead, RefWrite, Tuple, Var
+from ...spec.syntax import Expr, Let, Projection, RefNew, RefRead, RefWrite, Tuple, Var
 from ...spec.types import UNIT, FunctionType, RefType, TensorType, Type
 from . import palette
 from .calls import mixed, typed
 from .draft import Draft
 from .functions import bind_calls, function
 from .scope import Typed
-from .values import condition
 
 
 def write(draft: Draft, size: int) -> Expr | None:
@@ -82,44 +81,6 @@ def bind_read(draft: Draft, size: int) -> None:
     draft.bind(*read)
     if draft.choices.chance(45):
         perform(draft, RefWrite(draft.again(source.expr), draft.expression(contents, max(size // 2, 2))))
-
-
-def bind_conditional_write(draft: Draft, size: int) -> None:
-    """Branches that leave the store in different states."""
-    if not any(type(reached) is RefType for each in draft.visible() for reached in each.plain):
-        bind_cell(draft, 2)
-
-    def arm() -> Expr:
-        return draft.sequence(lambda: write(draft, size // 2) or Tuple(()))
-
-    test = condition(draft, 2)
-    arms = [arm(), arm() if draft.choices.chance(40) else Tuple(())]
-    perform(draft, If(test, *arms[:: draft.choices.pick((1, -1))]))
-
-
-def bind_hidden_alias(draft: Draft, size: int) -> None:
-    """A reference that came some way round, through a branch, a call or another value, and a write to it."""
-    source = draft.existing_of(RefType)
-    if source is None:
-        return
-    if draft.choices.chance(50):
-        draft.bind(RefNew(draft.expression(source.type.parts[0], 1)), source.type)
-    alias = draft.bind(_disguised(draft, source, size), source.type)
-    perform(draft, RefWrite(draft.follow(alias), draft.expression(source.type.parts[0], 3)))
-
-
-def _disguised(draft: Draft, value: Typed, size: int) -> Expr:
-    way = draft.choices.pick(("tuples", "if", "if", "references", "closures", "any"))
-    if way not in draft.features:
-        return draft.expression(value.type, size)
-    if way == "tuples":
-        return Projection(Tuple((draft.expression(value.type, 1), value.expr)), 1)
-    if way == "if":
-        return If(condition(draft, 2), value.expr, draft.sequence(lambda: draft.expression(value.type, 1)))
-    if way == "references":
-        return RefRead(RefNew(value.expr))
-    param = draft.variable(value.type)
-    return Call(Function((param,), param), (value.expr,))
 
 
 def bind_factory(draft: Draft, size: int) -> None:

@@ -18,6 +18,7 @@ from ...spec.types import (
     substitute,
 )
 from . import palette
+from .disguises import disguised
 from .draft import Draft
 from .scope import Binding, Typed
 
@@ -53,8 +54,13 @@ def applied_function(draft: Draft, goal: Type, size: int) -> Expr | None:
 
 def bind_calls(draft: Draft, callee: Binding, size: int, count: int) -> None:
     assert isinstance(callee.type, FunctionType)
+    is_hidden = not callee.only_called and draft.may("higher_order", 35)
     for _ in range(count):
-        result = Typed(draft.follow(callee, (callee.type,), size), callee.type.result)
+        made = draft.follow(callee, (callee.type,), size)
+        assert isinstance(made, Call)
+        if is_hidden:
+            made = Call(disguised(draft, Typed(made.callee, callee.type)), made.args)
+        result = Typed(made, callee.type.result)
         draft.built.append(result)
         dropped = result.type is UNIT or draft.may("dead_code", 25)
         draft.bind(*result, as_let=dropped).used = dropped

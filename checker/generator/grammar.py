@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any, Final, NamedTuple
 
 from ...spec.module import MAIN, Module
@@ -15,6 +17,7 @@ from . import (
     dynamic,
     effects,
     functions,
+    histories,
     networks,
     operators,
     palette,
@@ -26,8 +29,10 @@ from . import (
 from .draft import Draft
 from .options import FEATURES, PROFILES, Options, Profile
 from .scope import Typed
+from .tracing import Trace
 
 _STRESS: Final = 3
+_LIKELY: Final = 75
 _MAX_DEPTH: Final = 10
 _OPERATORS: Final = "operators"
 _DEFAULT: Final = Options()
@@ -50,8 +55,7 @@ _STATEMENTS: Final = (
     Production(effects.bind_cell, 1, ("references",)),
     Production(effects.bind_write, 4, ("references",)),
     Production(effects.bind_read, 2, ("references",)),
-    Production(effects.bind_hidden_alias, 1, ("references",)),
-    Production(effects.bind_conditional_write, 2, ("references", "if", "tuples")),
+    Production(histories.bind_history, 2, ("histories",)),
     Production(effects.bind_factory, 1, ("closures", "references", "let")),
     Production(dynamic.bind_other_size, 2, ("dynamic",)),
     Production(values.bind_branch, 3, ("if",)),
@@ -59,7 +63,7 @@ _STATEMENTS: Final = (
     Production(functions.bind_call, 2),
     Production(algebra.bind_shared, 2, ("sharing",)),
     Production(algebra.bind_repeated, 3, ("repeats",)),
-    Production(algebra.bind_twins, 1, ("repeats",)),
+    Production(algebra.bind_twins, 2, ("repeats",)),
     Production(algebra.bind_identity, 5, ("identities",)),
     Production(operators.bind_constant_call, 3, ("constants",)),
     Production(operators.bind_guarded_call, 2, ("guards",)),
@@ -73,6 +77,14 @@ _STATEMENTS: Final = (
     Production(networks.bind_network, 2, ("networks",)),
 )
 
+# Under a profile that stresses the feature, @main consists mostly of this statement, so many to a part.
+_BACKBONES: Final[Mapping[str, tuple[Callable[[Draft, int], None], int]]] = {
+    "histories": (histories.bind_history, 1),
+    _OPERATORS: (operators.bind_call, 2),
+    "constants": (operators.bind_constant_call, 3),
+    "identities": (algebra.bind_identity, 2),
+    "networks": (networks.bind_network, 1),
+}
 _ONCE: Final = (("ladders", scale.bind_ladder), ("long_chains", scale.bind_chain))
 
 # `make(draft, goal, size)` gives an expression of the goal's type, or None.
@@ -165,13 +177,12 @@ class Generator(Draft):
 
 def _swarm(choices: Choices, options: Options, profile: Profile) -> frozenset[str]:
     """A random subset of the features: what is rare among all of them is common among a few."""
-    chosen: set[str] = set()
+    stressed = options.usable_features.intersection(profile.stressed)
+    chosen = set(stressed).union(*(FEATURES[name].needs for name in stressed))
     for name, feature in FEATURES.items():
-        if name not in options.usable_features or name in profile.absent:
-            continue
-        if name in profile.stressed:
-            chosen.update(feature.needs, [name])
-        elif chosen.issuperset(feature.needs) and choices.chance(feature.share):
+        is_possible = name in options.usable_features and name not in profile.absent
+        share = _LIKELY if name in profile.likely else feature.share
+        if is_possible and chosen.issuperset(feature.needs) and choices.chance(share):
             chosen.add(name)
     return frozenset(chosen)
 
@@ -189,6 +200,22 @@ def _parameters(draft: Draft) -> list[Var]:
     return [draft.declare(each) for each in types if palette.may_cross_main(draft, each)]
 
 
+def _fill_main(draft: Draft, profile: Profile, parts: Iterable[Choices]) -> None:
+    stressed = [name for name in profile.stressed if name in draft.features or name == _OPERATORS]
+    backbone = next((_BACKBONES[name] for name in stressed if name in _BACKBONES), None)
+    if backbone is None and draft.may("references", 60):
+        effects.bind_cell(draft, 2)
+    # A gradient costs several times what other passes do, and grows with the program.
+    length = profile.length * (60 if draft.options.differentiable else 100) // 100
+    for at, part in enumerate(islice(parts, math.ceil(most_parts(draft.options) * length / 100))):
+        draft.choices = part
+        if backbone and not (at and part.chance(20 if length > 30 else 70)):
+            for _ in range(backbone[1]):
+                backbone[0](draft, part.integer(3, 8))
+        else:
+            draft.statements(part.integer(3, 8))
+
+
 def generate(choices: Choices, options: Options | None = None) -> Module:
     """A well-typed module whose @main ends on every input. Equal choices give equal modules."""
     options = options or _DEFAULT
@@ -196,7 +223,7 @@ def generate(choices: Choices, options: Options | None = None) -> Module:
     def parts() -> Iterator[Choices]:
         yield choices
         for _ in range(most_parts(options) - 1):
-            if not choices.chance(90):
+            if not choices.chance(88):
                 return
             yield choices
 
@@ -204,7 +231,7 @@ def generate(choices: Choices, options: Options | None = None) -> Module:
 
 
 def most_parts(options: Options) -> int:
-    return 1 + options.size // 14
+    return 1 + options.size // 16
 
 
 def assemble(options: Options, head: Choices, parts: Iterable[Choices], tail: Choices) -> Module:
@@ -214,22 +241,19 @@ def assemble(options: Options, head: Choices, parts: Iterable[Choices], tail: Ch
     palette.choose_palette(draft)
     declared = _parameters(draft)
 
+    trace = Trace(draft) if "traces" in draft.features else None
+
     def fill() -> Expr:
-        if draft.may("references", 60):
-            effects.bind_cell(draft, 2)
-        for at, part in enumerate(parts):
-            draft.choices = part
-            if not at and "networks" in profile.stressed and "networks" in draft.features:
-                networks.bind_network(draft, 0)
-            else:
-                draft.statements(part.integer(3, 8))
+        _fill_main(draft, profile, parts)
         draft.choices = tail
         for feature, bind in _ONCE:
             if feature in draft.features:
                 bind(draft)
-        return results.main_result(draft)
+        result = results.main_result(draft)
+        return trace.closing(result) if trace else result
 
     body = draft.sequence(fill)
+    body = trace.scattered(body) if trace else body
     used = set(walk(body))
     added = [each.expr for each in draft.inputs or () if isinstance(each.expr, Var) and each.expr in used]
     draft.functions[MAIN] = Function((*declared, *added), body)

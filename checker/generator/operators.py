@@ -8,7 +8,17 @@ from typing import Any, Final
 from ...spec.operators import Operator
 from ...spec.operators.drawing import DrawnCall, NoCall, draw_call
 from ...spec.syntax import Constant, Expr, If, Tuple
-from ...spec.types import DTYPES, FLOATS, HAS_ANY, INTEGERS, Tensor, TensorType, TupleType, Type, subtypes
+from ...spec.types import (
+    DTYPES,
+    FLOATS,
+    HAS_ANY,
+    INTEGERS,
+    SIGNED,
+    Tensor,
+    TensorType,
+    TupleType,
+    Type,
+)
 from . import calls, palette
 from .calls import call, call_type, literal, number, tensor_of, typed
 from .domains import harmless_operands, keeps_type, narrow_operands
@@ -17,12 +27,17 @@ from .options import CHECKPOINT
 from .scope import Typed
 
 _ARITHMETIC: Final = ("add", "multiply", "subtract")
+_NO_FLOATS: Final = (*SIGNED, "bool")
+_MOSTLY_FLOATS: Final = ("float32", "float64", "int32", "bool")
 _LOGIC: Final = ("logical_and", "logical_or", "not_equal")
 
 
-def drawn_call(draft: Draft, operator: Operator, first: Type | None = None) -> DrawnCall | None:
+def drawn_call(
+    draft: Draft, operator: Operator, first: Type | None = None, among: tuple[str, ...] = DTYPES
+) -> DrawnCall | None:
     """The operand types and attributes of a call that the options allow."""
-    dtypes = DTYPES if len(draft.options.dtypes) == len(DTYPES) else tuple(draft.options.dtypes)
+    allowed = draft.options.dtypes
+    dtypes = among if len(allowed) == len(DTYPES) else tuple(each for each in among if each in allowed)
     known = draft.at_run_time(first) if first is not None and first.contains & HAS_ANY else first
     try:
         operands, attrs = draw_call(operator, draft.choices, dtypes=dtypes, first=known)
@@ -49,7 +64,7 @@ def completed(
         return None
     settings = operator.settings(attrs)
     fixed: Mapping[int, Tensor] = {}
-    if operator.may_trap(settings, *operands) and not draft.choices.chance(12):
+    if operator.may_trap(settings, *operands) and not draft.choices.chance(4):
         fixed = harmless_operands(
             operator, settings, [draft.at_run_time(each) for each in operands], draft.choices
         )
@@ -70,7 +85,7 @@ def completed(
 def _operand(draft: Draft, type_: Type, size: int) -> Expr:
     if isinstance(type_, TupleType) and not draft.choices.chance(25):
         return Tuple(tuple(_operand(draft, each, size // 2) for each in type_.fields))
-    if isinstance(type_, TensorType) and draft.choices.chance(45) and (fresh := draft.new_input(type_)):
+    if isinstance(type_, TensorType) and draft.choices.chance(65) and (fresh := draft.new_input(type_)):
         return fresh
     return draft.expression(type_, size)
 
@@ -90,27 +105,32 @@ def _kept_within(draft: Draft, value: Typed, pattern: str | None) -> Expr:
     return (kept or value).expr
 
 
+def _new_call(draft: Draft, operator: Operator) -> DrawnCall | None:
+    """Left to itself, a draw seldom has signed integers, and may have no float to differentiate."""
+    themes = (
+        (_MOSTLY_FLOATS,) * 4 + (DTYPES,) if draft.options.differentiable else (DTYPES, DTYPES, _NO_FLOATS)
+    )
+    among = draft.choices.pick(themes)
+    if among is not DTYPES and operator.operands:
+        dtypes = [each for each in among[:-1] if each in operator.operands[0].dtypes]
+        if dtypes and (drawn := drawn_call(draft, operator, None, among)):
+            return drawn
+    return drawn_call(draft, operator)
+
+
 def table_call(
     draft: Draft, size: int, first: Typed | None = None, *, constant: bool = False
 ) -> Typed | None:
     """A call of any operator. It continues from `first` if the operator can take that."""
     urn = draft.options.operator_urn
-    for attempts_left in (2, 1, 0) if urn else ():
+    for _ in range(3 if urn else 0):
         operator = draft.choices.pick(urn)
-        drawn = first and drawn_call(draft, operator, first.type)
+        drawn = drawn_call(draft, operator, first.type) if first else None
         chained = first if drawn else None
-        drawn = drawn or drawn_call(draft, operator)
-        if drawn and attempts_left and draft.options.differentiable and not _takes_floats(drawn):
-            drawn, chained = drawn_call(draft, operator), None
+        drawn = drawn or _new_call(draft, operator)
         if drawn and (result := completed(draft, operator, drawn, chained, size, constant=constant)):
             return result
     return None
-
-
-def _takes_floats(drawn: DrawnCall) -> bool:
-    return any(
-        isinstance(each, TensorType) and each.dtype in FLOATS for each in subtypes(TupleType(drawn[0]))
-    )
 
 
 def applied(draft: Draft, op: str, first: Typed, preferred: Mapping[str, Any] | None = None) -> Typed | None:
@@ -131,9 +151,9 @@ def applied(draft: Draft, op: str, first: Typed, preferred: Mapping[str, Any] | 
 
 
 def bind_call(draft: Draft, size: int) -> None:
-    source = draft.prefer_unused(draft.scope) if draft.scope and draft.choices.chance(45) else None
+    source = draft.prefer_unused(draft.scope) if draft.scope and draft.choices.chance(30) else None
     first = draft.part_of(source, TensorType) if source else None
-    if result := table_call(draft, size // 2, first):
+    if result := table_call(draft, size // 3, first):
         draft.built.append(result)
         draft.bind(*result)
         # The operator may not have taken it, and either way it is worth seeing by itself.
@@ -144,7 +164,7 @@ def bind_call(draft: Draft, size: int) -> None:
 def bind_constant_call(draft: Draft, size: int) -> None:
     if result := table_call(draft, 0, constant=True):
         binding = draft.bind(*result)
-        first = draft.part_of(binding, TensorType) if draft.choices.chance(30) else None
+        first = draft.part_of(binding, TensorType) if draft.choices.chance(12) else None
         if first:
             other = Typed(literal(draft, tensor_of(first)), first.type)
             draft.bind(*calls.mixed(draft, first, other))

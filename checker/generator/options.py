@@ -23,6 +23,8 @@ class Feature(NamedTuple):
     needs: tuple[str, ...] = ()
 
 
+_EFFECTS: Final = ("let", "tuples", "references")
+
 # A feature stands after those that it needs.
 FEATURES: Final[Mapping[str, Feature]] = {
     "let": Feature("let bindings, also as operands and as the values of lets", 94),
@@ -50,7 +52,11 @@ FEATURES: Final[Mapping[str, Feature]] = {
     "identities": Feature("added zeros, multiplied ones, cast chains, *_like calls", 25),
     "guards": Feature("calls that can trap, behind a condition that rules it out", 25, ("if",)),
     "networks": Feature("convolution, bias, batch norm, pooling and reductions in NCHW or NHWC", 4),
-    "ladders": Feature("a graph that doubles its sharing at each of 24 levels", 1, ("sharing",)),
+    "histories": Feature(
+        "dense runs of writes and reads, under several names and in odd places", 25, _EFFECTS
+    ),
+    "traces": Feature("writes to a log that show the order of evaluation", 25, _EFFECTS),
+    "ladders": Feature("a graph that doubles its sharing at each of up to 24 levels", 2, ("sharing",)),
     "long_chains": Feature("a chain of 1,500 bindings, only in the profile `deep`", 0),
 }
 
@@ -60,31 +66,41 @@ _CONTROL: Final = ("if", "references", "closures", "globals", "recursion", "data
 
 
 class Profile(NamedTuple):
-    """`stressed` features are always on, and used more. "operators" stresses calls from the whole table."""
+    """`stressed` features are always on, and used more. "operators" stresses calls from the whole table.
+
+    `likely` features are on in most programs. `length` scales the number of statements, in percent.
+    """
 
     stressed: tuple[str, ...] = ()
     absent: tuple[str, ...] = ()
+    likely: tuple[str, ...] = ()
+    length: int = 100
 
+
+_HIDING: Final = ("if", "closures", "higher_order", "recursion", "globals")
+_IDIOMS: Final = ("identities", "constants", "guards", "networks", "checkpoint")
 
 PROFILES: Final[Mapping[str, Profile]] = {
     "general": Profile(),
     "effects": Profile(("references",), ("networks",)),
-    "functions": Profile(("closures", "globals", "recursion"), ("networks",)),
-    "data": Profile(("data",), ("networks",)),
+    "stores": Profile(("histories",), (*_IDIOMS, "traces", "dynamic"), _HIDING, 30),
+    "order": Profile(("traces",), _IDIOMS, ("if", "closures", "sharing", "dead_code"), 60),
+    "functions": Profile(("closures", "globals", "recursion"), ("networks",), length=60),
+    "data": Profile(("data",), _IDIOMS, ("main_data",), 60),
     "sharing": Profile(("sharing",)),
     "repeats": Profile(("repeats",)),
     "dynamic": Profile(("dynamic",), ("networks",)),
-    "constants": Profile(("constants", "operators")),
+    "constants": Profile(("constants",), (*_CONTROL, "identities", "networks")),
     "operators": Profile(("operators",), (*_CONTROL, "identities", "dead_code", "constants", "networks")),
-    "algebra": Profile(("identities",), ("recursion", "data", "globals", "networks")),
+    "algebra": Profile(("identities",), ("recursion", "data", "globals", "networks", "references")),
     "deep": Profile(("long_chains",)),
-    "networks": Profile(("networks",), ("recursion", "data", "globals", "closures", "identities")),
+    "networks": Profile(("networks",), ("recursion", "data", "globals", "closures", "identities"), length=30),
 }
 
 MIXED: Final = (
-    *("general", "effects") * 4,
-    *("functions", "operators", "repeats") * 2,
-    *("data", "sharing", "dynamic", "constants", "algebra", "networks"),
+    *("general", "stores", "stores", "order") * 4,
+    *("effects", "functions", "data", "repeats", "operators", "constants", "algebra") * 2,
+    *("operators", "sharing", "dynamic", "networks"),
 )
 
 
@@ -157,7 +173,11 @@ class Options:
     def operator_urn(self) -> tuple[Operator, ...]:
         """The operators to draw from. One with more attributes has more ways to go wrong, and more copies."""
         usable = self.usable_operators
-        urn = [each for each in usable.values() for _ in range(1 + min(len(each.attributes), 3))]
+        urn = [
+            each
+            for each in usable.values()
+            for _ in range(2 + min(len(each.attributes) + len(each.operands) // 3, 3))
+        ]
         focused = [usable[name] for name in self.focus if name in usable]
         return (*focused * (2 * len(urn) // max(len(focused), 1)), *urn)
 

@@ -10,7 +10,7 @@ from typing import Final
 from ...spec.syntax import Clause, ConstructorPattern, Expr, Function, Global, If, Match, Var
 from ...spec.types import BOOL, FLOATS, DataType, FunctionType, TensorType, Type, TypeParameter
 from . import palette
-from .calls import call, call_type, number, typed
+from .calls import call, call_type, number
 from .data import variants
 from .draft import Draft
 from .functions import bind_calls, bind_instances, function, generic_type, global_type
@@ -22,13 +22,13 @@ _MAX_COUNT: Final = 3
 def _measure(draft: Draft) -> Type | None:
     """The type of a first parameter that can bound a recursion, with what this program may use."""
     lists = [each for each in draft.data_instances if _is_recursive(draft, each)]
-    if lists and draft.choices.chance(60):
-        return draft.choices.pick(lists)
+    return draft.choices.pick(lists) if lists and draft.choices.chance(60) else counter_type(draft)
+
+
+def counter_type(draft: Draft) -> TensorType | None:
     own = draft.tensor_types[0].dtype
-    dtype = (
-        "int32" if "int32" in draft.options.dtypes and (own == "bool" or draft.choices.chance(60)) else own
-    )
-    counter = TensorType((), dtype)
+    is_usual = "int32" in draft.options.dtypes and (own == "bool" or draft.choices.chance(60))
+    counter = TensorType((), "int32" if is_usual else own)
     can_count = (
         "if" in draft.options.usable_features
         and call_type(draft, "greater", (counter, counter), {}) == BOOL
@@ -41,11 +41,15 @@ def _is_recursive(draft: Draft, data: DataType) -> bool:
     return any(data in fields for fields in variants(draft, data).values())
 
 
-def _start_count(draft: Draft, counter: TensorType) -> Expr:
+def start_count(draft: Draft, counter: TensorType) -> Expr:
     count = number(draft.choices.pick((2, 1, _MAX_COUNT, 0)), counter.dtype)
     if draft.choices.chance(40):
         return count.expr
-    bounded = call(draft, "minimum", typed(draft, counter, 1), number(_MAX_COUNT, counter.dtype))
+    given = Typed(draft.new_input(counter) or draft.expression(counter, 1), counter)
+    if counter.dtype not in FLOATS and draft.choices.chance(50):
+        # Half of all inputs would otherwise skip the loop.
+        return (call(draft, "floor_mod", given, number(_MAX_COUNT + 1, counter.dtype)) or count).expr
+    bounded = call(draft, "minimum", given, number(_MAX_COUNT, counter.dtype))
     return (bounded or count).expr
 
 
@@ -53,7 +57,7 @@ def _entry(draft: Draft, callee: Typed) -> Binding:
     """How the function looks from outside."""
     measure = callee.type.parts[0]
     if isinstance(measure, TensorType):
-        return Binding(*callee, only_called=True, first_argument=partial(_start_count, draft, measure))
+        return Binding(*callee, only_called=True, first_argument=partial(start_count, draft, measure))
     return Binding(*callee, only_called="higher_order" not in draft.features)
 
 
@@ -82,26 +86,34 @@ def _base(draft: Draft, goal: Type, size: int, since: int) -> Expr:
     return draft.block(goal, size // 4, since)
 
 
-def _counting(draft: Draft, group: Sequence[Typed], goal: Type, size: int, params: tuple[Var, ...]) -> Expr:
-    since, counter = len(draft.scope) - len(params) + 1, params[0].annotation
+def countdown(
+    draft: Draft, count: Var, base: Callable[[], Expr], step: Callable[[Callable[[], Expr]], Expr]
+) -> Expr:
+    """The body of a counting function. `step` gets a way to make the next count."""
+    counter = count.annotation
     assert isinstance(counter, TensorType)
 
     def compute(op: str, value: int) -> Typed | None:
-        return call(draft, op, Typed(params[0], counter), number(value, counter.dtype))
+        return call(draft, op, Typed(count, counter), number(value, counter.dtype))
 
     def smaller() -> Expr:
         less = compute("subtract", 1)
         assert less is not None
         return less.expr
 
-    base = draft.sequence(lambda: _base(draft, goal, size, since))
-    step = draft.sequence(lambda: _step(draft, group, smaller, goal, size, since), sealed_in=True)
+    stop, go_on = draft.sequence(base), draft.sequence(lambda: step(smaller), sealed_in=True)
     # A NaN is neither above 0 nor at most 0, so a float counter must ask whether to go on.
     if counter.dtype not in FLOATS and draft.choices.chance(50) and (done := compute("less_equal", 0)):
-        return If(done.expr, base, step)
+        return If(done.expr, stop, go_on)
     going_on = compute("greater", 0)
     assert going_on is not None
-    return If(going_on.expr, step, base)
+    return If(going_on.expr, go_on, stop)
+
+
+def _counting(draft: Draft, group: Sequence[Typed], goal: Type, size: int, params: tuple[Var, ...]) -> Expr:
+    since = len(draft.scope) - len(params) + 1
+    base = partial(_base, draft, goal, size, since)
+    return countdown(draft, params[0], base, lambda smaller: _step(draft, group, smaller, goal, size, since))
 
 
 def _descending(draft: Draft, group: Sequence[Typed], goal: Type, size: int, params: tuple[Var, ...]) -> Expr:

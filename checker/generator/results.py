@@ -13,7 +13,7 @@ from .data import match_on
 from .draft import Draft
 from .scope import READ, Binding, Route, Typed
 
-_MAX_FIELDS: Final = 8
+_MAX_FIELDS: Final = 24
 
 
 def _digest(draft: Draft, binding: Binding, size: int) -> Typed | None:
@@ -74,10 +74,10 @@ def main_result(draft: Draft) -> Expr:
     cells = [each for each in draft.scope if any(isinstance(reached, RefType) for reached in each.plain)]
     fields: list[Typed] = []
     for binding in reversed(draft.scope[:]):
-        if not binding.used and binding not in cells and len(fields) < _MAX_FIELDS:
+        if (binding.shown or not binding.used) and binding not in cells and len(fields) < _MAX_FIELDS:
             fields += _views(draft, binding, binding.type)
     for binding in cells[-4:]:
-        if not draft.may("dead_code", 20):
+        if binding.shown or (binding.shown is None and not draft.may("dead_code", 20)):
             fields += _views(draft, binding, binding.type)
     if not fields or (draft.options.differentiable and not any(map(_is_float, fields))):
         fields.insert(0, typed(draft, draft.tensor_types[0], 4))

@@ -9,7 +9,8 @@ from .calls import call, typed
 from .draft import Draft
 from .scope import Typed
 
-_RUNGS: Final = 24
+# Enough to show in the size of an output, or in the time to walk it.
+_RUNGS: Final = (14, 14, 24)
 _LINKS: Final = 1500
 
 
@@ -17,7 +18,7 @@ def bind_ladder(draft: Draft) -> None:
     """Each node uses the one before it twice, so as a tree the graph is exponential."""
     value = typed(draft, palette.tensor_type(draft), 1)
     op, as_lets = draft.choices.pick(("add", "maximum")), draft.may("let", 30)
-    for _ in range(_RUNGS):
+    for _ in range(draft.choices.pick(_RUNGS)):
         value = call(draft, op, value, value) or value
         if as_lets:
             value = _named(draft, value)

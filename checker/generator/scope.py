@@ -25,10 +25,10 @@ class Binding:
     """A variable, a global, or a graph node that waits for its uses.
 
     With `only_called`, it is never passed around. `first_argument` makes the argument that bounds a
-    recursion. `plain` holds the routes that call nothing.
+    recursion. `plain` holds the routes that call nothing. `shown` overrules whether @main's result shows it.
     """
 
-    __slots__ = ("expr", "first_argument", "only_called", "plain", "routes", "type", "used")
+    __slots__ = ("expr", "first_argument", "only_called", "plain", "routes", "shown", "type", "used")
 
     def __init__(
         self,
@@ -44,6 +44,7 @@ class Binding:
         self.first_argument = first_argument
         self.routes, self.plain = _routes(type_, only_called)
         self.used = False
+        self.shown: bool | None = None
 
 
 @lru_cache(maxsize=4096)
