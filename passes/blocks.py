@@ -143,7 +143,7 @@ class Rewriter:
             yield self.binding(var, value, out)
         return self.atom(result)
 
-    def binding(self, var: Var, value: Expr, out: LetList) -> Step[None] | None:
+    def binding(self, var: Var, value: Expr, out: LetList) -> Step[None]:
         out.append(var, (yield self.value(value)))
 
     def value(self, value: Expr) -> Step[Expr] | Expr:

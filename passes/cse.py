@@ -46,7 +46,12 @@ class Merger(Rewriter):
         return repeatable and isinstance(value, OpCall | Call | Tuple | Projection | Construct)
 
     def key(self, var: Var, value: Expr) -> Hashable:
-        return type(value), self.label(value), var.annotation, *map(self.operand_key, value.operands())
+        return (
+            type(value).__name__,
+            self.label(value),
+            var.annotation,
+            *map(self.operand_key, value.operands()),
+        )
 
     def label(self, value: Expr) -> Hashable:
         if isinstance(value, OpCall):

@@ -12,8 +12,11 @@ from collections.abc import Hashable, Iterable
 from contextlib import suppress
 from typing import Final
 
+import numpy as np
+
+from ..interp.kernels import bytes_needed, call_kernel
 from ..spec.callgraph import CallGraph
-from ..spec.errors import TypeCheckError
+from ..spec.errors import RelayError, TypeCheckError
 from ..spec.module import MAIN
 from ..spec.operators.definition import open_sizes
 from ..spec.operators.sizes import AbstractCondition, Condition
@@ -31,7 +34,7 @@ from ..spec.syntax import (
     RefWrite,
     Var,
 )
-from ..spec.types import HAS_ANY, FunctionType
+from ..spec.types import HAS_ANY, FunctionType, TensorType
 from .blocks import signature_of, type_of
 from .survey import Block, Survey
 
@@ -42,6 +45,7 @@ READ: Final = 4
 WRITE: Final = 8
 EVERYTHING: Final = TRAP | ALLOCATE | READ | WRITE
 
+_MAX_TRIED_BYTES: Final = 1 << 16
 _OF_REFERENCES: Final[dict[type, int]] = {RefNew: ALLOCATE, RefRead: READ, RefWrite: WRITE}
 
 
@@ -131,13 +135,37 @@ class Effects:
         operator = self.module.operators[call.op]
         attrs, operands = operator.settings(call.attrs), [type_of(arg) for arg in call.args]
         if not any(each.contains & HAS_ANY for each in operands):
-            return operator.may_trap(attrs, *operands)
+            return operator.may_trap(attrs, *operands) and not self._has_safe_constants(call)
         conditions: list[Condition] = []
         opened = [open_sizes(each) for each in operands]
         with suppress(TypeCheckError):
             operator.relate(lambda _, condition: conditions.append(condition), attrs, opened)
         undecided = any(isinstance(each, AbstractCondition) for each in conditions)
         return undecided or operator.may_trap(attrs, *operands)
+
+    def _has_safe_constants(self, call: OpCall) -> bool:
+        """A kernel traps on the operands that have a domain. If those are constants, trying it tells."""
+        operator = self.module.operators[call.op]
+        values = [self.survey.values.get(arg, arg) for arg in call.args]
+        deciding = [value for value, each in zip(values, operator.operands, strict=True) if each.domain]
+        types = [each for each in map(type_of, call.args) if isinstance(each, TensorType)]
+        if (
+            not deciding
+            or len(types) < len(values)
+            or not all(isinstance(each, Constant) for each in deciding)
+        ):
+            return False
+        if max(map(bytes_needed, types)) > _MAX_TRIED_BYTES:
+            return False
+        operands = [
+            value.value if isinstance(value, Constant) else np.zeros(each.shape, each.dtype)
+            for value, each in zip(values, types, strict=True)
+        ]
+        try:
+            call_kernel(operator, call, operands, None)
+        except RelayError:
+            return False
+        return True
 
     def _may_not_fit(self, value: Call | Construct) -> bool:
         given = tuple(map(type_of, value.args))

@@ -56,7 +56,7 @@ class Survey:
         while pending:
             name, block = pending.pop()
             if block is None:
-                being_defined.discard(name)  # type: ignore[arg-type]
+                being_defined.discard(name)
                 continue
             if name is not None:
                 being_defined.add(name)

@@ -54,7 +54,8 @@ class Traversal:
                 (self, source), f"{self.name}_{source.name}", lambda: self._helper(source)
             )
             return call_global(out, helper, atoms, self._result_type(source))
-        if isinstance(source, DataType):
+        if not isinstance(source, TensorType):
+            # No value has this type: it is empty data, or a reference or function that is never made.
             return atoms[0] if self.result else out.pack([])
         return out.coerce(self.leaf(out, source, *atoms), self._result_type(source))
 

@@ -80,9 +80,9 @@ def test_a_postcondition_refuses_what_was_not_transformed(name, body):
 
 def test_gnf_keeps_just_the_lets_that_it_must():
     body = """
-        let %pure = tanh(%x); let %read = ref_read(%r); let %trap = 1 / %n; let %sized: Tensor[(2), int8] = %v;
+        let %pure = tanh(%x); let %half = %n / 2; let %read = ref_read(%r); let %trap = 1 / %n; let %sized: Tensor[(2), int8] = %v;
         let %loop = fn (%k: int32) -> int32 { if (%k < 1) { 0 } else { %loop(%k / 8) } };
-        (%pure, %read, %trap, %sized, %loop(%n))"""
+        (%pure, %half, %read, %trap, %sized, %loop(%n))"""
     text = main_of("gnf", body, f"{CELL}, %n: int32, %v: Tensor[(?), int8]")
     assert re.findall(r"let %([a-z]+)\b", text) == ["read", "trap", "sized", "loop"]
 

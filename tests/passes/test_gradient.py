@@ -159,3 +159,9 @@ def test_second_derivative(mode):
     once = rs.gradient(rs.parse("def @main(%x: float32) { if (0f < %x) { %x * %x * %x } else { %x } }"), mode)
     # The sum of x^3 and 3x^2 has the derivative 3x^2 + 6x.
     assert plain(rs.run(rs.gradient(once, mode), 2)[1]) == (24,)
+
+
+@both_modes
+def test_a_reference_that_is_only_in_a_type_is_no_obstacle(mode):
+    text = "def @main(%x: float32) { let %none: List[ref(float32)] = Nil; match ((%none, %x)) { (_, %y) => %y * %y } }"
+    assert plain(rs.run(rs.gradient(rs.parse(text), mode), 3)[1]) == (6,)
