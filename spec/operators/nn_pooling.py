@@ -151,22 +151,23 @@ def _max_pool_grad_gradient(call: Backward, grad: Term, data: Term) -> list[Term
     return [chosen, None]
 
 
-def _draw_window(source: Draw) -> dict[str, Any]:
+def _draw_window(source: Draw, layout: str) -> dict[str, Any]:
     attrs = {name: source.attribute(name) for name in ("strides", "padding")}
     attrs["dilation"] = source.attribute("dilation") if source.chance(25) else (1, 1)
-    return {**attrs, "ceil_mode": source.chance(35), "out_layout": None}
+    attrs["out_layout"] = layout if source.chance(10) else None
+    return {**attrs, "layout": layout, "ceil_mode": source.chance(35)}
 
 
 def _draw(source: Draw) -> Proposal:
     data, layout = draw_laid_out(source, PLANES)
-    attrs = {**_draw_window(source), "layout": layout}
+    attrs = _draw_window(source, layout)
     sizes = (data.shape[axis] for axis in plane_axes(Settings(**attrs)))
     return [data], {**attrs, "pool_size": tuple(source.integer(1, min(3, size + 1)) for size in sizes)}
 
 
 def _draw_grad(source: Draw) -> Proposal:
     grad, layout = draw_laid_out(source, PLANES, min_size=1)
-    attrs = {**_draw_window(source), "layout": layout, "pool_size": source.attribute("pool_size")}
+    attrs = {**_draw_window(source, layout), "pool_size": source.attribute("pool_size")}
     settings = source.operator.settings(attrs)
     sizes = []
     for axis, window in zip(plane_axes(settings), windows(settings, settings.pool_size), strict=True):
