@@ -51,8 +51,9 @@ def main():
             sys.exit(f"{pipeline} changed none of the programs")
         shares.append(1 - len(unproved) / len(times))
         print(
-            f"{pipeline}: {len(times) - len(unproved)} of {len(times)} changed programs proved ({shares[-1]:.1%});"
-            f" CPU time: median {1000 * statistics.median(times):.0f} ms, longest {max(times):.1f} s"
+            f"{pipeline}: {len(times) - len(unproved)} of {len(times)} changed programs proved"
+            f" ({shares[-1]:.1%}); CPU time: median {1000 * statistics.median(times):.0f} ms,"
+            f" longest {max(times):.1f} s"
         )
         for reason, count in Counter(unproved.values()).most_common():
             seeds = [seed for seed in unproved if unproved[seed] == reason][:8]

@@ -17,7 +17,8 @@ from ...spec.operators.definition import open_sizes
 from ...spec.operators.sizes import AbstractCondition, Condition
 from ...spec.syntax import OpCall
 from ...spec.types import ANY, FLOATS, HAS_ANY, TensorType, TupleType, Type
-from .logic import BOOL, INT, TRUE, GaveUp, Term, Theory, both
+from .logic import BOOL, INT, TRUE, GaveUp, Term, Theory, both, negation
+from .ranges import Ranges
 from .scalars import DIVISIONS, Scalar, exact_result
 from .values import Symbolic, is_concrete, size_term, symbolic, tensor_sort
 
@@ -51,6 +52,7 @@ class Operators:
 
     def __init__(self, theory: Theory) -> None:
         self.theory = theory
+        self._ranges = Ranges()
         self._uninterpreted: set[Hashable] = set()
         self._runs: defaultdict[Hashable, list[tuple[_Call, Sequence[Value], Value]]] = defaultdict(list)
 
@@ -78,9 +80,7 @@ class Operators:
             for call, operands, result in self._runs.pop(key):
                 succeeds, modelled = self._on_terms(call, tuple(operands))
                 pairs = zip(_leaves(modelled), _leaves(result), strict=True)
-                self.theory.know(
-                    both(succeeds, *(term.term == symbolic(known).term for term, known in pairs))
-                )
+                self.theory.know(both(succeeds, *(symbolic(x).term == symbolic(y).term for x, y in pairs)))
 
     def _on_terms(self, call: _Call, operands: tuple[Value, ...]) -> tuple[Term, Value]:
         types = tuple(map(_type_of, operands))
@@ -102,13 +102,19 @@ class Operators:
             conditions.append(self.theory.apply((call.key, "succeeds"), [x.term for x in leaves], BOOL))
         if not known and _depends_on_sizes(call, types):
             conditions.append(self.theory.apply((call.key, "accepts", _ranks(leaves)), _sizes(leaves), BOOL))
-        return both(*conditions), self._result(call, leaves, result, (), exact)
+        value = self._result(call, leaves, result, (), exact)
+        if exact and leaves[0].dtype in FLOATS:
+            self._ranges.note(call.operator.name, operands, value)
+            if self._ranges.refutes(call.operator.name, operands):
+                self.theory.know(negation(value.term))
+                value = np.array(False)
+        return both(*conditions), value
 
     def _on_integers(
         self, call: _Call, leaves: Sequence[Symbolic], result: Type
     ) -> tuple[Term, Value] | None:
         assert isinstance(result, TensorType)
-        if any(each.dtype in FLOATS for each in (result, *leaves)):
+        if result.dtype in FLOATS or any(each.dtype in FLOATS for each in leaves):
             return None
         scalars = [Scalar(each.term, each.dtype) for each in leaves]
         term = exact_result(call.operator.name, call.attrs, scalars, result.dtype)

@@ -22,7 +22,7 @@ from .witness import Witnesses
 
 Confirm: TypeAlias = Callable[[tuple[Value, ...]], bool]
 
-_ROUNDS: Final = (5, 17, 65)
+_FIRST_ROUNDS: Final = (5, 16)
 _MODELS: Final = 3
 
 
@@ -36,18 +36,20 @@ class Proof:
 
 
 def prove_equivalent(
-    before: Module, after: Module, *, seconds: float = 20.0, confirm: Confirm | None = None
+    before: Module, after: Module, *, seconds: float = 20.0, rounds: int = 64, confirm: Confirm | None = None
 ) -> Proof:
     """Whether on all inputs where `before` returns, `after` returns what no caller can tell apart.
 
     Both must be well-typed, with the same type of @main. A model is only a candidate: the result is
     "refuted" when `confirm`, which runs both programs on @main's arguments, says that they differ.
+    Recursion that induction does not settle is unrolled for at most `rounds` rounds.
     """
     theory = Theory(seconds)
     shared = Shared(theory, Operators(theory), sized=not (before.typing.dynamic or after.typing.dynamic))
-    reasons = []
+    limits = [*(each for each in _FIRST_ROUNDS if each < rounds), rounds]
+    reasons: list[str] = []
     try:
-        for strategy in [Strategy(_ROUNDS[0], bodies=[]), *map(Strategy, _ROUNDS)]:
+        for strategy in [Strategy(limits[0], bodies=[]), *map(Strategy, limits)]:
             attempt = _Attempt(before, after, shared, strategy, confirm)
             proof = attempt.conclude()
             if proof.status != "unknown" or not attempt.may_be_improved:
@@ -125,7 +127,12 @@ class _Attempt:
         for floats in (False, True)[: 1 + bool(self.theory.definitions)]:
             if floats and self.inductions:
                 break
-            model = self.theory.find_model(differs, floats=floats)
+            try:
+                model = self.theory.find_model(differs, floats=floats, share=0.25 if floats else 1.0)
+            except GaveUp as error:
+                if not floats:
+                    raise
+                return Proof("unknown", f"the results depend on float arithmetic, on which {error}")
             if model is None:
                 return None
             if (inputs := self._confirmed(model, differs, floats)) is not None:
@@ -140,7 +147,8 @@ class _Attempt:
             return None
         modules = self.source.evaluator.module, self.target.evaluator.module
         witnesses = Witnesses(self.source.evaluator, self.source.start, modules)
-        for _ in range(_MODELS):
+        # Under induction a model is seldom real, and a run on it may be long.
+        for _ in range(1 if self.inductions else _MODELS):
             for inputs in witnesses.candidates(
                 model, floats, self.source.args, TupleType(self.signature.parameters)
             ):

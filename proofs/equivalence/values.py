@@ -6,7 +6,7 @@ The interpreter's own values stay as they are while they are known: arrays, tupl
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple, TypeAlias
@@ -163,7 +163,7 @@ class _Merger:
         return Choice(options[::-1]) if len(options) > 1 else options[0][1]
 
 
-def _kind(value: Value) -> Hashable:
+def _kind(value: Value) -> object:
     """Options of one kind are one option."""
     if isinstance(value, Data):
         return value.constructor

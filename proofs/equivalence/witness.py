@@ -50,7 +50,7 @@ class Witnesses:
         for filling in range(_FILLINGS):
             reading = _Reading(self, model, floats, filling)
             try:
-                inputs = run(reading.value(args, types))
+                inputs: tuple[Value, ...] = run(reading.value(args, types))
             except _Endless:
                 return
             self.scalars = reading.scalars
