@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Final, TypeAlias
 
-from ..interp.observation import Event, Observation, copy_values, is_plain
+from ..interp.observation import Event, Observation, copy_values, has_plain_interface
 from ..interp.values import Value
 from ..spec.errors import InputError, LimitError, TypeCheckError, Unsupported
 from ..spec.module import Module
@@ -146,11 +146,11 @@ class _Hearing:
             except _Decided as decided:
                 judgement = decided.judgement
             if judgement.failure and (excuse := self.stage.excuse(judgement.failure)):
-                return Judgement(Status.UNSUPPORTED, gist(excuse), judgement.changed)
+                return Judgement(Status.UNSUPPORTED, gist(excuse, keep_dtypes=True), judgement.changed)
         except TranslationError as error:
             return Judgement(Status.INCONCLUSIVE, f"our translation failed: {gist(error.message)}")
         except (Unsupported, LimitError) as error:
-            return Judgement(Status.UNSUPPORTED, gist(error.message))
+            return Judgement(Status.UNSUPPORTED, gist(error.message, keep_dtypes=True))
         return judgement
 
     def by_kind_of_subject(self) -> Judgement:
@@ -317,7 +317,7 @@ class _Hearing:
 
     def runner(self, stage: Runner) -> Judgement:
         module = self.source.module
-        if not all(is_plain(module, each) for each in typecheck(module).parts):
+        if not has_plain_interface(module):
             raise Unsupported("functions and references cannot be passed to or from compiled code")
         with self.subjects_turn():
             compiled = stage.compile(module)

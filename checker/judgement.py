@@ -47,13 +47,15 @@ def failed(failure: Failure, trial: Trial | None = None) -> Judgement:
     return Judgement(Status.FAILED, changed=failure.output is not None, failure=failure, trial=trial)
 
 
-def gist(message: str) -> str:
+def gist(message: str, *, keep_dtypes: bool = False) -> str:
     """The first line of a message, without the names, types and numbers that vary with the program."""
     line = message.strip().partition("\n")[0]
     line = re.sub(r"^\S+:\d+:\d+: ", "", line)
-    line = re.sub(r"Tensor\[[^\]]*\]|\b(?:u?int|float)\d+\b|\bbool\b", "T", line)
+    line = re.sub(r"Tensor\[[^\]]*\]", "T", line)
+    line = line if keep_dtypes else re.sub(r"\b(?:u?int|float)\d+\b|\bbool\b", "T", line)
     line = re.sub(r"([%@])[\w.:]*\w", r"\1_", line)
-    return re.sub(r"\b0x[0-9a-f]+|-?\b\d[\d,.]*(?<![,.])", "N", line)[:160]
+    line = re.sub(r"\b0x[0-9a-f]+|-?\b\d[\d,.]*(?<![,.])", "N", line)
+    return re.sub(r"[(\[][NT?, ]*[)\]]", "(...)", line.partition("; got ")[0])[:160]
 
 
 def failure_from(error: BaseException, program: Module) -> Failure:

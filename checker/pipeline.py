@@ -23,19 +23,22 @@ __all__ = ["OurPass", "Pipeline", "PythonPass", "lean", "stages_of"]
 
 # The generator's profiles that give each pass something to do.
 _LEANINGS: Final = {
-    **dict.fromkeys(("anf", "gnf", "pe", "dce", "dce-inline"), ("effects", "functions", "sharing")),
+    **dict.fromkeys(
+        ("anf", "gnf", "pe", "dce", "dce-inline"), ("effects", "stores", "order", "functions", "sharing")
+    ),
     "fold": ("constants",),
-    "cse": ("repeats",),
+    "cse": ("repeats", "repeats", "stores"),
     "inline": ("functions",),
     "simplify": ("algebra",),
     "fuse": ("operators",),
-    "layout": ("networks",),
+    **dict.fromkeys(("layout", "layout-nchw"), ("networks",) * 3 * len(MIXED)),
 }
 
 
 def lean(options: Options, profiles: Sequence[str]) -> Options:
-    """Give these profiles half of the programs."""
-    return replace(options, profiles=(*options.profiles, *islice(cycle(profiles), len(MIXED))))
+    """Give these profiles half of the programs, or more if they outnumber the usual mixture."""
+    added = islice(cycle(profiles), max(len(profiles), len(MIXED)))
+    return replace(options, profiles=(*options.profiles, *added))
 
 
 class OurPass(Transformer):

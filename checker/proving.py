@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from typing import Final
 
-from ..interp.observation import is_plain
+from ..interp.observation import has_plain_interface
 from ..interp.values import Value
 from ..proofs.equivalence import prove_equivalent
 from ..spec.module import Module
-from ..spec.typecheck import typecheck
 from .equivalence import Runs, Verdict, compare, differing
 from .trial import SOURCE_OUT_OF_FUEL, Mismatch, Trial
 
@@ -20,7 +19,7 @@ _FUEL_PER_MODEL: Final = 100_000
 def by_proof(before: Module, after: Module, *, exact: bool, fuel: int, seconds: float = 20.0) -> Verdict:
     """`proved`, `differs` or `inconclusive`, for well-typed modules of one type."""
     shown: list[Verdict] = []
-    callers = 1 if all(is_plain(before, each) for each in typecheck(before).parts) else _CALLERS_PER_MODEL
+    callers = 1 if has_plain_interface(before) else _CALLERS_PER_MODEL
     fuel = min(fuel, _FUEL_PER_MODEL)
 
     def confirm(inputs: tuple[Value, ...]) -> bool:

@@ -19,12 +19,22 @@ from ..spec.errors import LimitError, OutOfFuel, Trap
 from ..spec.module import MAIN, Module
 from ..spec.operators.choices import Choices
 from ..spec.trampoline import Step
+from ..spec.typecheck import typecheck
 from ..spec.types import DataType, FunctionType, RefType, TupleType, Type
 from .entry import run_main
 from .evaluator import Evaluator
 from .values import Data, Ref, Value
 
-__all__ = ["Caller", "Event", "Handle", "Observation", "Responder", "copy_values", "is_plain"]
+__all__ = [
+    "Caller",
+    "Event",
+    "Handle",
+    "Observation",
+    "Responder",
+    "copy_values",
+    "has_plain_interface",
+    "is_plain",
+]
 
 _SPARE_CALLS = 16
 _MAX_CALLS = 3000
@@ -78,6 +88,11 @@ class Observation:
 def is_plain(module: Module, of: Type) -> bool:
     """Whether values of this type hold no function and no reference."""
     return not any(isinstance(each, FunctionType | RefType) for each in module.types_within(of))
+
+
+def has_plain_interface(module: Module) -> bool:
+    """Whether @main's arguments and result are all that a caller can see."""
+    return all(is_plain(module, each) for each in typecheck(module).parts)
 
 
 def copy_values(values: Sequence[Value]) -> tuple[Value, ...]:

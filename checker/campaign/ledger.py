@@ -14,6 +14,7 @@ Signature: TypeAlias = tuple[str, Kind, str]
 
 _WAITING_PER_SIGNATURE: Final = 12
 _SECOND_CHANCES: Final = 3
+_HURRIED_PER_SIGNATURE: Final = 3
 
 
 class Ledger:
@@ -29,6 +30,7 @@ class Ledger:
         self.seen: set[Signature] = set()
         self.waiting: dict[Signature, list[Finding]] = {}
         self.repeats: Counter[Signature] = Counter()
+        self.hurried: Counter[Signature] = Counter()
         self.written: set[Path] = set()
 
     @property
@@ -62,13 +64,18 @@ class Ledger:
         """Lowest for the failure that is likeliest to have a new cause."""
         return self.explaining(failure) is not None, self.repeats[failure.signature], failure.nodes
 
-    def next_suspect(self) -> Finding | None:
+    def next_suspect(self, *, time_to_spare: bool) -> Finding | None:
+        """Without time to spare, only one that no finding explains, and only a few per signature."""
         for queue in self.waiting.values():
             queue[:] = [failure for failure in queue if not self._is_settled(failure)]
         ready = [each for key, queue in self.waiting.items() if key not in self.stand_ins for each in queue]
+        if not time_to_spare:
+            hopeful = (each for each in ready if self.hurried[each.signature] < _HURRIED_PER_SIGNATURE)
+            ready = [each for each in hopeful if self.explaining(each) is None]
         best = min(ready, key=self._promise, default=None)
         if best is not None:
             self.waiting[best.signature].remove(best)
+            self.hurried[best.signature] += not time_to_spare
         return best
 
     def stand_in(self, failure: Finding) -> None:
@@ -95,7 +102,7 @@ class Ledger:
         earlier = self.explaining(finding)
         if earlier is None:
             return True
-        simpler = (not finding.minimised, finding.nodes) < (not earlier.minimised, earlier.nodes)
+        simpler = finding.obscurity < earlier.obscurity
         return earlier.cause == finding.cause and simpler and not earlier.known
 
     def record(self, finding: Finding) -> bool:

@@ -16,7 +16,7 @@ VERSION: Final = 1
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Report:
-    """`findings` are the new ones, the smallest first.
+    """`findings` are the new ones, the clearest first.
 
     Of a list of known findings, `known` still fail, `fixed` no longer do, and `unchecked` could not be tried.
     `rows` has the counts by subject. `notes` says what else a reader should know.
@@ -51,7 +51,9 @@ class Report:
 
     @property
     def summary(self) -> str:
-        effort = f"{self.programs:,} programs, {self.seconds:.1f} s, seed {self.seed}"
+        effort = (
+            f"{self.programs:,} program{'s' * (self.programs != 1)}, {self.seconds:.1f} s, seed {self.seed}"
+        )
         count, new = len(self.findings), " new" if self.known else ""
         verdict = f"{count or 'no'}{new} finding{'' if count == 1 else 's'}"
         parts = ["nothing could be decided" if self.exit_status == 3 else verdict]

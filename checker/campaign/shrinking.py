@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Final
 
+from ...interp.observation import has_plain_interface
 from ...interp.values import Value
 from ...spec.errors import InputError
 from ...spec.module import Module
@@ -62,6 +63,9 @@ class Shrinker:
         self, stages: Sequence[Subject], program: Module, trials: Sequence[Trial], *, only: bool
     ) -> bool:
         """With `only`, on those very inputs; without, on a few drawn ones as well."""
+        if self.first.kind is Kind.DIFFERS and self.best.plain and not has_plain_interface(program):
+            # Two results side by side are worth a node more than a story about a caller.
+            return False
         effort = replace(self.effort, inputs=1) if only else self.effort
         found = self.examiner.examine(stages, program, trials, effort, self.memory)
         if not isinstance(found, Finding) or found.signature != self.first.signature:

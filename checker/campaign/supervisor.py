@@ -105,9 +105,8 @@ class Supervisor:
         if self.known_pending or self._found_enough() or self.remaining <= 0:
             return None
         searching = sum(row.seconds for row in self.rows)
-        if self.seconds_on_repeats <= _SHARE_FOR_REPEATS * searching and (
-            suspect := self.ledger.next_suspect()
-        ):
+        time_to_spare = self.seconds_on_repeats <= _SHARE_FOR_REPEATS * searching
+        if suspect := self.ledger.next_suspect(time_to_spare=time_to_spare):
             return self._timed(_shrink_task(suspect))
         # Short batches at first, so that every lane has its turn in a short campaign too.
         fair_part = (self.budget.seconds or math.inf) / (3 * len(self.plan.lanes))
@@ -242,7 +241,7 @@ class Supervisor:
     def report(self) -> Report:
         found = [each for each in (*self.ledger.findings, *self.ledger.stand_ins.values()) if not each.known]
         return Report(
-            findings=sorted(found, key=lambda each: (not each.minimised, each.nodes)),
+            findings=sorted(found, key=lambda each: each.obscurity),
             known=list(self.known),
             fixed=list(self.fixed),
             unchecked=list(self.unchecked),

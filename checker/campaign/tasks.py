@@ -199,8 +199,10 @@ def _objection_of_script(subject: Subject, finding: Finding, script: str) -> str
         path.write_text(script, encoding="utf-8")
         seconds = _SCRIPT_SECONDS / (4 if finding.kind is Kind.HANG else 1)
         try:
-            status = subprocess.run([subject.python, path], capture_output=True, timeout=seconds).returncode
+            done = subprocess.run([subject.python, path], capture_output=True, timeout=seconds)
         except subprocess.TimeoutExpired:
             return None if finding.kind is Kind.HANG else "its script did not finish"
-    died = status < 0 and finding.kind in (Kind.CRASH, Kind.MEMORY)
-    return None if status == 1 or died else f"its script ended with status {status}"
+    if done.returncode == 1 or (done.returncode < 0 and finding.kind in (Kind.CRASH, Kind.MEMORY)):
+        return None
+    last_words = gist(done.stderr.decode(errors="replace").strip().rpartition("\n")[2])
+    return f"its script ended with status {done.returncode}: {last_words}".removesuffix(": ")

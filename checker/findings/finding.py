@@ -14,7 +14,7 @@ from typing import Any, Final
 import numpy as np
 
 from ...interp.display import show
-from ...interp.observation import Responder
+from ...interp.observation import Responder, has_plain_interface
 from ...interp.values import Ref, Value
 from ...spec.errors import InputError, RelayError
 from ...spec.module import Module, size
@@ -38,6 +38,7 @@ class Finding:
 
     `before_text` is what that stage was given, if it is not the first, and `output_text` what it made.
     `values` holds `inputs`, `expected`, `actual` and `upstream`, encoded; each is None where there is none.
+    `plain` says that no function or reference goes into or comes out of @main.
     """
 
     kind: Kind
@@ -55,6 +56,7 @@ class Finding:
     nodes: int = 0
     original_nodes: int = 0
     minimised: bool = False
+    plain: bool = True
     killed_process: bool = False
     seconds_to_find: float = 0.0
     seconds_to_minimise: float = 0.0
@@ -109,6 +111,11 @@ class Finding:
     def signature(self) -> tuple[str, Kind, str]:
         """What minimising keeps."""
         return self.guilty, self.kind.family, self.symptom
+
+    @property
+    def obscurity(self) -> tuple[bool, bool, int]:
+        """Lower for a finding that is easier to understand."""
+        return not self.minimised, not self.plain, self.nodes
 
     @property
     def trials(self) -> list[Trial]:
@@ -203,6 +210,7 @@ def finding_from(stages: Sequence[Subject], program: Module, judgement: Judgemen
         case=case,
         nodes=size(program),
         original_nodes=size(program),
+        plain=has_plain_interface(program),
         versions=own_versions(),
     )
 

@@ -178,6 +178,13 @@ def test_known_findings_pass_new_ones_fail_and_fixed_ones_are_named(saved, tmp_p
     )
 
 
+def test_a_known_finding_does_not_hide_a_new_one_of_its_kind(saved):
+    both = PythonPass(lambda m: wrong.swaps_subtract(wrong.write_dropping_dce(m)), name="write_dropping_dce")
+    corpus = [saved[1].program] * 3 + [parse("def @main(%x: int32) { subtract(%x, 1) }")]
+    (finding,) = check(both, corpus=corpus, programs=4, known=saved[0]).findings
+    assert "subtract" in finding.text
+
+
 def test_an_interruption_keeps_a_failure_that_was_not_yet_minimised(tmp_path):
     def interrupt(report):
         if report.findings:
