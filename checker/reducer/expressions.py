@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import islice
 from typing import Any
+
+import networkx as nx
 
 from ...spec.module import Module
 from ...spec.syntax import (
@@ -39,6 +42,9 @@ from .values import simpler_tensors
 # How many descendants, and how many variables in scope, are looked at for a node's replacement.
 _REACH = 24
 _CHOICES = 3
+
+# A subgraph is large if it holds one part in this many of the program.
+_LARGE_SHARE = 8
 
 
 @attempts
@@ -116,9 +122,25 @@ def keep_one_operand(program: Program) -> Iterator[Edit]:
                 yield from ({node: Let(Var("unused"), each, result)} for each in operands)
 
 
-@batched_edits
-def replace_by_parameters(program: Program) -> Iterator[Edit]:
+def _stand_ins(program: Program) -> Iterator[Edit]:
     return ({node: new} for node in program.compound if (new := program.stand_in(node)))
+
+
+replace_by_parameters = batched_edits(_stand_ins)
+
+
+@single_edits
+def cut_off_subgraphs(program: Program) -> Iterator[Edit]:
+    """A stand-in for a node that much else is needed only for: one of the graph's large dominators."""
+    graph = nx.DiGraph((node, child) for node in program.owners for child in node.children())
+    graph.add_edges_from((program, function) for function in program.module.functions.values())
+    dominators = nx.immediate_dominators(graph, program)
+    below = Counter[Expr]()
+    for node in program.owners:
+        below[dominators[node]] += below[node] + 1
+    for node in sorted(program.compound, key=below.__getitem__, reverse=True):
+        if below[node] * _LARGE_SHARE >= len(program.owners) and (new := program.stand_in(node)):
+            yield {node: new}
 
 
 @batched_edits

@@ -23,6 +23,7 @@ _STAGES: Sequence[Sequence[Strategy]] = (
         definitions.drop_globals,
         bindings.drop_annotations,
         expressions.promote_to_result,
+        expressions.cut_off_subgraphs,
         bindings.drop_dead_bindings,
         bindings.drop_bindings,
         expressions.extract_as_result,
