@@ -37,7 +37,7 @@ class Call:
 
 
 class Case(Builder):
-    """Each constraint of a call made with `given` is a premise, and of one made with `Term.apply`, a claim."""
+    """A call's constraints are premises if it is made with `given`, and claims if with `Term.apply`."""
 
     def __init__(self, operators: OperatorTable, path: Path, round_: Round) -> None:
         super().__init__(operators)
@@ -84,7 +84,7 @@ class Case(Builder):
         return self.call(call.operator.name, *call.operands, **_written(call))
 
     def exactly_if(self, call: Call, condition: Callable[[], Condition], meaning: str) -> Term:
-        """Claim that the call is well-typed exactly if the condition holds, with a case for each direction."""
+        """Claim that the call is well-typed exactly if the condition holds, one direction per case."""
         if self.each((False, True)):
             self.assume(condition())
             return self.accepted(call)

@@ -67,5 +67,5 @@ def entry_theorems(operator: Operator) -> Iterator[Theorem]:
         check=partial(_valid, op),
     )
     if operator.gradient is not None:
-        statement = "Whenever the call is well-typed so is its gradient rule, and each gradient has its operand's type."
+        statement = "If the call is well-typed so is its rule, and each gradient has its operand's type."
         yield theorem(f"{op}/gradient", statement, check=partial(_gradient, op))

@@ -7,12 +7,18 @@ from functools import partial
 
 from ..passes import layout, simplify
 from ..passes.rewriting import Rule, Site
+from ..spec.operators import TensorType, Term
 from .case import Call, Case
 from .theorem import Theorem
 
 
 def _site(case: Case, call: Call, producers: Sequence[Site | None] = ()) -> Site:
     return Site(call.operator.name, call.attrs, call.operands, case.given(call), tuple(producers))
+
+
+def _among_others(case: Case, field: Term) -> Term:
+    other = case.parameter("other", TensorType(case.unknowns.within("other").shape(), field.dtype))
+    return case.pack(case.each(([field], [field, other], [other, field])))
 
 
 def _keeps_type(rule: Rule, ops: Sequence[str], case: Case) -> None:
@@ -22,7 +28,9 @@ def _keeps_type(rule: Rule, ops: Sequence[str], case: Case) -> None:
         position = case.each(positions)
         inner = _site(case, case.any_call(case.each(list(rule.after)), prefix="inner"))
         producers = [inner if index == position else None for index in positions]
-        site = _site(case, case.any_call(op, {position: inner.result}), producers)
+        is_tuple = case.operators[op].operands[position].is_tuple
+        operand = _among_others(case, inner.result) if is_tuple else inner.result
+        site = _site(case, case.any_call(op, {position: operand}), producers)
     else:
         site = _site(case, case.any_call(op))
     rewritten = rule.rewrite(site)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Final, Literal
 
@@ -19,10 +20,11 @@ from .unknowns import DTYPE_LABEL, Round
 
 RANK_BOUND: Final = 5
 # A theorem that has more cases than this at one rank is not taken to the next.
-_CASES_TO_GO_ON: Final = 6000
+_CASES_TO_GO_ON: Final = 20_000
 _MAX_CASES: Final = 200_000
 _MAX_UNDECIDED: Final = 3
-_DTYPE_SAMPLES: Final = 3
+_DTYPE_SAMPLES: Final = 6
+_FEW_OPTIONS: Final = 5
 
 
 @dataclass(frozen=True)
@@ -107,7 +109,7 @@ class _Proof:
             rank += 1
             satisfied = self._sweep(Round(rank))
         # With no case so far, it may be the usual dtypes that the relation refuses.
-        samples = satisfied[:: -max(1, len(satisfied) // _DTYPE_SAMPLES)][:_DTYPE_SAMPLES] or [{}]
+        samples = _varied(satisfied) or [{}]
         others = sum(len(self._sweep(Round(rank, all_dtypes=True), pinned)) for pinned in samples)
         self.cases = len(satisfied) + others
         every_rank = self.theorem.by_role and rank == RANK_BOUND and self._needs_no_new_lemma()
@@ -116,7 +118,7 @@ class _Proof:
         return None if every_rank else rank
 
     def _needs_no_new_lemma(self) -> bool:
-        """Whether at each higher rank the claims fall apart into ones about single axes, all proved before."""
+        """Whether at each higher rank every claim falls apart into lemmas that are already proved."""
         known = len(self.ledger.lemmas)
         for rank in range(RANK_BOUND + 1, MAX_RANK + 1):
             self._sweep(Round(rank, wide=True))
@@ -174,6 +176,17 @@ class _Proof:
         raise _Undecided(
             f"a definition behaves differently on symbolic sizes ({type(error).__name__}: {error})"
         )
+
+
+def _varied(cases: Sequence[dict[str, int]]) -> list[dict[str, int]]:
+    """A few cases that between them take each option of the narrow choices: flags, modes, directions."""
+    taken = {choice for case in cases for choice in case.items()}
+    widths = Counter(label for label, _ in taken)
+    missing = {(label, option) for label, option in taken if widths[label] <= _FEW_OPTIONS}
+    samples = list(cases[-1:])
+    while samples and len(samples) < _DTYPE_SAMPLES and (missing := missing - samples[-1].items()):
+        samples.append(max(cases, key=lambda case: len(missing.intersection(case.items()))))
+    return samples
 
 
 def _counterexample(case: Case, failure: Failure) -> Counterexample:

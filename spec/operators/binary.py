@@ -55,11 +55,11 @@ def _binary(
     fields: dict[str, Any] = {
         "operands": (Operand("lhs", dtypes), Operand("rhs", dtypes)),
         "relation": _arithmetic_type,
+        "constraints": SAME_DTYPE | BROADCASTABLE,
     }
     return Operator(
         name=name,
         summary=summary,
-        constraints=SAME_DTYPE | BROADCASTABLE,
         kernel=lambda attrs, lhs, rhs: function(lhs, rhs),
         gradient=gradient,
         draw=_draw_pair,
@@ -70,6 +70,13 @@ def _binary(
 def _comparison(name: str, symbol: str, function: Callable[[Tensor, Tensor], Any]) -> Operator:
     summary = f"Whether `lhs {symbol} rhs`, element by element. NaN is unordered and differs from itself."
     return _binary(name, summary, function, None, DTYPES, relation=_comparison_type)
+
+
+def _connective(name: str, summary: str, function: Callable[[Tensor, Tensor], Any]) -> Operator:
+    def relation(require: Require, attrs: Settings, lhs: TensorType, rhs: TensorType) -> TensorType:
+        return TensorType(broadcast(require, lhs.shape, rhs.shape), "bool")
+
+    return _binary(name, summary, function, None, ("bool",), relation=relation, constraints=BROADCASTABLE)
 
 
 def _division(
@@ -96,7 +103,7 @@ def _division(
     )
 
 
-def truncated_quotient(lhs: Tensor, rhs: Tensor) -> Any:
+def _truncated_quotient(lhs: Tensor, rhs: Tensor) -> Any:
     return np.floor_divide(np.subtract(lhs, np.fmod(lhs, rhs)), rhs)
 
 
@@ -155,7 +162,7 @@ OPERATORS = (
         "divide",
         "`lhs / rhs`, element by element. An integer quotient is rounded towards zero.",
         np.divide,
-        truncated_quotient,
+        _truncated_quotient,
         lambda g, x, y, r: (g / y, -g * r / y),
     ),
     _division(
@@ -194,11 +201,12 @@ OPERATORS = (
     _comparison("less_equal", "<=", np.less_equal),
     _comparison("greater", ">", np.greater),
     _comparison("greater_equal", ">=", np.greater_equal),
-    _binary("logical_and", "Whether both elements are true.", np.logical_and, None, ("bool",)),
-    _binary("logical_or", "Whether either element is true.", np.logical_or, None, ("bool",)),
+    _connective("logical_and", "Whether both elements are true.", np.logical_and),
+    _connective("logical_or", "Whether either element is true.", np.logical_or),
     Operator(
         name="where",
-        summary="The element of `x` where `condition` is not zero, and of `y` elsewhere. All three broadcast.",
+        summary="The element of `x` where `condition` is not zero, and of `y` elsewhere. All three "
+        "broadcast.",
         operands=(Operand("condition", ("bool", *NUMBERS)), Operand("x"), Operand("y")),
         constraints={"same-dtype": "`x` and `y` have the same dtype."} | BROADCASTABLE,
         relation=_where_type,

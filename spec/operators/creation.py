@@ -169,8 +169,9 @@ OPERATORS = (
     ),
     Operator(
         name="cast",
-        summary="Converts each element to `dtype`. To bool, anything but zero is true. To an integer, a value "
-        "is truncated and wraps, and NaN and the infinities give 0. The gradient passes only between floats.",
+        summary="Converts each element to `dtype`. To bool, anything but zero is true. To an integer, a "
+        "value is truncated and wraps, and NaN and the infinities give 0. The gradient passes only between "
+        "floats.",
         operands=(Operand("data"),),
         attributes=(_DTYPE,),
         relation=lambda require, attrs, data: TensorType(data.shape, attrs.dtype),

@@ -21,7 +21,8 @@ from .terms import Backward, Term
 
 _COMBINE: Final = {"add": np.add, "mul": np.multiply, "min": np.minimum, "max": np.maximum}
 _COORDINATES: Final = {
-    "coordinates": "`indices` has a first axis, whose size is from 1 to the number of axes that can be indexed."
+    "coordinates": "`indices` has a first axis, whose size is from 1 to the number of axes that can be "
+    "indexed."
 }
 
 
@@ -271,7 +272,8 @@ OPERATORS = (
                 "mode",
                 Choice("clip", "wrap", "fast"),
                 "clip",
-                'An index out of range, or negative, is clamped, taken modulo the size, or with "fast" traps.',
+                'An index out of range, or negative, is clamped, taken modulo the size, or with "fast" '
+                "traps.",
             ),
         ),
         constraints=AXIS_IN_RANGE
@@ -288,8 +290,8 @@ OPERATORS = (
     ),
     Operator(
         name="gather",
-        summary="For each element of `indices`, the data's element at the same place, but with that element as "
-        "its index along `axis`. An index out of range, or negative, traps.",
+        summary="For each element of `indices`, the data's element at the same place, but with that element "
+        "as its index along `axis`. An index out of range, or negative, traps.",
         operands=(
             Operand("data"),
             Operand("indices", SIGNED, domain=lambda attrs, data, _: _below([data.shape[attrs.axis]])),
@@ -340,7 +342,8 @@ OPERATORS = (
     ),
     Operator(
         name="scatter_nd",
-        summary="`data` with `updates` written at the places that `gather_nd` would read, in row-major order. "
+        summary="`data` with `updates` written at the places that `gather_nd` would read, in row-major "
+        "order. "
         'An index out of range, or negative, traps. With "min" and "max", ties split the gradient evenly.',
         operands=(
             Operand("data", NUMBERS),
@@ -367,8 +370,8 @@ OPERATORS = (
     ),
     Operator(
         name="one_hot",
-        summary="Along a new axis, `on_value` at each index and `off_value` elsewhere, both cast to `dtype`. An "
-        "index out of range, or negative, gives `off_value` throughout.",
+        summary="Along a new axis, `on_value` at each index and `off_value` elsewhere, both cast to "
+        "`dtype`. An index out of range, or negative, gives `off_value` throughout.",
         operands=(
             Operand("indices", INTEGERS, domain=lambda attrs, *_: (-1, attrs.depth)),
             Operand("on_value"),

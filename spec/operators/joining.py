@@ -190,7 +190,8 @@ OPERATORS = (
     ),
     Operator(
         name="tile",
-        summary="Repeats the whole tensor along each axis. The shorter of the shape and `reps` gets leading ones.",
+        summary="Repeats the whole tensor along each axis. The shorter of the shape and `reps` gets leading "
+        "ones.",
         operands=(Operand("data"),),
         attributes=(Attribute("reps", Integers(minimum=1), summary="The number of copies along each axis."),),
         constraints=RANK_LIMIT,

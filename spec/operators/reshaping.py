@@ -151,7 +151,8 @@ def _reshape(name: str, summary: str, direction: int) -> Operator:
         ),
         constraints={
             "source-axis": "The codes 0, -3 and -4 find the data's axes that they read.",
-            "split-parts": "-4 is followed by two sizes whose product is the size that it splits; one may be -1.",
+            "split-parts": "-4 is followed by two sizes whose product is the size that it splits; one may "
+            "be -1.",
             "one-inferred": "-1 stands at most once, and not beside a size of 0.",
         }
         | RANK_LIMIT
@@ -161,6 +162,12 @@ def _reshape(name: str, summary: str, direction: int) -> Operator:
         gradient=lambda call, data: [call.upstream.apply("reshape_like", data)],
         draw=draw,
     )
+
+
+class _Boundary(Axis):
+    def cover(self, cases: Cases) -> int:
+        # Four of these multiply, so above rank 2 each is only counted from the front.
+        return super().cover(cases) if cases.max_rank <= 2 else cases.each(range(cases.rank + 1))
 
 
 def _span(require: Require, begin: int, end: int | None, rank: int) -> slice:
@@ -241,9 +248,9 @@ OPERATORS = (
     _reshape(
         "reshape",
         "The same elements in row-major order, under a new shape. `newshape` is read from the left, and each "
-        "entry uses up an axis of the data. Besides sizes it has codes: 0 copies a size, -1 is whatever makes "
-        "the count right, -2 copies all remaining sizes, -3 multiplies two sizes, and -4 splits one into the "
-        "next two entries.",
+        "entry uses up an axis of the data. Besides sizes it has codes: 0 copies a size, -1 is whatever "
+        "makes the count right, -2 copies all remaining sizes, -3 multiplies two sizes, and -4 splits one "
+        "into the next two entries.",
         1,
     ),
     _reshape(
@@ -251,14 +258,14 @@ OPERATORS = (
     ),
     Operator(
         name="reshape_like",
-        summary="`reshape` to the data's shape with the axes from `lhs_begin` to `lhs_end` replaced by those of "
-        "`like` from `rhs_begin` to `rhs_end`: by default, to the shape of `like`.",
+        summary="`reshape` to the data's shape with the axes from `lhs_begin` to `lhs_end` replaced by "
+        "those of `like` from `rhs_begin` to `rhs_end`: by default, to the shape of `like`.",
         operands=(Operand("data"), Operand("like")),
         attributes=(
-            Attribute("lhs_begin", Axis(), 0, "The first axis of the data that is replaced."),
-            Attribute("lhs_end", Optional(Axis()), None, "The first that is not. None means the rank."),
-            Attribute("rhs_begin", Axis(), 0, "The first axis of `like` that is used."),
-            Attribute("rhs_end", Optional(Axis()), None, "The first that is not. None means the rank."),
+            Attribute("lhs_begin", _Boundary(), 0, "The first axis of the data that is replaced."),
+            Attribute("lhs_end", Optional(_Boundary()), None, "The first that is not. None means the rank."),
+            Attribute("rhs_begin", _Boundary(), 0, "The first axis of `like` that is used."),
+            Attribute("rhs_end", Optional(_Boundary()), None, "The first that is not. None means the rank."),
         ),
         constraints={"spans-in-range": "Each span lies within its tensor's axes, and does not run backwards."}
         | RANK_LIMIT

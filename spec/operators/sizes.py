@@ -10,7 +10,6 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from functools import reduce
 from typing import Any, Final, NoReturn, TypeAlias
 
 from ..types import Size
@@ -101,11 +100,15 @@ def select(condition: Condition, if_true: Size, if_false: Size) -> Size:
 
 
 def all_of(conditions: Iterable[Condition]) -> Condition:
-    return reduce(lambda left, right: left & right, conditions, True)
+    result: Condition = True
+    for condition in conditions:
+        if (result := result & condition) is False:
+            break
+    return result
 
 
 def any_of(conditions: Iterable[Condition]) -> Condition:
-    return reduce(lambda left, right: left | right, conditions, False)
+    return negate(all_of(map(negate, conditions)))
 
 
 def negate(condition: Condition) -> Condition:

@@ -184,8 +184,8 @@ def _reverse_type(require: Require, attrs: Settings, data: TensorType) -> Tensor
 OPERATORS = (
     Operator(
         name="strided_slice",
-        summary="On each axis, the elements from `begin` up to but without `end`, in steps of `strides`. As in "
-        "Python, a negative bound counts from the end, and bounds are clamped. A missing stride is 1, a "
+        summary="On each axis, the elements from `begin` up to but without `end`, in steps of `strides`. As "
+        "in Python, a negative bound counts from the end, and bounds are clamped. A missing stride is 1, a "
         "missing begin is where the steps start, and a missing end is the axis's end, or 0 for a negative "
         "stride.",
         operands=(Operand("data"),),
@@ -217,9 +217,9 @@ OPERATORS = (
     ),
     Operator(
         name="strided_set",
-        summary="`data` with a slice overwritten: the slice's element at each index becomes that of `values`. "
-        "The last three operands give a Python slice per axis, and may stop short. It traps on a stride of "
-        "0, or if `values` lacks an element that is needed.",
+        summary="`data` with a slice overwritten: the slice's element at each index becomes that of "
+        "`values`. The last three operands give a Python slice per axis, and may stop short. It traps on a "
+        "stride of 0, or if `values` lacks an element that is needed.",
         operands=(
             Operand("data"),
             Operand("values"),

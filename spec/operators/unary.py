@@ -204,8 +204,8 @@ OPERATORS = (
     ),
     Operator(
         name="clip",
-        summary="`maximum(minimum(data, a_max), a_min)`, with each bound truncated to a value of the operand's "
-        "dtype. The gradient passes between the bounds and at them.",
+        summary="`maximum(minimum(data, a_max), a_min)`, with each bound truncated to a value of the "
+        "operand's dtype. The gradient passes between the bounds and at them.",
         operands=(Operand("data", NUMBERS),),
         attributes=(
             Attribute("a_min", Number(typical=(0.0, -1.0, -0.5, 1.0, -2.5)), summary="The lower bound."),
