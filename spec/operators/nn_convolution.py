@@ -13,7 +13,7 @@ from .definition import Operand, Operator, Require, Settings
 from .drawing import Draw, Proposal
 from .layouts import FITS_LAYOUT, Layout, LayoutName, draw_laid_out, parse_layout, relayout
 from .products import FLOAT_RESULT, OUT_DTYPE, draw_dtypes, factors, result_dtype
-from .sizes import UNKNOWN, all_of, same_shape, select
+from .sizes import UNKNOWN, Condition, all_of, same_shape, select
 from .terms import Backward, Term
 from .windows import DILATION, PADDING, STRIDES, WINDOW_FITS, Pair, Window, taps, window_counts, windows
 
@@ -53,6 +53,10 @@ def _channels(require: Require, attrs: Settings, actual: Size) -> Size:
     return attrs.channels
 
 
+def _divides(attrs: Settings, inputs: Size, outputs: Size) -> Condition:
+    return (inputs % attrs.groups == 0) & (outputs % attrs.groups == 0)
+
+
 def _may_be_folded(attrs: Settings) -> bool:
     """TVM also writes a depthwise weight as (groups, multiplier, H, W), if these two attributes are given."""
     return attrs.channels is not None and attrs.kernel_size is not None
@@ -66,7 +70,7 @@ def _conv_relation(require: Require, attrs: Settings, data: TensorType, weight: 
         outputs, per_group = select(folded, outputs * per_group, outputs), select(folded, 1, per_group)
     require("input-channels", inputs == per_group * attrs.groups)
     outputs = _channels(require, attrs, outputs)
-    require("groups", outputs % attrs.groups == 0)
+    require("groups", _divides(attrs, inputs, outputs))
     counts = window_counts(require, windows(attrs, _kernel_size(require, attrs, kernel)), image)
     dtype = result_dtype(require, attrs, data, weight)
     return _result(require, (batch, outputs, *counts), _out_layout(attrs), "NCHW", dtype)
@@ -85,8 +89,8 @@ def _transpose_relation(
     batch, inputs, *counts = _sizes(require, data, attrs.data_layout, "NCHW")
     rows, per_group, *kernel = _sizes(require, weight, attrs.kernel_layout, "IOHW")
     require("input-channels", inputs == rows)
-    require("groups", inputs % attrs.groups == 0)
     outputs = _channels(require, attrs, per_group * attrs.groups)
+    require("groups", _divides(attrs, inputs, outputs))
     extras = zip(attrs.output_padding, attrs.strides, strict=True)
     require("output-padding", all_of(extra < stride for extra, stride in extras))
     image = _transposed_sizes(attrs, windows(attrs, _kernel_size(require, attrs, kernel)), counts)
@@ -99,7 +103,7 @@ def _weight_relation(require: Require, attrs: Settings, grad: TensorType, data: 
     grad_batch, outputs, *given = _sizes(require, grad, attrs.data_layout, "NCHW")
     batch, inputs, *image = _sizes(require, data, attrs.kernel_layout, "NCHW")
     outputs = _channels(require, attrs, outputs)
-    require("groups", (inputs % attrs.groups == 0) & (outputs % attrs.groups == 0))
+    require("groups", _divides(attrs, inputs, outputs))
     counts = window_counts(require, windows(attrs, attrs.kernel_size), image)
     require("grad-shape", same_shape((grad_batch, *given), (batch, *counts)))
     sizes = (outputs, inputs // attrs.groups, *attrs.kernel_size)
