@@ -142,6 +142,8 @@ def cause_of(error: str, printed: str) -> str:
         reported = re.search(r"(?m)^error: (.+)", plain) or re.search(r"(?m)^(?!note|\[)(\S.+)", plain)
         return reported[1].strip() if reported else "TVM reported an error, and printed no reason"
     # An exception from C++ holds a traceback, then its type and message again.
-    own_message = re.split(r'(?m)^  File ".*", line \d+.*\n', error)[-1] if "Traceback" in error else error
-    headline, *details = re.split(r" is false:| \(\S+ vs\. \S+\) :|\n", own_message.strip(), maxsplit=1)
+    own_message = (
+        re.sub(r"(?m)\A.*Traceback.*\n|^ +(?:\[bt\]|File |\d+: |at ).*\n?", "", error).strip() or error
+    )
+    headline, *details = re.split(r" is false:| \(\S+ vs\. \S+\) :|\n", own_message, maxsplit=1)
     return "\n".join([headline.rstrip(": "), " ".join("".join(details).split())[:_DETAIL_KEPT]]).strip()

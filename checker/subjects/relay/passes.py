@@ -17,7 +17,7 @@ from ...subject import Seeding
 class RelayPass:
     """`construction` and `application` are Python: the first makes `the_pass`, the second replaces `mod`.
 
-    Programs with the features in `refuses` are not generated. `profiles` replace the generator's mix.
+    Programs with the features in `refuses` are not generated. `profiles` and `size` tune the generator.
     """
 
     name: str
@@ -27,6 +27,7 @@ class RelayPass:
     seeding: Seeding | None = None
     refuses: tuple[str, ...] = ()
     profiles: tuple[str, ...] = ()
+    size: int | None = None
     weight: float = 1.0
 
     @property
@@ -54,7 +55,15 @@ USUAL_PASSES: Final = (
     _plain("ToBasicBlockNormalForm", profiles=(*_STRUCTURE, "sharing")),
     _plain("DeadCodeElimination", profiles=_STRUCTURE, weight=3),
     _plain("DeadCodeElimination(inline_once=True)", profiles=_STRUCTURE),
-    _plain("PartialEvaluate", exact=False, refuses=("sharing",), profiles=_STRUCTURE, weight=4),
+    # It compiles each call on constants by itself, so it gets few of those, in small programs.
+    _plain(
+        "PartialEvaluate",
+        exact=False,
+        refuses=("sharing", "constants"),
+        profiles=_STRUCTURE,
+        size=40,
+        weight=4,
+    ),
     _plain("FoldConstant", exact=False),
     _plain("EliminateCommonSubexpr"),
     _plain("SimplifyExpr", exact=False),
@@ -81,7 +90,7 @@ DOCUMENTED_LIMITS: Final = re.compile(
     "unsupported feature|input parameters need to be tensor|no polymorphism supported|support polymorphism"
     "|operators with missing gradients|does not have a registered gradient|does not have reverse mode defined"
     "|first-order AD only supports|nsupported input/output type|NotImplementedError"
-    r"|unhandled type|[Oo]nly supports? |tt->fields\.size\(\) > 0"
+    r"|unhandled type|[Oo]nly supports? |Cannot set exclude when|tt->fields\.size\(\) > 0"
 )
 
 _CALL: Final = re.compile(r"(\w+)(\(.*\))?")
@@ -102,9 +111,5 @@ def find_pass(name: str, offered: Collection[str]) -> RelayPass:
     if call is None or call[1] not in offered:
         hint = did_you_mean(name, [*usual, *offered]) or f"; the usual ones are {', '.join(usual)}"
         raise InputError(f"this TVM has no Relay pass `{name}`{hint}")
-    like = usual.get(call[1])
-    return (
-        replace(like, name=name, construction=_plain(name).construction)
-        if like
-        else _plain(name, exact=False)
-    )
+    like = usual.get(call[1]) or _plain(name, exact=False)
+    return replace(like, name=name, construction=_plain(name).construction)

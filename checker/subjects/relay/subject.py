@@ -81,6 +81,8 @@ class RelaySubject(Transformer):
         options = options.within(operators=set(offered) - UNWRITABLE, dtypes=dtypes)
         if self.definition.profiles and options.profiles == MIXED:
             options = replace(options, profiles=self.definition.profiles)
+        if self.definition.size:
+            options = replace(options, size=min(options.size, self.definition.size))
         return replace(options, differentiable=True) if self.seeding else options
 
     def transform(self, module: Module) -> Module:
