@@ -65,7 +65,8 @@ class _Grid:
         return np.outer(*per_axis)
 
     def divisors(self, attrs: Settings) -> Tensor:
-        return self.population(attrs.count_include_pad).clip(min=1)
+        divisors: Tensor = np.maximum(self.population(attrs.count_include_pad), 1)
+        return divisors
 
     def maxima(self, planes: Tensor) -> Tensor:
         is_float = planes.dtype.kind == "f"
