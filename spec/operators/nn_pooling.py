@@ -62,7 +62,8 @@ class _Grid:
                 np.clip(-((starts - edge) // window.dilation), 0, window.taps) for edge in (low, high)
             )
             per_axis.append(end - first)
-        return np.outer(*per_axis)
+        population: Tensor = np.outer(*per_axis)
+        return population
 
     def divisors(self, attrs: Settings) -> Tensor:
         divisors: Tensor = np.maximum(self.population(attrs.count_include_pad), 1)
