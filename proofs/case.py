@@ -11,7 +11,6 @@ import numpy as np
 from ..spec.errors import TypeCheckError
 from ..spec.module import Module
 from ..spec.operators import Operator, OperatorTable, Settings, Term
-from ..spec.operators.attributes import REQUIRED
 from ..spec.operators.sizes import AbstractSize, Condition, all_of, same_shape
 from ..spec.operators.terms import Builder
 from ..spec.syntax import Expr, Function, Let, OpCall, Tuple, Var
@@ -34,6 +33,9 @@ class Call:
     operator: Operator
     attrs: Settings
     operands: tuple[Term, ...]
+
+    def written(self) -> dict[str, Any]:
+        return self.operator.without_defaults(vars(self.attrs))
 
 
 class Case(Builder):
@@ -81,7 +83,7 @@ class Case(Builder):
 
     def accepted(self, call: Call) -> Term:
         """Claim that the call is well-typed."""
-        return self.call(call.operator.name, *call.operands, **_written(call))
+        return self.call(call.operator.name, *call.operands, **call.written())
 
     def exactly_if(self, call: Call, condition: Callable[[], Condition], meaning: str) -> Term:
         """Claim that the call is well-typed exactly if the condition holds, one direction per case."""
@@ -128,23 +130,13 @@ class Case(Builder):
         body = failure.culprit or (self._given[-1][0] if self._given else Tuple(()))
         for var, call in reversed(self._given):
             body = Let(
-                var, OpCall(call.operator.name, tuple(x.expr for x in call.operands), _written(call)), body
+                var, OpCall(call.operator.name, tuple(x.expr for x in call.operands), call.written()), body
             )
         main = Function(tuple(self._parameters), body, failure.expected)
         return Module({"main": main}, operators=self.operators)
 
     def _relate(self, call: Call, require: Callable[[str, Condition], None]) -> Type:
         return call.operator.relate(require, call.attrs, [operand.type for operand in call.operands])
-
-
-def _written(call: Call) -> dict[str, Any]:
-    """The attributes that differ from their defaults."""
-    values = vars(call.attrs)
-    return {
-        each.name: values[each.name]
-        for each in call.operator.attributes
-        if each.default is REQUIRED or repr(values[each.name]) != repr(each.kind.normalise(each.default))
-    }
 
 
 def _same_type(first: Type, second: Type) -> Condition:

@@ -7,8 +7,9 @@ import multiprocessing
 import signal
 from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
 
-from ..spec.errors import InputError
+from ..spec.errors import InputError, RelayError
 from ..spec.operators import OPERATORS, OperatorTable
 from .entries import entry_theorems
 from .laws import laws
@@ -55,19 +56,30 @@ def prove(
     if jobs == 1 or len(selected) <= 1 or "fork" not in multiprocessing.get_all_start_methods():
         yield from map(prove_one, range(len(selected)))
         return
+    yield from _in_workers(prove_one, len(selected), jobs)
+
+
+def _in_workers(task: Callable[[int], Result], count: int, jobs: int) -> Iterator[Result]:
     # Theorems and a user's operators hold closures, which only a forked worker can inherit.
-    pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("fork"), _start_worker, (prove_one,))
-    try:
-        yield from pool.map(_work, range(len(selected)))
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+    earlier = set(multiprocessing.active_children())
+    with ProcessPoolExecutor(jobs, multiprocessing.get_context("fork"), _start_worker, (task,)) as pool:
+        futures = [pool.submit(_work, index) for index in range(count)]
+        workers = set(multiprocessing.active_children()) - earlier
+        try:
+            yield from (future.result() for future in futures)
+        except BrokenProcessPool:
+            raise RelayError("a worker process died; with one job the cause will show") from None
+        finally:
+            # Otherwise Ctrl-C would wait for the theorems under way.
+            for worker in workers:
+                worker.terminate()
 
 
 _task: list[Callable[[int], Result]] = []
 
 
 def _start_worker(task: Callable[[int], Result]) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     _task.append(task)
 
 

@@ -8,7 +8,7 @@ from functools import partial
 from itertools import zip_longest
 from typing import Final
 
-from ..spec.operators import Settings, Term, binary
+from ..spec.operators import Settings, Term, binary, reshaping
 from ..spec.operators.layouts import parse_layout
 from ..spec.operators.sizes import Condition, all_of, implies, product, same_shape, select
 from ..spec.types import Size, TensorType
@@ -17,6 +17,7 @@ from .theorem import Theorem
 
 _BROADCASTING: Final = [each.name for each in binary.OPERATORS if len(each.operands) == 2]
 _REDUCTIONS: Final = ("sum", "mean", "prod", "max", "min", "argmax", "argmin", "all", "any", "variance")
+_RESHAPES: Final = (*(each.name for each in reshaping.OPERATORS), "nn.batch_flatten")
 _LAWS: Final[list[Theorem]] = []
 
 _Law = Callable[[str, Case], None]
@@ -139,6 +140,14 @@ def _one_source(op: str, case: Case) -> None:
     case.claim(sum(select(each, 1, 0) for each in inside) == 1, "an index has no source, or several")
 
 
+@_law("concatenate-undoes", ["split"])
+def _concatenate_undoes(op: str, case: Case) -> None:
+    """Joining the parts gives back the data's type."""
+    call = case.any_call(op)
+    joined = case.given(call).apply("concatenate", axis=call.attrs.axis)
+    case.claim_type(joined, call.operands[0].type, "the concatenation")
+
+
 @_law("accepts", ["stack"])
 def _stack_accepts(op: str, case: Case) -> None:
     """It accepts exactly tensors of one type, and agrees with `expand_dims` and `concatenate`."""
@@ -192,7 +201,7 @@ def _collapse_undoes(op: str, case: Case) -> None:
         case.claim_type(total.apply(op, operand), operand.type, "the collapsed sum")
 
 
-@_law("keeps-count", ["reshape", "contrib_reverse_reshape", "reshape_like", "squeeze", "nn.batch_flatten"])
+@_law("keeps-count", _RESHAPES)
 def _keeps_count(op: str, case: Case) -> None:
     """The result has as many elements as the data."""
     call = case.any_call(op)

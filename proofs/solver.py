@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from functools import partial
 from typing import Any, Final, TypeAlias
 
 import z3
@@ -13,9 +14,17 @@ from .symbolic import Formula
 # A query, up to the names of its variables.
 Key: TypeAlias = tuple[tuple[int, ...], ...]
 
-# z3 counts steps, not seconds, so a result does not depend on the machine. Whether it finds a nonlinear
-# proof at once or not at all depends on luck, so several short attempts beat one long one.
-_ATTEMPTS: Final = ((6, 30_000), (2, 30_000), (6, 150_000), (2, 150_000), (6, 150_000), (6, 1_000_000))
+# Each attempt is a solver, z3's number for an arithmetic engine, and a limit on steps. A nonlinear proof is
+# found at once or not at all, so several short attempts beat one long one.
+_NONLINEAR: Final = partial(z3.SolverFor, "QF_NIA")
+_ATTEMPTS: Final = (
+    (z3.SimpleSolver, 6, 10_000),
+    (_NONLINEAR, 6, 300_000),
+    (z3.SimpleSolver, 2, 150_000),
+    (z3.SimpleSolver, 6, 150_000),
+    (_NONLINEAR, 2, 1_000_000),
+    (z3.SimpleSolver, 6, 1_000_000),
+)
 _answers: Final[dict[Key, bool | None]] = {}
 
 
@@ -58,8 +67,8 @@ def is_satisfiable(formulas: Sequence[Formula], key: Key) -> bool | None:
 
 
 def _solve(terms: Sequence[Any]) -> tuple[bool | None, Any]:
-    for seed, (arithmetic, steps) in enumerate(_ATTEMPTS):
-        solver = z3.SimpleSolver()
+    for seed, (make, arithmetic, steps) in enumerate(_ATTEMPTS):
+        solver = make()
         solver.set("rlimit", steps, "arith.solver", arithmetic, "random_seed", seed, "ctrl_c", False)
         solver.add(terms)
         answer = solver.check()

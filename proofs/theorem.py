@@ -190,7 +190,10 @@ def _varied(cases: Sequence[dict[str, int]]) -> list[dict[str, int]]:
 
 
 def _counterexample(case: Case, failure: Failure) -> Counterexample:
-    program = str(case.program(failure))
+    try:
+        program = str(case.program(failure))
+    except Exception:
+        raise _Undecided(f"{failure.complaint}, in a case that cannot be written as a program") from None
     try:
         verdict = f"accepted, as {typecheck(parse(program, operators=case.operators))}"
     except TypeCheckError as error:

@@ -66,7 +66,8 @@ class Unknowns:
     def axis(self, count: int) -> int:
         if self._round.wide:
             return self.each((0, count // 2, -1))
-        return self.each([*range(count + 1), *range(-1, -count - 2, -1)])
+        axes: list[int] = [*range(count + 1), *range(-1, -count - 2, -1)]
+        return self.each(axes)
 
     def subset(self, count: int) -> tuple[int, ...]:
         if self._round.wide:

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import permutations
-from typing import Any, Final, Protocol, TypeVar
+from typing import Any, Final, Protocol, TypeVar, cast
 
 import numpy as np
 
@@ -78,7 +78,7 @@ class Attribute:
 def _integer(value: Any, minimum: int | None = None) -> Size:
     if isinstance(value, AbstractSize):
         # A proof forks here, and so must show that the bound holds.
-        if minimum is not None and value < minimum:
+        if minimum is not None and cast(Size, value) < minimum:
             raise ValueError
         return value
     if isinstance(value, bool) or not isinstance(value, int | np.integer):
@@ -220,9 +220,8 @@ class Axes(Kind):
     def cover(self, cases: Cases) -> tuple[int, ...]:
         rank = cases.rank
         chosen = cases.each(list(permutations(range(rank)))) if self.permutation else cases.subset(rank)
-        if chosen and cases.each((False, True)):
-            return tuple(axis - rank for axis in reversed(chosen))
-        return chosen
+        from_the_end = tuple(axis - rank for axis in reversed(chosen))
+        return cases.each((chosen, from_the_end)) if chosen else chosen
 
     def __str__(self) -> str:
         return "a list of axes"

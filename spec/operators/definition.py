@@ -106,6 +106,15 @@ class Operator:
                 raise self._bad_attribute(f"has no attribute `{name}`; it has {', '.join(known) or 'none'}")
         return Settings(**{name: self._setting(attribute, given) for name, attribute in known.items()})
 
+    def without_defaults(self, values: Attrs) -> dict[str, Any]:
+        """Of a value for every attribute, those that a call must spell out."""
+        # By repr, which tells 0.0 from -0.0 and never forks a proof.
+        return {
+            each.name: values[each.name]
+            for each in self.attributes
+            if each.default is REQUIRED or repr(values[each.name]) != repr(each.kind.normalise(each.default))
+        }
+
     def result_type(self, attrs: Settings, operands: tuple[Type, ...]) -> Type:
         """The type of a call. Raises `TypeCheckError`, naming the constraint that is broken."""
         return _cached_result_type(self, attrs, operands)

@@ -30,7 +30,7 @@ def total(data: Tensor, axes: Sequence[int], keepdims: bool = False) -> Any:
     if not axes:
         return data
     wide = widened(data)
-    return np.add.reduce(wide, tuple(axes), wide.dtype, keepdims=keepdims).astype(data.dtype, copy=False)
+    return wide.sum(tuple(axes), wide.dtype, keepdims=keepdims).astype(data.dtype, copy=False)
 
 
 def checked_indices(name: str, indices: Tensor, size: int) -> Tensor:

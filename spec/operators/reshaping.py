@@ -111,7 +111,8 @@ def _factors(source: Draw, count: int) -> list[int]:
 
 
 def _draw_codes(source: Draw, shape: Sequence[int]) -> list[int]:
-    codes, unread = [], list(shape)
+    codes: list[int] = []
+    unread = list(shape)
     while unread and source.chance(45):
         code, size = source.pick((_COPY, _COPY, _MERGE, _SPLIT, _COPY_REST)), unread.pop(0)
         if code == _COPY_REST:

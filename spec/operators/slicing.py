@@ -118,7 +118,8 @@ def _strided_set(attrs: Settings, data: Tensor, values: Tensor, *bounds: Tensor)
         raise Trap("strided_set: a stride is zero")
     columns = (bound.tolist() + [None] * (data.ndim - len(bound)) for bound in bounds)
     result = data.copy()
-    target = result[*map(slice, *columns), ...]
+    region: Any = (*map(slice, *columns), ...)
+    target = result[region]
     if target.size:
         if any(needed > size for needed, size in zip(target.shape, values.shape, strict=True)):
             raise Trap(

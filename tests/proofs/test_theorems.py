@@ -69,7 +69,7 @@ def test_a_size_that_is_needed_as_a_number_gives_unknown():
 
 
 def test_what_z3_cannot_decide_is_unknown(monkeypatch):
-    monkeypatch.setattr(solver, "_ATTEMPTS", ((6, 2000),))
+    monkeypatch.setattr(solver, "_ATTEMPTS", [(z3.SimpleSolver, 6, 2000)])
 
     def fermat(case):
         a, b, c = (case.unknowns.integer(1) for _ in range(3))
