@@ -58,11 +58,14 @@ def _mutating_anf(module: Module) -> Module:
     return converted
 
 
-def _anf_without_copies(module: Module) -> Module:
-    def drop_copy(node: Expr) -> Expr:
-        return node.body if isinstance(node, Let) and isinstance(node.value, Var) else node
-
-    return to_anf(map_nodes(module, drop_copy))
+class _WithoutCopies(Lowering):
+    def let(self, node: Let, home: Scope) -> Step[Expr]:
+        if not isinstance(node.value, Var):
+            result: Expr = yield super().let(node, home)
+            return result
+        self.declare(node.var)
+        self.atoms[node] = yield self.atom(node.body, home)
+        return self.atoms[node]
 
 
 def _anf_with_nested_lets(module: Module) -> Module:
@@ -137,7 +140,7 @@ FAULTS = (
     in_pass(
         "anf-drops-copies",
         "Emits no binding for a let of a variable, and does not substitute.",
-        _anf_without_copies,
+        partial(_anf, _WithoutCopies),
     ),
     in_pass(
         "anf-nests-lets",
