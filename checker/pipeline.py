@@ -27,7 +27,7 @@ _LEANINGS: Final = {
         ("anf", "gnf", "pe", "dce", "dce-inline"), ("effects", "stores", "order", "functions", "sharing")
     ),
     "fold": ("constants",),
-    "cse": ("repeats", "repeats", "stores"),
+    "cse": ("repeats",) * 3 * len(MIXED),
     "inline": ("functions",),
     "simplify": ("algebra",),
     "fuse": ("operators",),

@@ -25,6 +25,7 @@ _QUICK_PATIENCE_SHARE: Final = 1 / 25
 _QUICK_MEMORY_SHARE: Final = 1 / 8
 _SECONDS_FOR_INPUTS: Final = 1.0
 _INPUTS_TRIED_ALONE: Final = 6
+_CALLERS_TRIED: Final = 12
 
 
 class Shrinker:
@@ -51,6 +52,7 @@ class Shrinker:
             self._drop_stages()
             self._reduce(max(0.0, start + seconds - time.monotonic()))
             self._drop_stages()
+            self._shorten_the_callers_steps()
         if self.first.kind.family is Kind.HANG and not self._holds_under_the_real_limits():
             return None
         minimised = self.best is not self.first and seconds > 0
@@ -114,6 +116,15 @@ class Shrinker:
 
     def _fails_on(self, inputs: tuple[Value, ...]) -> bool:
         return self._fails(self.stages, self.program, [Trial(inputs, self.best.caller_seed)], only=True)
+
+    def _shorten_the_callers_steps(self) -> None:
+        if self.best.plain or self.best.kind is not Kind.DIFFERS:
+            return
+        shortest = self.best
+        for seed in range(_CALLERS_TRIED):
+            if self._fails(self.stages, self.program, [Trial(shortest.inputs or (), seed)], only=True):
+                shortest = min(shortest, self.best, key=lambda finding: len(finding.message))
+        self.best = shortest
 
     def _holds_under_the_real_limits(self) -> bool:
         self.effort, self.memory = replace(self.effort, patience=self.plan.effort.patience), self.plan.memory

@@ -46,7 +46,8 @@ def table(report: Report) -> list[list[str]]:
     columns = [status for status in Status if status in always or total.verdicts[status]]
 
     def cells(name: str, row: Tally) -> list[str]:
-        changed = f"{row.changed:,} ({row.changed / row.tried:4.0%})" if row.tried else "0"
+        share = f"({row.changed / max(1, row.tried):.0%})"
+        changed = f"{row.changed:,} {share:>6}"
         return [name, f"{row.tried:,}", changed, *(f"{row.verdicts[status]:,}" for status in columns)]
 
     rows = [cells(name, row) for name, row in report.rows.items()]

@@ -78,7 +78,8 @@ def command(
     """Is AFTER equivalent to BEFORE?
 
     Wherever BEFORE returns, AFTER must return a value that no caller can tell apart. The verdict is proved
-    or passed (exit status 0), differs or invalid (1), or inconclusive (3).
+    or passed (exit status 0), differs or invalid (1), or inconclusive (3). With --prove, passed is not
+    what was asked for, and has status 3.
     """
     if before == after == "-":
         raise click.UsageError("only one of the programs can come from standard input")
@@ -95,7 +96,8 @@ def command(
     else:
         verdict = equivalent(source, target, exact=not inexact, inputs=given, seed=seed or 0, **settings)
     click.echo(json.dumps(_as_json(verdict)) if as_json else _as_text(verdict, source))
-    sys.exit(_EXIT_STATUS[verdict.status])
+    unproved = settings["prove"] and verdict.status == "passed"
+    sys.exit(Status.UNDECIDED if unproved else _EXIT_STATUS[verdict.status])
 
 
 def _as_text(verdict: Verdict, source: Module) -> str:

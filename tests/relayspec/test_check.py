@@ -134,3 +134,11 @@ def test_equiv(before, after, status, words):
     result = relayspec("equiv", "before.relay", "-", "--runs", "5", input=target)
     assert result.exit_code == status
     assert words in result.stdout
+
+
+def test_a_proof_that_was_asked_for_and_not_found_is_undecided():
+    Path("a.relay").write_text("def @main(%x: float32) { tanh(%x) }")
+    Path("b.relay").write_text("def @main(%x: float32) { negative(tanh(negative(%x))) }")
+    assert relayspec("equiv", "a.relay", "a.relay", "--prove", "--runs", "2").exit_code == 0
+    result = relayspec("equiv", "a.relay", "b.relay", "--prove", "--inexact", "--runs", "2")
+    assert (result.exit_code, result.stdout.split(":")[0]) == (3, "passed")
