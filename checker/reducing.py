@@ -61,7 +61,8 @@ def reduce_failure(
     trials = [] if inputs is None else [Trial(tuple(inputs), seed)]
     for fuel in (Effort().fuel, _FIRST_FUEL):
         plan = Plan(lanes, seed, options, effort=Effort(fuel=fuel, patience=timeout))
-        with _Sandbox(plan, f"{seed}/reduce") as sandbox:
+        sandbox = _Sandbox(plan, f"{seed}/reduce")
+        with sandbox:
             effort = Effort(_FIRST_INPUTS, fuel, patience=timeout)
             found = sandbox.examine(stages, module, trials, effort, plan.memory)
             if isinstance(found, Finding):

@@ -22,7 +22,7 @@ from ...spec.types import Tensor
 from ..subject import Seeding
 from .calls import Undecidable
 from .leaves import leaves, structure_mismatch, with_leaves
-from .probe import Probe, checked_upstream, ones_like
+from .probe import Probe, Run, checked_upstream, ones_like
 from .shaking import MARGIN, rounding_explains, shaken_runs
 
 Derived: TypeAlias = Module | Callable[[Sequence[Value]], Value]
@@ -159,7 +159,9 @@ def _compare(claimed: Tensor, directions: Tensor, run: Run, upstream: Value) -> 
     if not np.isfinite(found).all() and run.may_overflow():
         decided &= np.isfinite(found)
     gaps = np.abs(found - slopes) - tolerance
-    return _Outcome(found, slopes, gaps, decided, next(map(int, np.flatnonzero(decided & ~(gaps <= 0))), None))
+    return _Outcome(
+        found, slopes, gaps, decided, next(map(int, np.flatnonzero(decided & ~(gaps <= 0))), None)
+    )
 
 
 class _Comparison:
@@ -237,7 +239,9 @@ class _Comparison:
     def _locate(self, block: range, claimed: Tensor, upstream: Value) -> NoReturn:
         while True:
             blocks, directions = self._cut(block)
-            found, slopes, gaps, _, wrong = _compare(claimed, directions, self.probe.run(directions), upstream)
+            found, slopes, gaps, _, wrong = _compare(
+                claimed, directions, self.probe.run(directions), upstream
+            )
             if wrong is None:
                 raise Undecidable(_SENSITIVE)
             if len(block := blocks[wrong]) == 1:

@@ -13,7 +13,6 @@ from ...spec.types import Tensor
 from .calls import PRECISIONS, Call, Rule, map_tensors, tensors
 from .tangents import ZERO, Tangent
 
-
 # Over long products a worst-case bound grows some thirty times a layer, and no deep network could be judged.
 _LARGE: Final = 400
 

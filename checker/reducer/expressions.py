@@ -132,10 +132,11 @@ replace_by_parameters = batched_edits(_stand_ins)
 @single_edits
 def cut_off_subgraphs(program: Program) -> Iterator[Edit]:
     """A stand-in for a node that much else is needed only for: one of the graph's large dominators."""
-    graph = nx.DiGraph((node, child) for node in program.owners for child in node.children())
+    graph: nx.DiGraph[object] = nx.DiGraph()
+    graph.add_edges_from((node, child) for node in program.owners for child in node.children())
     graph.add_edges_from((program, function) for function in program.module.functions.values())
     dominators = nx.immediate_dominators(graph, program)
-    below = Counter[Expr]()
+    below = Counter[object]()
     for node in program.owners:
         below[dominators[node]] += below[node] + 1
     for node in sorted(program.compound, key=below.__getitem__, reverse=True):

@@ -87,6 +87,8 @@ class Reduction:
         seconds: float | None = None,
         on_improvement: Callable[[Reduction], None] | None = None,
     ) -> None:
+        if not isinstance(module, Module):
+            raise InputError("only a module can be reduced; rs.parse(text) and rs.load(path) make one")
         if seconds is not None and not seconds >= 0:
             raise InputError(f"the time for a reduction must be 0 seconds or more, not {seconds}")
         self.tests = 0
@@ -211,6 +213,8 @@ def minimize(
 
     After `seconds`, or on Ctrl-C, the result is the best so far. `on_improvement` sees each better one.
     """
+    if not callable(still_fails):
+        raise InputError("the test of a reduction is a function from a module to a bool")
     reduction = Reduction(
         module,
         lambda candidate, _: still_fails(candidate),

@@ -112,7 +112,13 @@ class _Best:
 @operators_option
 @click.pass_context
 def command(
-    ctx: click.Context, file: str, output: str | None, as_json: bool, operators: OperatorTable, **given: Any
+    ctx: click.Context,
+    /,
+    file: str,
+    output: str | None,
+    as_json: bool,
+    operators: OperatorTable,
+    **given: Any,
 ) -> None:
     """Make a failing program as small as it will go, keeping the kind of failure.
 

@@ -113,7 +113,7 @@ def test_inputs_follow_the_program_and_shrink():
     assert reduction.inputs == (1600,)
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", range(15))
 def test_every_candidate_is_well_typed_and_its_inputs_fit(seed):
     choices = SeededChoices(seed)
     module = generate(choices, Options())

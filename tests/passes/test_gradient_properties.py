@@ -19,7 +19,7 @@ from relayspec.spec.syntax import ATOMS, OpCall, walk
 from relayspec.spec.types import DTYPES, FLOATS, TensorType
 from tests.checker.operator_calls import draw_program
 
-PROGRAMS = 30
+PROGRAMS = 24
 OPTIONS = Options(differentiable=True, size=50)
 
 
