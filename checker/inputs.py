@@ -98,7 +98,7 @@ class _Drawing:
         self.module = module
         self.choices = choices
         self.size = size
-        self.patterns = TAME if tame or not choices.chance(22) else _OFTEN_WILD
+        self.patterns = TAME if tame or not choices.chance(30) else _OFTEN_WILD
         self.theme = choices.pick(self.patterns) if choices.chance(45) else None
         self.refs: dict[Type, list[Ref]] = {}
         # References and functions that are being drawn. A type that holds itself through one ties a knot.

@@ -43,22 +43,30 @@ PATTERNS: Final[Mapping[str, tuple[Fill, Fill]]] = {
     "small": (_between(-3, 3), _between(-3, 3)),
     "ties": (_among(-1.5, 0.75, 2, 2), _among(-2, 1, 3, 3)),
     "halves": (_among(*np.arange(-2.5, 3, 0.5), 0.25), _between(-5, 5)),
+    "awkward": (
+        _among(-2.5, -1.5, -0.5, 0.5, 0.5, 1.5, 2.5, 2.5, 0, -0.0, 1, -1, 0.3, -1.7),
+        _between(-7, 7),
+    ),
+    "nonzero": (_among(-3, -2, -1, 1, 2, 3), _among(-4, -3, -2, -1, 1, 2, 3, 4)),
     "spread": (_uniform(-2.5, 2.5), _between(-9, 9)),
     "unit": (_uniform(0.05, 0.95), _between(0, 2)),
     "above_one": (_uniform(1.1, 3), _between(2, 7)),
     "negative": (_uniform(-3, -1.1), _between(-7, -1)),
-    "special": (_among(0, -0.0, -0.0, 1, -1, np.inf, -np.inf, np.nan, np.nan), _among(0, 1, -1, -128, 127)),
+    "special": (
+        _among(0, -0.0, -0.0, 1, -1, np.inf, -np.inf, np.nan, np.nan, np.nan),
+        _among(0, 1, -1, -128, 127),
+    ),
     "wide": (_uniform(-300, 300), _between(-300, 300)),
 }
 EXTREME: Final = "extreme"
 
 # What to draw from, simplest first. Under `TAME`, arithmetic neither overflows nor loses its precision.
 TAME: Final = (
-    *("ones", "zeros", "bits", "signs", "counter", "positive", "above_one", "negative"),
-    *("small", "ties", "halves", "unit") * 2,
+    *("ones", "zeros", "bits", "signs", "counter", "positive", "above_one", "negative", "nonzero"),
+    *("small", "ties", "halves", "awkward", "unit") * 2,
     *("spread",) * 8,
 )
-WILD: Final = ("special", "special", "wide", EXTREME, EXTREME)
+WILD: Final = ("special", "special", "special", "wide", EXTREME, EXTREME)
 _CONSTANTS: Final = (*("positive", "small", "halves", "halves") * 5, *TAME, "wide", "wide")
 
 

@@ -1,23 +1,28 @@
-"""What simplifiers and common-subexpression passes look for, and what only looks like it."""
+"""What simplifiers look for, and what only looks like it."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, Final
+from typing import Final
 
 import numpy as np
 
-from ...spec.operators import Operator
-from ...spec.operators.drawing import DrawnCall
-from ...spec.syntax import Constant, Expr, OpCall, walk
-from ...spec.types import ANY, FLOATS, TensorType, Type
-from . import calls, palette
-from .calls import call, call_type, number, tensor_of, typed
+from ...spec.syntax import Constant, Expr
+from ...spec.types import ANY, FLOATS, TensorType
+from . import calls
+from .calls import call, number, tensor_of, typed
 from .draft import Draft
-from .operators import applied, drawn_call
-from .scope import Typed, fresh_copy
+from .operators import applied
+from .scope import Typed
 
-_BINARY: Final = ("add", "multiply", "subtract", "divide", "add", "multiply", "power", "maximum", "minimum")
+_BINARY: Final = (
+    *("add", "multiply", "subtract", "divide") * 2,
+    "add",
+    "multiply",
+    "power",
+    "maximum",
+    "minimum",
+)
 _NEUTRAL: Final = {"add": 0, "subtract": 0, "maximum": 0, "minimum": 0}
 _UNDONE: Final = (
     "negative",
@@ -32,7 +37,6 @@ _UNDONE: Final = (
 )
 _INVERSES: Final = (("exp", "log"), ("expand_dims", "squeeze"), ("broadcast_to", "collapse_sum_to"))
 _SHAPES: Final = ((4,), (2, 3), (3, 1), (), (2, 2))
-_MAX_COPIED: Final = 14
 
 
 def _near_shape(draft: Draft, type_: TensorType) -> tuple[int, ...]:
@@ -114,9 +118,23 @@ def _with_itself(draft: Draft, value: Typed) -> Typed | None:
     return call(draft, op, value, Typed(draft.again(value.expr), value.type))
 
 
+def _compared(draft: Draft, value: Typed) -> Typed | None:
+    """A comparison: plain, negated, or choosing between its operands as `minimum` nearly does."""
+    other = Typed(draft.new_input(value.type) or draft.expression(value.type, 1), value.type)
+    test = call(draft, draft.choices.pick(calls.COMPARISONS), value, other)
+    match draft.choices.integer(0, 3):
+        case 2:
+            return call(draft, "logical_not", test)
+        case 3:
+            return call(
+                draft, "where", test, *(Typed(draft.again(each.expr), each.type) for each in (value, other))
+            )
+    return test
+
+
 _IDENTITIES: Final[tuple[Callable[[Draft, Typed], Typed | None], ...]] = (
-    *[_with_neutral] * 5,
-    *[_cast_chain, _like_call, _done_twice] * 2,
+    *[_with_neutral] * 8,
+    *[_cast_chain, _like_call, _done_twice, _compared] * 2,
     _two_constants,
     _with_itself,
 )
@@ -136,79 +154,3 @@ def bind_identity(draft: Draft, size: int) -> None:
         type_ = TensorType(choices.pick(_SHAPES), choices.dtype(dtypes))
         value = Typed(draft.new_input(type_) or draft.expression(type_, size // 3), type_)
     draft.bind(*(choices.pick(_IDENTITIES)(draft, value) or value))
-
-
-def shared(draft: Draft, goal: Type, size: int) -> Expr | None:
-    earlier = [each for each in draft.built if each.type == goal]
-    return draft.recent(earlier).expr if earlier else None
-
-
-def bind_shared(draft: Draft, size: int) -> None:
-    if draft.built:
-        draft.bind(*draft.recent(draft.built), as_let=True)
-
-
-def repeated(draft: Draft, goal: Type, size: int) -> Expr | None:
-    earlier = [each for each in draft.built if each.type == goal]
-    return _copy(draft.recent(earlier).expr) if earlier else None
-
-
-def bind_repeated(draft: Draft, size: int) -> None:
-    """An earlier expression again, now and then with one constant changed a little."""
-    if not draft.built:
-        draft.bind(*typed(draft, palette.tensor_type(draft), 3))
-    if not draft.built:
-        return
-    original = draft.recent(draft.built)
-    copy = _copy(original.expr)
-    if copy is not None:
-        draft.bind(_nudged(copy) if draft.choices.chance(20) else copy, original.type)
-
-
-def _nudged(expr: Expr) -> Expr:
-    """A call with the last element of its last constant changed: for a float zero, only in its sign."""
-    if not isinstance(expr, OpCall) or not expr.args or not isinstance(expr.args[-1], Constant):
-        return expr
-    value = expr.args[-1].value.copy()
-    last = value.reshape(-1)[-1:]
-    last[...] = -last if value.dtype.kind == "f" else last == 0
-    return expr.with_children((*expr.args[:-1], Constant(value)))
-
-
-def _copy(expr: Expr) -> Expr | None:
-    return fresh_copy(expr) if len(walk(expr)) <= _MAX_COPIED else None
-
-
-def bind_twins(draft: Draft, size: int) -> None:
-    """Two calls of one type that differ only in one attribute, or in the order of their operands."""
-    for _ in range(6 if draft.options.operator_urn else 0):
-        operator = draft.choices.pick(draft.options.operator_urn)
-        drawn = drawn_call(draft, operator)
-        if drawn is None or operator.may_trap(operator.settings(drawn[1]), *drawn[0]):
-            continue
-        types, attrs = drawn
-        changed = _other_attributes(draft, operator, drawn)
-        if changed is None and len(types) == 2:
-            types = (types[0], types[0])
-        if (changed is None and len(types) != 2) or call_type(draft, operator.name, types, attrs) is None:
-            continue
-        operands = [Typed(draft.new_input(each) or draft.expression(each, 1), each) for each in types]
-        again = [Typed(draft.again(each.expr), each.type) for each in operands]
-        for args, given in ((operands, attrs), (again[::-1], attrs) if changed is None else (again, changed)):
-            if result := call(draft, operator.name, *args, **given):
-                draft.bind(*result).shown = True
-        return
-
-
-def _other_attributes(draft: Draft, operator: Operator, drawn: DrawnCall) -> dict[str, Any] | None:
-    types, attrs = drawn
-    result = call_type(draft, operator.name, types, attrs)
-    rank = types[0].rank if types and isinstance(types[0], TensorType) else 1
-    for _ in range(3 if operator.attributes and result else 0):
-        attribute = draft.choices.pick(operator.attributes)
-        value = attribute.kind.draw(draft.choices, rank)
-        changed = {**attrs, attribute.name: value}
-        is_new = value is not None and value != attrs.get(attribute.name, attribute.default)
-        if is_new and call_type(draft, operator.name, types, changed) == result:
-            return changed
-    return None

@@ -129,6 +129,9 @@ def _around(draft: Draft, inner: Typed) -> Typed:
 
 def match(draft: Draft, goal: Type, size: int) -> Expr | None:
     scrutinee = None if draft.choices.chance(30) else draft.existing_of(DataType)
+    if scrutinee is None and palette.may_cross_main(draft, data := draft.choices.pick(draft.data_instances)):
+        given = draft.new_input(data) if draft.choices.chance(50) else None
+        scrutinee = Typed(given, data) if given else None
     if scrutinee is not None and draft.choices.chance(50):
         scrutinee = _around(draft, scrutinee)
     if scrutinee is None:
@@ -148,4 +151,4 @@ def bind_match(draft: Draft, size: int) -> None:
     goal = palette.result_type(draft)
     matched = match(draft, goal, size)
     assert matched is not None
-    draft.bind(matched, goal, as_let=goal is UNIT)
+    draft.bind(matched, goal, as_let=goal is UNIT).shown = draft.choices.chance(60) or None

@@ -16,7 +16,7 @@ def unknown_condition(draft: Draft) -> Expr:
 
 
 def disguised(draft: Draft, value: Typed) -> Expr:
-    """The value, after a trip through a tuple, a reference or a call, or as one of two that a branch picks."""
+    """The value, by way of a tuple, a reference or a call, or as one of two that a branch picks."""
     way = draft.choices.pick(("tuples", "if", "if", "if", "references", "closures"))
     if way not in draft.features:
         return value.expr

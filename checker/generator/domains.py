@@ -17,7 +17,7 @@ from ...spec.types import FLOATS, INTEGERS, Tensor, TensorType, Type
 from ..tensors import draw_tensor
 
 _NARROW_PATTERNS: Final = ("unit", "above_one")
-_INDEX_PATTERNS: Final = ("small", "signs", "counter", "positive", "bits")
+_INDEX_PATTERNS: Final = ("nonzero", "nonzero", "small", "awkward", "signs", "counter", "positive", "bits")
 
 
 @lru_cache(maxsize=4096)
@@ -96,7 +96,7 @@ def harmless_operands(
         if at and isinstance(each, TensorType) and each.dtype in INTEGERS
     }
     others = [_sample(each, "unit", choices) for each in operands]
-    for pattern in (*(choices.pick(_INDEX_PATTERNS) for _ in range(3)), "ones", "zeros"):
+    for pattern in (*(choices.pick(_INDEX_PATTERNS) for _ in range(4)), "ones", "zeros"):
         values = {at: draw_tensor(each, choices, pattern) for at, each in suspects.items()}
         if (
             _try_kernel(operator, settings, [values.get(at, each) for at, each in enumerate(others)])

@@ -36,7 +36,7 @@ from .scope import Binding, Route, Typed, fresh_copy
 T = TypeVar("T")
 
 _STEMS: Final = {TensorType: "v", TupleType: "t", RefType: "r", FunctionType: "f", DataType: "d"}
-_MAX_INPUTS: Final = 16
+_MAX_INPUTS: Final = 20
 _MAX_ELEMENTS: Final = 400
 
 

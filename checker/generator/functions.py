@@ -62,8 +62,9 @@ def bind_calls(draft: Draft, callee: Binding, size: int, count: int) -> None:
             made = Call(disguised(draft, Typed(made.callee, callee.type)), made.args)
         result = Typed(made, callee.type.result)
         draft.built.append(result)
-        dropped = result.type is UNIT or draft.may("dead_code", 25)
-        draft.bind(*result, as_let=dropped).used = dropped
+        dropped = result.type is UNIT or draft.may("dead_code", 25 // count)
+        binding = draft.bind(*result, as_let=dropped)
+        binding.used, binding.shown = dropped, (not dropped and count > 1) or None
 
 
 def bind_call(draft: Draft, size: int) -> None:
@@ -74,11 +75,11 @@ def bind_call(draft: Draft, size: int) -> None:
 
 def bind_closure(draft: Draft, size: int) -> None:
     """A function, and calls of it: at once, or after something else has happened."""
-    type_ = palette.function_type(draft)
-    closure = draft.bind(function(draft, type_, size), type_)
+    type_ = palette.function_type(draft, draft.choices.pick((0, 1, 1)))
+    closure = draft.bind(function(draft, type_, 2 * size), type_)
     if draft.choices.chance(35):
         draft.statements(4)
-    bind_calls(draft, closure, 2, draft.choices.pick((1, 0, 2, 2)))
+    bind_calls(draft, closure, 2, draft.choices.pick((1, 0, 2, 2, 2)))
 
 
 def global_type(draft: Draft) -> FunctionType:
@@ -95,7 +96,7 @@ def global_type(draft: Draft) -> FunctionType:
 def bind_global(draft: Draft, size: int) -> None:
     name, type_ = draft.name("g"), global_type(draft)
     with draft.at_top_level():
-        draft.functions[name] = function(draft, type_, size)
+        draft.functions[name] = function(draft, type_, 2 * size)
     if not draft.may("dead_code", 15):
         draft.globals.append(Binding(Global(name), type_, only_called="higher_order" not in draft.features))
         bind_calls(draft, draft.globals[-1], 2, draft.choices.pick((1, 0, 1, 2)))

@@ -23,11 +23,12 @@ from . import (
     palette,
     recursion,
     results,
+    reuse,
     scale,
     values,
 )
 from .draft import Draft
-from .options import FEATURES, PROFILES, Options, Profile
+from .options import FEATURES, Options, Profile
 from .scope import Typed
 from .tracing import Trace
 
@@ -49,6 +50,7 @@ class Production(NamedTuple):
 # `make(draft, size)` adds to the open sequence. The simplest come first, since choices shrink that way.
 _STATEMENTS: Final = (
     Production(values.bind_value, 4),
+    Production(values.bind_fields, 2, ("tuples",)),
     Production(values.bind_alias, 1, ("let",)),
     Production(operators.bind_call, 3, (_OPERATORS,)),
     Production(values.bind_dead, 2, ("dead_code", "let")),
@@ -61,9 +63,11 @@ _STATEMENTS: Final = (
     Production(values.bind_branch, 3, ("if",)),
     Production(functions.bind_closure, 3, ("closures",)),
     Production(functions.bind_call, 2),
-    Production(algebra.bind_shared, 2, ("sharing",)),
-    Production(algebra.bind_repeated, 3, ("repeats",)),
-    Production(algebra.bind_twins, 2, ("repeats",)),
+    Production(reuse.bind_shared, 2, ("sharing",)),
+    Production(reuse.bind_repeated, 3, ("repeats",)),
+    Production(reuse.bind_twins, 2, ("repeats",)),
+    Production(reuse.bind_spread, 2, ("repeats",)),
+    Production(reuse.bind_spread, 1, ("sharing",)),
     Production(algebra.bind_identity, 5, ("identities",)),
     Production(operators.bind_constant_call, 3, ("constants",)),
     Production(operators.bind_guarded_call, 2, ("guards",)),
@@ -80,9 +84,11 @@ _STATEMENTS: Final = (
 # Under a profile that stresses the feature, @main consists mostly of this statement, so many to a part.
 _BACKBONES: Final[Mapping[str, tuple[Callable[[Draft, int], None], int]]] = {
     "histories": (histories.bind_history, 1),
-    _OPERATORS: (operators.bind_call, 2),
-    "constants": (operators.bind_constant_call, 3),
-    "identities": (algebra.bind_identity, 2),
+    _OPERATORS: (operators.bind_call, 3),
+    "constants": (operators.bind_constant_call, 5),
+    "identities": (algebra.bind_identity, 3),
+    "data": (data.bind_match, 1),
+    "closures": (functions.bind_closure, 1),
     "networks": (networks.bind_network, 1),
 }
 _ONCE: Final = (("ladders", scale.bind_ladder), ("long_chains", scale.bind_chain))
@@ -97,8 +103,8 @@ _ANY_TYPE: Final = (
     Production(effects.through_a_cell, 1, ("references",)),
     Production(functions.applied_function, 1, ("closures",)),
     Production(data.match, 1, ("data",)),
-    Production(algebra.shared, 3, ("sharing",)),
-    Production(algebra.repeated, 2, ("repeats",)),
+    Production(reuse.shared, 3, ("sharing",)),
+    Production(reuse.repeated, 2, ("repeats",)),
 )
 _TENSORS: Final = (
     Production(operators.arithmetic, 8),
@@ -206,10 +212,10 @@ def _fill_main(draft: Draft, profile: Profile, parts: Iterable[Choices]) -> None
     if backbone is None and draft.may("references", 60):
         effects.bind_cell(draft, 2)
     # A gradient costs several times what other passes do, and grows with the program.
-    length = profile.length * (60 if draft.options.differentiable else 100) // 100
+    length = profile.length * (33 if draft.options.differentiable else 100) // 100
     for at, part in enumerate(islice(parts, math.ceil(most_parts(draft.options) * length / 100))):
         draft.choices = part
-        if backbone and not (at and part.chance(20 if length > 30 else 70)):
+        if backbone and not (at and part.chance(20 if profile.length == 100 else 65)):
             for _ in range(backbone[1]):
                 backbone[0](draft, part.integer(3, 8))
         else:
@@ -236,7 +242,7 @@ def most_parts(options: Options) -> int:
 
 def assemble(options: Options, head: Choices, parts: Iterable[Choices], tail: Choices) -> Module:
     """`head` chooses the features and types, each part a statement or two of @main, and `tail` its result."""
-    profile = PROFILES[head.pick(tuple(options.profiles))]
+    profile = head.pick(options.usable_profiles)
     draft = Generator(head, options, profile)
     palette.choose_palette(draft)
     declared = _parameters(draft)

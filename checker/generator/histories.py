@@ -15,6 +15,7 @@ from .calls import call, number
 from .disguises import disguised
 from .draft import Draft
 from .places import Action, closure_for, in_some_place, invoked
+from .reuse import spread
 from .scope import Binding, Typed
 
 
@@ -28,17 +29,23 @@ class _History:
         self.cells = given[-2:] if draft.choices.chance(70) else []
         self.closures: list[Binding] = []
         self.marks = 0
+        self.has_roles = False
         if not self.cells:
             self.allocate()
 
     def mark(self) -> Expr:
         """Mostly a constant that no other write stores."""
         self.marks += 1
+        if self.draft.options.differentiable:
+            return self.draft.expression(self.contents, self.draft.choices.pick((1, 1, 3)))
         if self.contents.shape or self.draft.choices.chance(20):
             return self.draft.expression(self.contents, 1)
         return number(10 + self.marks**2, self.contents.dtype).expr
 
-    def cell(self) -> Binding:
+    def cell(self, action: Action | None = None) -> Binding:
+        """With roles, the first name is only ever written and the last only ever read."""
+        if self.has_roles and action is not None:
+            return self.cells[0 if action.type is UNIT else -1]
         return self.draft.choices.pick(self.cells)
 
     # What can be done to a cell
@@ -77,15 +84,16 @@ class _History:
         self.add_cell(RefNew(first))
 
     def add_cell(self, value: Expr) -> None:
-        cell = self.draft.bind(value, self.type, as_let="sharing" not in self.draft.features)
-        self.cells.append(cell)
+        # A graph node may move into a closure, and a stored closure must not take in code from outside.
+        as_let = "sharing" not in self.draft.features or self.draft.stored is not None
+        self.cells.append(self.draft.bind(value, self.type, as_let=as_let))
 
     def alias(self) -> None:
         self.add_cell(disguised(self.draft, Typed(self.draft.follow(self.cell()), self.type)))
 
     def act(self, hidden: int) -> None:
         action = self.action(hidden)
-        self.record(Typed(action.on(self.cell()), action.type))
+        self.record(Typed(action.on(self.cell(action)), action.type))
 
     def record(self, done: Typed) -> None:
         draft = self.draft
@@ -107,7 +115,8 @@ class _History:
 
     def define(self) -> None:
         captures = self.draft.choices.chance(75)
-        closure = closure_for(self.draft, self.action(15), self.cell(), captures=captures)
+        action = self.action(35)
+        closure = closure_for(self.draft, action, self.cell(action), captures=captures)
         self.closures.append(self.draft.bind(*closure, as_let=True))
 
     def invoke(self) -> None:
@@ -126,10 +135,18 @@ class _History:
 
     def overwrite(self) -> None:
         """Two writes under one name, with something between them."""
-        cell = self.cell()
+        cell = self.cell(Action(UNIT, self.write))
         self.record(Typed(self.write(cell), UNIT))
         self.step()
         self.record(Typed(self.write(cell), UNIT))
+
+    def echo(self) -> None:
+        """Accesses whose nodes have several uses, so that where they are evaluated matters."""
+        accesses = self.draft.choices.pick(
+            ((self.count, self.count), (self.count, self.read), (self.read, self.count))
+        )
+        values = [Typed(access(self.cell()), self.contents) for access in accesses]
+        spread(self.draft, values, lambda: self.record(Typed(self.update(self.cell()), UNIT)))
 
     def step(self) -> None:
         features = self.draft.features
@@ -137,6 +154,7 @@ class _History:
         steps += [self.alias, self.alias, self.allocate] if len(self.cells) < 3 else []
         steps += [self.invoke] * 5 if self.closures else [self.define] * 3 * ("closures" in features)
         steps += [self.call_outside] * 2 * ("main_functions" in features)
+        steps += [self.echo] * 4 * ("sharing" in features)
         self.draft.choices.pick(steps)()
 
 
@@ -149,10 +167,12 @@ def bind_history(draft: Draft, size: int) -> None:
         history.invoke()
         history.cells[0].shown = False
         return
-    if choices.chance(35):
+    if choices.chance(40):
         history.alias()
+        history.has_roles = choices.chance(55)
     for _ in range(choices.integer(1, 2 + size // 3)):
         (history.overwrite if choices.chance(20) else history.step)()
     for cell in history.cells:
-        cell.shown = not choices.chance(40)
-    history.record(Typed(history.read(history.cell()), history.contents))
+        cell.shown = not history.has_roles and not choices.chance(40)
+    last = Action(history.contents, history.read)
+    history.record(Typed(last.on(history.cell(last)), last.type))

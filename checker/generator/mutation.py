@@ -30,7 +30,7 @@ from ..tensors import draw_constant
 from . import calls, palette
 from .grammar import Generator
 from .operators import drawn_call
-from .options import PROFILES, Options
+from .options import Options
 from .scope import Binding, fresh_copy
 
 _ATTEMPTS: Final = 12
@@ -88,7 +88,7 @@ def _edit(module: Module, choices: Choices, options: Options) -> Module | None:
         if not isinstance(node, Var | Global) or node is function.body
     ]
     name, node = choices.pick(sites)
-    draft = Generator(choices, options, PROFILES[choices.pick(tuple(options.profiles))])
+    draft = Generator(choices, options, choices.pick(options.usable_profiles))
     draft.continue_from(module)
     site = _Site(module, module.functions[name], node, draft)
     if isinstance(site.type, TensorType) and _is_simple(site.type):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from typing import Any, Final
 
@@ -29,6 +30,7 @@ from .scope import Typed
 _ARITHMETIC: Final = ("add", "multiply", "subtract")
 _NO_FLOATS: Final = (*SIGNED, "bool")
 _MOSTLY_FLOATS: Final = ("float32", "float64", "int32", "bool")
+_ENOUGH_ELEMENTS: Final = 4
 _LOGIC: Final = ("logical_and", "logical_or", "not_equal")
 
 
@@ -92,7 +94,9 @@ def _operand(draft: Draft, type_: Type, size: int) -> Expr:
 
 def _constant_operand(draft: Draft, type_: Type, pattern: str | None) -> Expr:
     if isinstance(type_, TensorType):
-        return literal(draft, type_, pattern)
+        awkward = "awkward" if draft.choices.chance(60) else None
+        special = "special" if not draft.options.differentiable and draft.choices.chance(8) else None
+        return literal(draft, type_, pattern or special or awkward)
     return Tuple(tuple(_constant_operand(draft, each, pattern) for each in type_.parts))
 
 
@@ -106,16 +110,24 @@ def _kept_within(draft: Draft, value: Typed, pattern: str | None) -> Expr:
 
 
 def _new_call(draft: Draft, operator: Operator) -> DrawnCall | None:
-    """Left to itself, a draw seldom has signed integers, and may have no float to differentiate."""
-    themes = (
-        (_MOSTLY_FLOATS,) * 4 + (DTYPES,) if draft.options.differentiable else (DTYPES, DTYPES, _NO_FLOATS)
-    )
-    among = draft.choices.pick(themes)
-    if among is not DTYPES and operator.operands:
-        dtypes = [each for each in among[:-1] if each in operator.operands[0].dtypes]
-        if dtypes and (drawn := drawn_call(draft, operator, None, among)):
-            return drawn
-    return drawn_call(draft, operator)
+    """Left to itself, a draw seldom has signed integers, may have no float to differentiate, and often
+    has too few elements to tell one axis, or one rounding, from another."""
+    among: tuple[str, ...]
+    if draft.options.differentiable:
+        among = _MOSTLY_FLOATS if not draft.choices.chance(15) else DTYPES
+    else:
+        among = _NO_FLOATS if draft.choices.chance(40) else DTYPES
+    if not operator.operands or not any(each in operator.operands[0].dtypes for each in among[:2]):
+        among = DTYPES
+    drawn = drawn_call(draft, operator, None, among) or drawn_call(draft, operator)
+    for _ in range(2):
+        if drawn and drawn[0] and _elements(drawn[0][0]) < _ENOUGH_ELEMENTS and draft.choices.chance(75):
+            drawn = drawn_call(draft, operator, None, among) or drawn
+    return drawn
+
+
+def _elements(type_: Type) -> int:
+    return math.prod(type_.shape) if isinstance(type_, TensorType) else sum(map(_elements, type_.parts))
 
 
 def table_call(
@@ -227,7 +239,9 @@ def comparison(draft: Draft, goal: TensorType, size: int) -> Expr | None:
     dtype = palette.tensor_type(draft).dtype
     if goal.dtype != "bool":
         return None
-    op = draft.choices.pick(calls.COMPARISONS if dtype not in FLOATS else calls.COMPARISONS[:4])
+    op = draft.choices.pick(
+        calls.COMPARISONS if dtype not in FLOATS or draft.choices.chance(30) else calls.COMPARISONS[:4]
+    )
     operands = TensorType(goal.shape, dtype), TensorType((), dtype)
     if call_type(draft, op, operands, {}) != goal:
         return None

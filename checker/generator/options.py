@@ -60,8 +60,10 @@ FEATURES: Final[Mapping[str, Feature]] = {
     "long_chains": Feature("a chain of 1,500 bindings, only in the profile `deep`", 0),
 }
 
-# What a gradient is refused for.
-_NOT_DIFFERENTIABLE: Final = frozenset({"main_references", "main_functions", "dynamic"})
+# What a gradient is refused for, and what has none.
+_NOT_DIFFERENTIABLE: Final = frozenset(
+    {"main_references", "main_functions", "dynamic", "constants", "guards", "traces"}
+)
 _CONTROL: Final = ("if", "references", "closures", "globals", "recursion", "data", "dynamic")
 
 
@@ -74,33 +76,35 @@ class Profile(NamedTuple):
     stressed: tuple[str, ...] = ()
     absent: tuple[str, ...] = ()
     likely: tuple[str, ...] = ()
-    length: int = 100
+    length: int = 65
 
 
-_HIDING: Final = ("if", "closures", "higher_order", "recursion", "globals")
+_HIDING: Final = ("if", "closures", "higher_order", "recursion", "globals", "sharing")
 _IDIOMS: Final = ("identities", "constants", "guards", "networks", "checkpoint")
 
 PROFILES: Final[Mapping[str, Profile]] = {
     "general": Profile(),
     "effects": Profile(("references",), ("networks",)),
-    "stores": Profile(("histories",), (*_IDIOMS, "traces", "dynamic"), _HIDING, 30),
-    "order": Profile(("traces",), _IDIOMS, ("if", "closures", "sharing", "dead_code"), 60),
-    "functions": Profile(("closures", "globals", "recursion"), ("networks",), length=60),
-    "data": Profile(("data",), _IDIOMS, ("main_data",), 60),
+    "stores": Profile(("histories",), (*_IDIOMS, "traces", "dynamic"), _HIDING, length=30),
+    "order": Profile(("traces",), _IDIOMS, ("if", "closures", "sharing", "dead_code"), length=50),
+    "functions": Profile(("closures", "globals", "recursion"), _IDIOMS, length=50),
+    "data": Profile(("data",), _IDIOMS, ("main_data",), length=50),
     "sharing": Profile(("sharing",)),
     "repeats": Profile(("repeats",)),
     "dynamic": Profile(("dynamic",), ("networks",)),
-    "constants": Profile(("constants",), (*_CONTROL, "identities", "networks")),
-    "operators": Profile(("operators",), (*_CONTROL, "identities", "dead_code", "constants", "networks")),
-    "algebra": Profile(("identities",), ("recursion", "data", "globals", "networks", "references")),
-    "deep": Profile(("long_chains",)),
+    "constants": Profile(("constants",), (*_CONTROL, "identities", "networks"), length=100),
+    "operators": Profile(("operators",), (*_CONTROL, *_IDIOMS[:4], "dead_code"), length=100),
+    "algebra": Profile(
+        ("identities",), ("recursion", "data", "globals", "networks", "references"), length=100
+    ),
     "networks": Profile(("networks",), ("recursion", "data", "globals", "closures", "identities"), length=30),
+    "deep": Profile(("long_chains",)),
 }
 
 MIXED: Final = (
     *("general", "stores", "stores", "order") * 4,
     *("effects", "functions", "data", "repeats", "operators", "constants", "algebra") * 2,
-    *("operators", "sharing", "dynamic", "networks"),
+    *("operators", "constants", "functions", "sharing", "dynamic", "networks"),
 )
 
 
@@ -160,6 +164,15 @@ class Options:
         return frozenset(usable)
 
     @cached_property
+    def usable_profiles(self) -> tuple[Profile, ...]:
+        """`profiles`. One that is about nothing usable gives its share to `functions`, if that is named."""
+        named = [PROFILES[name] for name in self.profiles]
+        usable = self.usable_features | {"operators"}
+        kept = [each for each in named if not each.stressed or usable.intersection(each.stressed)]
+        heirs = [PROFILES["functions"]] if PROFILES["functions"] in kept else []
+        return tuple(kept + heirs * (len(named) - len(kept)) or named)
+
+    @cached_property
     def usable_operators(self) -> Mapping[str, Operator]:
         return {
             name: operator
@@ -171,12 +184,12 @@ class Options:
 
     @cached_property
     def operator_urn(self) -> tuple[Operator, ...]:
-        """The operators to draw from. One with more attributes has more ways to go wrong, and more copies."""
+        """The operators to draw from, with more copies of one that has more attributes or operands."""
         usable = self.usable_operators
         urn = [
             each
             for each in usable.values()
-            for _ in range(2 + min(len(each.attributes) + len(each.operands) // 3, 3))
+            for _ in range(2 + min(len(each.attributes) + len(each.operands) // 2, 3))
         ]
         focused = [usable[name] for name in self.focus if name in usable]
         return (*focused * (2 * len(urn) // max(len(focused), 1)), *urn)

@@ -84,7 +84,7 @@ def _define_data(draft: Draft, name: str, constructors: tuple[str, ...]) -> None
     parameters = ("A",) if draft.may("polymorphism", 70) else ()
     itself = DataType(name, map(TypeParameter, parameters))
     element = itself.arguments[0] if parameters else storable_type(draft)
-    recursive = (itself,) if not choices.chance(35) else ()
+    recursive = (itself,) if not choices.chance(25) else ()
     variants = [(element,) * choices.chance(25), (element, *recursive)]
     if choices.chance(30):
         variants.append(choices.pick(((element, element), (storable_type(draft),), recursive * 2)))
@@ -142,7 +142,7 @@ def result_type(draft: Draft, depth: int = 1) -> Type:
 
 
 def function_type(draft: Draft, depth: int = 1) -> FunctionType:
-    parameters = [any_type(draft, depth) for _ in range(draft.choices.pick((1, 0, 1, 2)))]
+    parameters = [any_type(draft, depth) for _ in range(draft.choices.pick((1, 0, 1, 2, 1)))]
     return FunctionType(parameters, result_type(draft, depth))
 
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from functools import partial, reduce
+
 from ...spec.syntax import Expr, If, Projection, RefNew, Tuple
 from ...spec.types import BOOL, UNIT, DataType, FunctionType, RefType, TensorType, TupleType, Type
 from . import palette
-from .calls import literal, typed
+from .calls import literal, mixed, typed
 from .data import construct
 from .draft import Draft
 from .functions import function
@@ -72,6 +74,14 @@ def projection(draft: Draft, goal: Type, size: int) -> Expr | None:
 
 def bind_value(draft: Draft, size: int) -> None:
     draft.bind(*typed(draft, palette.any_type(draft), size))
+
+
+def bind_fields(draft: Draft, size: int) -> None:
+    """A tuple, and several projections from it: often of one field twice."""
+    fields = [palette.tensor_type(draft), palette.any_type(draft, 1)][:: draft.choices.pick((1, -1))]
+    whole = draft.bind(*typed(draft, TupleType(fields), size // 2))
+    parts = [draft.part_of(whole, TensorType) for _ in range(draft.choices.integer(2, 3))]
+    draft.bind(*reduce(partial(mixed, draft), filter(None, parts)))
 
 
 def bind_alias(draft: Draft, size: int) -> None:

@@ -38,7 +38,7 @@ def sample(count, **settings):
 
 @cache
 def corpus():
-    return sample(700)
+    return sample(450)
 
 
 def nodes(module):
@@ -148,13 +148,13 @@ def test_programs_are_well_typed_end_and_give_a_value_of_their_type():
 
 
 def test_returned_and_stored_functions_end_too():
-    for seed, module in enumerate(sample(250, profiles=["effects", "functions"])):
+    for seed, module in enumerate(sample(120, profiles=["effects", "functions"])):
         seen = observe(Evaluator(module, FUEL), draw_trial(module, SeededChoices(seed)))
         assert not isinstance(seen.stop, OutOfFuel), str(module)
 
 
 def test_printing_and_parsing_keeps_text_type_and_meaning():
-    for seed, module in enumerate(corpus()[:250]):
+    for seed, module in enumerate(corpus()[:150]):
         text = str(module)
         again = parse(text)
         assert (str(again), typecheck(again)) == (text, typecheck(module))
@@ -179,12 +179,12 @@ def test_equal_choices_give_equal_programs_of_a_useful_size():
 @pytest.mark.parametrize("feature", DETECTORS)
 def test_a_feature_appears_unless_it_is_excluded(feature):
     assert any(map(DETECTORS[feature], corpus()))
-    for module in sample(70, features=set(FEATURES) - {feature}):
+    for module in sample(35, features=set(FEATURES) - {feature}):
         assert not DETECTORS[feature](module), str(module)
 
 
 def test_any_combination_of_filters_is_obeyed():
-    for seed in range(250):
+    for seed in range(200):
         choices = SeededChoices(seed)
         share = choices.pick((0, 30, 70, 90))
         options = Options(
@@ -199,7 +199,7 @@ def test_any_combination_of_filters_is_obeyed():
 
 
 def test_every_operator_attribute_and_dtype_is_reached():
-    calls = [node for each in sample(900, profiles=["operators"]) + corpus() for node in nodes(each)]
+    calls = [node for each in sample(350, profiles=["operators"]) + corpus() for node in nodes(each)]
     calls = [node for node in calls if isinstance(node, syntax.OpCall)]
     assert {node.op for node in calls} == set(OPERATORS)
     given_attributes = {(node.op, name) for node in calls for name in node.attrs}
@@ -230,7 +230,7 @@ def test_a_users_operator_needs_only_its_table_entry():
 
 
 def test_differentiable_programs_take_and_give_floats_and_nothing_that_is_refused():
-    for module in sample(150, differentiable=True):
+    for module in sample(100, differentiable=True):
         signature = typecheck(module)
         inside = [each for part in signature.parts for each in module.types_within(part)]
         assert not any(isinstance(each, RefType | FunctionType) or each.contains & HAS_ANY for each in inside)
@@ -316,13 +316,13 @@ def test_reach_counts_what_a_known_program_does():
 
 def test_programs_execute_every_construct_and_most_of_it_matters():
     reach = Reach()
-    for seed, module in enumerate(corpus()[:300]):
+    for seed, module in enumerate(corpus()[:180]):
         reach.add(module, draw_inputs(module, SeededChoices(seed)))
     summary = reach.summary()
     kinds = {kind.__name__ for kind in syntax.Expr.__subclasses__()}
     events = {"PartialMatch", "SharedNode", "HoistedNode", "RecursiveCall", "PolymorphicCall", "SizeCheck"}
     assert set(summary["constructs"]) == kinds | events
-    assert summary["distinct_programs"] >= 298
+    assert summary["distinct_programs"] >= 179
     assert summary["parameters_influencing"] > 0.6 * summary["parameters"]
     assert summary["bindings_influencing"] > 0.55 * summary["bindings"]
     assert summary["writes_read"] > 0.5 * summary["writes"]

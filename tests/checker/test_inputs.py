@@ -32,7 +32,7 @@ def test_floats_include_ties_zeros_narrow_domains_and_extremes():
     assert sum((x == x.max()).sum() > 1 for x in tensors) > 60
     assert sum(((x > 0) & (x < 1)).all() for x in tensors) > 12
     assert any((np.signbit(x) & (x == 0)).any() for x in tensors)
-    assert 0 < sum(not np.isfinite(x).all() for x in tensors) < 30
+    assert 0 < sum(not np.isfinite(x).all() for x in tensors) < len(tensors) / 5
 
 
 def test_integers_include_negatives_counters_and_the_limits():

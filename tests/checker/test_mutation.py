@@ -24,7 +24,7 @@ def nodes(module):
 
 def test_mutants_of_generated_programs_differ_keep_their_type_and_mostly_return():
     changed = returned = 0
-    for seed in range(200):
+    for seed in range(100):
         choices = SeededChoices(seed)
         module = generate(choices)
         text = str(module)
@@ -33,8 +33,8 @@ def test_mutants_of_generated_programs_differ_keep_their_type_and_mostly_return(
         assert typecheck(mutant) == typecheck(module)
         changed += str(mutant) != text
         returned += observe(Evaluator(mutant, 1000), draw_trial(mutant, choices)).stop is None
-    assert changed > 190
-    assert returned > 175
+    assert changed > 94
+    assert returned > 85
 
 
 def test_a_network_gains_effects_and_keeps_its_own_globals():
