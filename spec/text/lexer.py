@@ -15,18 +15,20 @@ from ..limits import MAX_FILE_BYTES
 END = ""
 METADATA_MARK = "#[metadata]"
 
-# Frontends put all of these in names. Where such a token really ends depends on what is bound.
-VARIABLE_NAME = r"\w++(?:(?:[.:]++|[/-])\w++)*+"
+# No group here has a possessive quantifier, which Python before 3.11.5 matches wrongly.
 
-_STRING = r"""(?:"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
+# Frontends put all of these in names. Where such a token really ends depends on what is bound.
+VARIABLE_NAME = r"\w++(?:(?:[.:]++|[/-])\w++)*"
+
+_STRING = r"""(?:"(?:[^"\\\n]|\\.)*"|'[^'\n]*+')"""
 _PLAIN_TOKEN = rf"""
     [(),;{{}}\[\]:]
   | %{VARIABLE_NAME}(?:(?<=[0-9][eE])\+[0-9]\w*+)?
   | meta\[[\w.]++\]\[[0-9]{{1,18}}\]
-  | [^\W\d]\w*+(?:\.[^\W\d]\w*+)*+
+  | [^\W\d]\w*+(?:\.[^\W\d]\w*+)*
   | [0-9]++(?:\.[0-9]*+)?(?:[eE][+-]?[0-9]++)?\w*+
   | \.[0-9]++
-  | @\w++(?:[.:]++\w++)*+
+  | @\w++(?:[.:]++\w++)*
   | -> | => | [<>=!]=
   | {_STRING}
   | \S
