@@ -232,14 +232,11 @@ class Printer:
             return self._line(node, operands)
         for early in self._hoisted.get(node, ()):
             yield self._operand(early, depth)
-        printed: _Printed
         if isinstance(node, Match):
-            printed = yield self._match(node, operands[0], depth)
-        elif isinstance(node, Function):
-            printed = yield self._blocks([f"fn {self._signature(node)} {{"], node.blocks(), depth)
-        else:
-            printed = yield self._blocks([f"if ({operands[0]}) {{", "} else {"], node.blocks(), depth)
-        return printed
+            return (yield from self._match(node, operands[0], depth))
+        if isinstance(node, Function):
+            return (yield from self._blocks([f"fn {self._signature(node)} {{"], node.blocks(), depth))
+        return (yield from self._blocks([f"if ({operands[0]}) {{", "} else {"], node.blocks(), depth))
 
     def _line(self, node: Expr, operands: list[str]) -> str:
         match node:

@@ -127,6 +127,13 @@ def test_another_choice_at_a_kink_is_no_finding(subject_for):
 
 
 @needs_tvm
+def test_a_pipeline_blames_the_guilty_pass():
+    (pipeline,) = select("gradient, ToANormalForm, ToGraphNormalForm", python=PYTHON)
+    judgement = judged(pipeline, "fn (%x: float32) { %x * %x }", np.float32(3))
+    assert (judgement.failure.kind, judgement.guilty) == (Kind.DIFFERS, 2)
+
+
+@needs_tvm
 def test_a_script_shows_the_bug_and_only_the_bug(subject_for, tmp_path):
     subject = subject_for("ToGraphNormalForm")
     failure = judged(

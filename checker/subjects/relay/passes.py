@@ -75,6 +75,7 @@ USUAL_PASSES: Final = (
         exact=False,
         seeding=Seeding.FIRST_FIELD,
         refuses=("sharing", "polymorphism"),
+        size=30,
     ),
     RelayPass(
         "FirstOrderGradient",
@@ -82,6 +83,8 @@ USUAL_PASSES: Final = (
         exact=False,
         seeding=Seeding.ONES,
         refuses=tuple(name for name in FEATURES if name not in _STRAIGHT_LINE),
+        size=20,
+        weight=2,
     ),
 )
 

@@ -77,6 +77,8 @@ class RelaySubject(Transformer):
         offered = bridge_to(self.python).facts["differentiable" if self.seeding else "operators"]
         # TVM's kernels for the CPU compute float16 in steps of their own.
         dtypes = [dtype for dtype in DTYPES if self.exact or dtype != "float16"]
+        if self.seeding:
+            dtypes = ["float32", "float64", "int32", "bool"]
         options = options.without(*_NEVER_GENERATED, *self.definition.refuses)
         options = options.within(operators=set(offered) - UNWRITABLE, dtypes=dtypes)
         if self.definition.profiles and options.profiles == MIXED:
@@ -112,8 +114,8 @@ class RelaySubject(Transformer):
         if complaint := next(answers).complaint:
             raise TranslationError(f"TVM fails on the program: {complaint}")
         if complaint := next(answers).complaint:
-            if limit := DOCUMENTED_LIMITS.search(complaint):
-                raise Unsupported(f"{self.name}: {limit[0]}")
+            if DOCUMENTED_LIMITS.search(complaint):
+                raise Unsupported(" ".join(complaint.split()))
             raise Crash(complaint)
         if complaint := next(answers).complaint:
             raise Malformed(f"TVM itself refuses the output: {complaint}")
