@@ -34,9 +34,8 @@ def main():
     modules, generating = timed(lambda: [generate(SeededChoices(seed), options) for seed in seeds])
     _, typing = timed(lambda: [module.typing for module in modules])
     deciles = statistics.quantiles(map(size, modules), n=10)
-    print(
-        f"generating: {generating / len(seeds) * 1e3:.2f} ms a program, {generating / typing:.1f} times typing"
-    )
+    each_ms = generating / len(seeds) * 1e3
+    print(f"generating: {each_ms:.2f} ms a program, {generating / typing:.1f} times typing")
     print(f"nodes: median {deciles[4]:.0f}, eight in ten from {deciles[0]:.0f} to {deciles[8]:.0f}")
 
     reach = Reach()
@@ -56,9 +55,8 @@ def main():
     some = [(module, str(module)) for module in modules[:300]]
     for name, each in PASSES.items():
         if each.gradient_mode is None:
-            print(
-                f"{name} changes {share(sum(str(each.run(module)) != text for module, text in some), len(some))}"
-            )
+            changed = sum(str(each.run(module)) != text for module, text in some)
+            print(f"{name} changes {share(changed, len(some))}")
 
 
 if __name__ == "__main__":

@@ -43,7 +43,9 @@ def _near_shape(draft: Draft, type_: TensorType) -> tuple[int, ...]:
     """A shape that broadcasts with the type's: smaller, the same, or larger."""
     shape = tuple(draft.extent if size is ANY else size for size in type_.shape)
     grown = tuple(2 if size == 1 else size for size in shape)
-    return draft.choices.pick(((), shape, (), shape, shape, shape[1:], (1, *shape), (2, *shape), grown))
+    return draft.choices.pick(
+        ((), shape, (), shape, shape, shape, shape[1:], (1, *shape), (2, *shape), grown)
+    )
 
 
 def _filled(draft: Draft, value: float, like: Typed) -> Typed | None:

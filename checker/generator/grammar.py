@@ -212,7 +212,7 @@ def _fill_main(draft: Draft, profile: Profile, parts: Iterable[Choices]) -> None
     if backbone is None and draft.may("references", 60):
         effects.bind_cell(draft, 2)
     # A gradient costs several times what other passes do, and grows with the program.
-    length = profile.length * (33 if draft.options.differentiable else 100) // 100
+    length = profile.length // 2 if draft.options.differentiable else profile.length
     for at, part in enumerate(islice(parts, math.ceil(most_parts(draft.options) * length / 100))):
         draft.choices = part
         if backbone and not (at and part.chance(20 if profile.length == 100 else 65)):

@@ -31,6 +31,7 @@ _ARITHMETIC: Final = ("add", "multiply", "subtract")
 _NO_FLOATS: Final = (*SIGNED, "bool")
 _MOSTLY_FLOATS: Final = ("float32", "float64", "int32", "bool")
 _ENOUGH_ELEMENTS: Final = 4
+_ROOMY: Final = ((2, 2, 2), (2, 3, 2), (3, 2, 4), (3, 3, 3), (2, 2, 3), (2, 3, 1, 2))
 _LOGIC: Final = ("logical_and", "logical_or", "not_equal")
 
 
@@ -119,11 +120,24 @@ def _new_call(draft: Draft, operator: Operator) -> DrawnCall | None:
         among = _NO_FLOATS if draft.choices.chance(40) else DTYPES
     if not operator.operands or not any(each in operator.operands[0].dtypes for each in among[:2]):
         among = DTYPES
-    drawn = drawn_call(draft, operator, None, among) or drawn_call(draft, operator)
+    roomy = (
+        _roomy_operand(draft, operator, among) if operator.attributes and draft.choices.chance(55) else None
+    )
+    drawn = drawn_call(draft, operator, roomy, among) if roomy else None
+    drawn = drawn or drawn_call(draft, operator, None, among) or drawn_call(draft, operator)
     for _ in range(2):
         if drawn and drawn[0] and _elements(drawn[0][0]) < _ENOUGH_ELEMENTS and draft.choices.chance(75):
             drawn = drawn_call(draft, operator, None, among) or drawn
     return drawn
+
+
+def _roomy_operand(draft: Draft, operator: Operator, among: tuple[str, ...]) -> TensorType | None:
+    """Three real axes, as it takes to tell a permutation from its inverse, or the middle from an end."""
+    if not operator.operands or operator.operands[0].is_tuple:
+        return None
+    wanted = FLOATS[:2] if among is _MOSTLY_FLOATS else among
+    dtypes = [each for each in wanted if each in operator.operands[0].dtypes and each in draft.options.dtypes]
+    return TensorType(draft.choices.pick(_ROOMY), draft.choices.dtype(dtypes)) if dtypes else None
 
 
 def _elements(type_: Type) -> int:
@@ -163,7 +177,7 @@ def applied(draft: Draft, op: str, first: Typed, preferred: Mapping[str, Any] | 
 
 
 def bind_call(draft: Draft, size: int) -> None:
-    source = draft.prefer_unused(draft.scope) if draft.scope and draft.choices.chance(30) else None
+    source = draft.prefer_unused(draft.scope) if draft.scope and draft.choices.chance(22) else None
     first = draft.part_of(source, TensorType) if source else None
     if result := table_call(draft, size // 3, first):
         draft.built.append(result)

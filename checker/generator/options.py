@@ -9,7 +9,7 @@ from functools import cached_property, partial
 from typing import Any, Final, NamedTuple
 
 from ...spec.errors import InputError
-from ...spec.operators import OPERATORS, Operator, OperatorTable
+from ...spec.operators import OPERATORS, Axes, Axis, Operator, OperatorTable
 from ...spec.types import DTYPES, FLOATS
 
 CHECKPOINT: Final = "annotation.checkpoint"
@@ -104,7 +104,7 @@ PROFILES: Final[Mapping[str, Profile]] = {
 MIXED: Final = (
     *("general", "stores", "stores", "order") * 4,
     *("effects", "functions", "data", "repeats", "operators", "constants", "algebra") * 2,
-    *("operators", "constants", "functions", "sharing", "dynamic", "networks"),
+    *("operators", "constants", "algebra", "functions", "sharing", "dynamic", "networks"),
 )
 
 
@@ -184,13 +184,9 @@ class Options:
 
     @cached_property
     def operator_urn(self) -> tuple[Operator, ...]:
-        """The operators to draw from, with more copies of one that has more attributes or operands."""
+        """The operators to draw from, each as often as its weight."""
         usable = self.usable_operators
-        urn = [
-            each
-            for each in usable.values()
-            for _ in range(2 + min(len(each.attributes) + len(each.operands) // 2, 3))
-        ]
+        urn = [each for each in usable.values() for _ in range(_weight(each))]
         focused = [usable[name] for name in self.focus if name in usable]
         return (*focused * (2 * len(urn) // max(len(focused), 1)), *urn)
 
@@ -199,6 +195,13 @@ class Options:
         if self.table is OPERATORS:
             del given["table"]
         return partial(Options, **given), ()
+
+
+def _weight(operator: Operator) -> int:
+    """More attributes, more operands and, above all, a choice of axes are more ways to go wrong."""
+    kinds = [getattr(each.kind, "kind", each.kind) for each in operator.attributes]
+    has_axes = any(isinstance(kind, Axis | Axes) for kind in kinds)
+    return 2 + min(len(kinds) + len(operator.operands) // 2 + 2 * has_axes, 3)
 
 
 def _known(kind: str, names: Iterable[str], known: Collection[str]) -> tuple[str, ...]:
