@@ -73,7 +73,7 @@ def undefined_in_constants(module: Module) -> str | None:
     definitions: dict[Expr, Expr] = {node.var: node.value for node in nodes if isinstance(node, Let)}
     known: dict[Expr, Value] = {}
     for node in nodes:
-        parts = [
+        parts: list[Value] = [
             known.get(each) for each in ((definitions[node],) if node in definitions else node.operands())
         ]
         if isinstance(node, OpCall) and node.op in _DIVIDING and parts[1] is not None and not parts[1].all():
@@ -87,7 +87,7 @@ def undefined_in_constants(module: Module) -> str | None:
         elif isinstance(node, Tuple):
             known[node] = tuple(parts)
         elif isinstance(node, Projection):
-            known[node] = tuple(parts)[0][node.index]  # type: ignore[index]
+            known[node] = parts[0][node.index]
         elif isinstance(node, OpCall):
             if reason := _undefined(module, node, parts):
                 return reason
@@ -137,7 +137,7 @@ def _undefined(module: Module, node: OpCall, operands: Sequence[Value]) -> str |
 
 
 def _exact_values(operator: Operator, attrs: Settings, operands: Sequence[Tensor]) -> Iterator[Tensor]:
-    """Numbers that an integer result's dtype must hold: results without wrapping, and bounds on partial ones."""
+    """What an integer result's dtype must hold: results without wrapping, and bounds on partial ones."""
     name = operator.name
     if name in _CONVERTING:
         yield from operands[name in ("full_like", "one_hot") : 1 if name == "cast_like" else None]

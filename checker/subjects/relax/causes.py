@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Final
 
 from ....interp.comparison import first_difference
+from ....spec.types import TensorType
 from ...subject import Failure, Kind
 from ..single_calls import operator_calls
 from .errors import WRONG_GRADIENT_TYPE
@@ -41,12 +42,27 @@ def rule_key(failure: Failure) -> str:
 
 def kernel_key(failure: Failure) -> str:
     """For a failure that needs compiled code."""
+    if key := error_key(failure):
+        return key
     operators = _operators(failure)
-    if failure.kind is Kind.GRADIENT and not first_difference(
-        failure.expected[0], failure.actual[0], exact=False
-    ):
-        operators += "_grad"
-    return error_key(failure) or f"kernel: {_what(failure)} for {operators}"
+    if failure.actual is not None:
+        found = first_difference(failure.expected, failure.actual, exact=False)
+        if (
+            found
+            and hasattr(found.expected, "dtype")
+            and found.expected.dtype != getattr(found.actual, "dtype", None)
+        ):
+            return f"kernel: a wrong dtype for {'floats' if found.expected.dtype.kind == 'f' else 'integers'}"
+        if failure.kind is Kind.GRADIENT and found and found.path[:1] == (1,):
+            operators += "_grad"
+    return f"kernel: {_what(failure)} for {'an empty tensor' if _has_empty_operand(failure) else operators}"
+
+
+def _has_empty_operand(failure: Failure) -> bool:
+    """Of a lone call. Kernels that share nothing else share the handling of empty loops."""
+    calls = operator_calls(failure.program)
+    types = map(failure.program.typing.type_of, calls[0].args if len(calls) == 1 else ())
+    return any(isinstance(each, TensorType) and 0 in each.shape for each in types)
 
 
 def _what(failure: Failure) -> str:

@@ -75,9 +75,14 @@ def require_well_formed(module: Any) -> None:
         raise TranslationError(f"what we wrote is not well-formed Relax\n{error}") from None
 
 
+def are_alike(first: Any, second: Any) -> bool:
+    return bool(tvm_ffi.structural_equal(first, second))
+
+
 def apply(name: str, transform: RelaxPass, module: Any) -> Any:
     with blaming(name):
-        output = transform(module)
+        # A pass written in Python may well change the module that it is given.
+        output = transform(module.clone())
     if not isinstance(output, tvm.IRModule):
         raise Malformed(f"{name} returned a {type(output).__name__}, not an IRModule")
     with blaming(name, Malformed):
@@ -89,8 +94,8 @@ def differentiate(module: Any, positions: Sequence[int]) -> Any:
     params = [module[MAIN].params[position] for position in positions]
     output = apply(GRADIENT, relax.transform.Gradient(MAIN, params), module)
     for param, found in zip(params, output[ADJOINT].ret_ty.fields[1].fields, strict=True):
-        if not tvm_ffi.structural_equal(param.ty, found):
-            message = f"a parameter of type {param.ty} gets a gradient of type {found}\n"
+        if not are_alike(param.ty, found):
+            message = f"a parameter of type {param.ty} gets a gradient of type {found}"
             raise Malformed(message, rule=WRONG_GRADIENT_TYPE)
     return output
 

@@ -41,9 +41,9 @@ def blaming(stage: str, failure: type[RelayError] = Crash) -> Iterator[None]:
             if re.search(pattern, text):
                 raise Unsupported(limit) from None
         frame = traceback.extract_tb(error.__traceback__)[-1]
-        place = f"{Path(frame.filename).name}:{frame.lineno}"
-        message = f"{type(error).__name__}: {text[:_LONGEST_MESSAGE]}\n"
-        raise failure(message, rule=f"{stage}: {place}: {_essence(text)}") from None
+        file = Path(frame.filename).name
+        message = f"{type(error).__name__}: {text[:_LONGEST_MESSAGE]}\nraised at {file}:{frame.lineno}"
+        raise failure(message, rule=f"{stage}: {file}: {_essence(text)}") from None
 
 
 @contextmanager
@@ -60,5 +60,9 @@ def ours() -> Iterator[None]:
 def _essence(text: str) -> str:
     """The opening words, without the names, numbers and expressions that vary with the program."""
     opening = re.split(r"\n|However|\b[RT]\.\w", re.sub(r": *\n", ": ", text))[0]
-    words = [word for word in re.findall(r"\w[\w.']*\w", opening) if not re.search(r"[\d_.]|^bool$", word)]
+    words = [
+        word
+        for word in re.findall(r"\w[\w.']*\w", opening)
+        if not re.search(r"\d|^(bool|[lg]v)\b|^(tirx|relax)\.", word)
+    ]
     return " ".join(words[:_WORDS_KEPT])

@@ -60,7 +60,8 @@ def differentiated(module: Module) -> list[int]:
 def unpack_value(source: Module, returned: Value) -> Value:
     """`(result, gradients)`, from what the adjoint function returned."""
     (_, result), gradients = returned
-    return result, _all_gradients(source, gradients.__getitem__, lambda zeros: zeros, tuple)
+    complete: Value = _all_gradients(source, gradients.__getitem__, np.asarray, lambda fields: fields)
+    return result, complete
 
 
 def unpack_module(source: Module, derived: Module) -> Module:

@@ -146,10 +146,7 @@ class _Reader:
     def operator_call(self, name: str, node: Any, args: list[Any]) -> Expr:
         if name not in READINGS and name not in THEIRS:
             raise _cannot_read(f"the operator {name}")
-        attrs, roles = node.attrs, ARGUMENTS.get(name) or (None,) * len(args)
-        params = (
-            {} if attrs is None else {each: _plain(getattr(attrs, each)) for each in _fields(type(attrs))}
-        )
+        params, roles = attributes(node), ARGUMENTS.get(name) or (None,) * len(args)
         given = dict(enumerate(args))
         params |= {role: _plain(given.get(at)) for at, role in enumerate(roles) if role}
         operands = [arg for arg, role in zip(args, roles, strict=False) if role is None]
@@ -169,6 +166,11 @@ class _Reader:
         if known is None:
             raise _cannot_read("a tensor of unknown shape")
         return known
+
+
+def attributes(call: Any) -> dict[str, Any]:
+    attrs = call.attrs
+    return {} if attrs is None else {each: _plain(getattr(attrs, each)) for each in _fields(attrs.__class__)}
 
 
 @cache

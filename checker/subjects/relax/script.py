@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,7 +9,6 @@ from textwrap import indent
 from typing import Any, Final
 
 import numpy as np
-import tvm
 
 from ....interp import run
 from ....interp.comparison import TOLERANCE, first_difference
@@ -20,6 +18,7 @@ from ...oracle.leaves import leaves, with_leaves
 from ...subject import Failure, Kind
 from ...targets import load_function
 from .driver import makes_a_pass
+from .listing import array, listing, python_tuple
 from .loss import ADJOINT
 from .stages import BUILD, GRADIENT, Stage
 
@@ -33,6 +32,7 @@ import os, sys, traceback
 
 sys.excepthook = lambda *error: (traceback.print_exception(*error), os._exit(2))
 os.environ["TOPHUB_LOCATION"] = "NONE"
+sys.modules["torch"] = None  # TVM would spend seconds importing it.
 
 import numpy as np
 import tvm
@@ -79,7 +79,6 @@ print("expected", *expected, "actual", *actual, sep="\\n")
 sys.exit(0 if len(expected) == len(actual) and all(map(agree, expected, actual)) else 1)
 """
 _CLOSE: Final = "np.allclose(found, right, tolerance, tolerance / 100, equal_nan=True)"
-_METADATA: Final = re.compile(r'metadata = tvm\.ir\.load_json\((""".*?""")\)', re.DOTALL)
 
 
 def script(failure: Failure, stages: Sequence[Stage], module: Any, wrt: Sequence[int], *, lift: bool) -> str:
@@ -141,35 +140,15 @@ def _comparison(failure: Failure, wrt: Sequence[int] | None) -> str:
     expected, actual = failure.expected, "leaves(out)"
     if wrt is not None:
         expected, actual = (expected[0], *(expected[1][at] for at in wrt)), "leaves([out[0][1], out[1]])"
-    listed = f"[{', '.join(map(_array, leaves(expected)))}]"
+    listed = f"[{', '.join(map(array, leaves(expected)))}]"
     is_gross = failure.actual is None or first_difference(failure.expected, failure.actual, exact=False)
     close = _CLOSE if is_gross else "right.tobytes() == found.tobytes()"
     return _COMPARE.format(tolerance=TOLERANCE, close=close, expected=listed, actual=actual)
 
 
-def listing(module: Any) -> str:
-    """TVMScript, with the tensors that its printer puts into a block of metadata written out in place."""
-    text = module.script(show_meta=True, show_all_ty=False)
-    if stored := _METADATA.search(text):
-        tensors = tvm.ir.load_json(ast.literal_eval(stored[1]))
-
-        def written_out(use: re.Match[str]) -> str:
-            tensor = tensors[use[1]][int(use[2])].value.numpy()
-            return f'R.const({_array(tensor)}, "{tensor.dtype}")'
-
-        text = re.sub(r'metadata\["([\w.]+)"\]\[(\d+)\]', written_out, text.replace(stored[0], ""))
-    return re.sub(r"(?m)^ *(#.*)?\n", "", text + "\n")
-
-
-def _array(tensor: Value) -> str:
-    if not tensor.size:
-        return f'np.zeros({tensor.shape}, "{tensor.dtype}")'
-    shortest = np.array([float(str(each)) for each in tensor.flat]) if tensor.dtype.kind == "f" else tensor
-    numbers = re.sub(r"\b(nan|inf)\b", r"np.\1", str(shortest.reshape(tensor.shape).tolist()))
-    return f'np.array({numbers}, "{tensor.dtype}")'
-
-
 def _tvm_value(value: Value) -> str:
-    if isinstance(value, tuple):
-        return f"({''.join(f'{_tvm_value(each)}, ' for each in value).rstrip()})"
-    return f"tvm.runtime.tensor({_array(value)})"
+    return (
+        python_tuple(map(_tvm_value, value))
+        if isinstance(value, tuple)
+        else f"tvm.runtime.tensor({array(value)})"
+    )

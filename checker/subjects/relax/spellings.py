@@ -102,7 +102,7 @@ def _variance(op: str, attrs: Settings, result: TensorType, data: Term, mean: Te
     _need(all(mean.shape[axis] == 1 for axis in reduced), "variance about a mean that varies")
     gap = _call("subtract", _call("mean", data, axis=axes, keepdims=True), mean)
     own = _call("variance", data, axis=axes, keepdims=attrs.keepdims)
-    total = _call("add", own, _call("reshape", _call("multiply", gap, gap), shape=result.shape))
+    total = _call("add", own, _call("sum", _call("multiply", gap, gap), axis=axes, keepdims=attrs.keepdims))
     if not attrs.unbiased:
         return total
     count = math.prod(data.shape[axis] for axis in reduced)

@@ -73,8 +73,9 @@ class RelaxSubject(Subject):
         return {name: metadata.version(name) for each in ("tvm", "tvm_ffi") for name in found.get(each, ())}
 
     def load(self) -> None:
-        # Or TVM tries to download tuning logs, and starts a thread per core in each worker.
+        # Or TVM downloads tuning logs, builds an add-on for PyTorch, and starts a thread per core.
         os.environ["TOPHUB_LOCATION"] = "NONE"
+        os.environ.setdefault("TVM_FFI_DISABLE_TORCH_C_DLPACK", "1")
         os.environ.setdefault("TVM_NUM_THREADS", "1")
         from . import driver
 
@@ -111,9 +112,11 @@ class RelaxSubject(Subject):
         program, choices = failure.program, SeededChoices(0)
         drawn = (draw_inputs(program, choices, tame=True) for _ in range(_INPUTS_FOR_AN_EXCUSE))
         trials = list(drawn) if failure.inputs is None else [failure.inputs]
+        if all(_outcome(program, inputs) is None for inputs in trials):
+            return "the source does not return"
         if not self.exact:
             reasons = [undefined_in_run(program, inputs) for inputs in trials]
-            if reason := (all(reasons) and reasons[0]) or undefined_in_constants(program):
+            if reason := reasons[0] if all(reasons) else undefined_in_constants(program):
                 return f"undefined in TVM: {reason}"
             if is_rounding(failure):
                 return "the difference is within rounding"
@@ -168,10 +171,12 @@ class RelaxSubject(Subject):
 
 class ReadBack(RelaxSubject, Transformer):
     def transform(self, module: Module) -> Module:
-        from . import reader
+        from . import driver, reader
 
         written = self.written(module)
         output = self.after_passes(module, written)
+        if driver.are_alike(output, written.module):
+            return module
         with ours():
             result = reader.read(output, written.types, module.operators)
             return loss.unpack_module(module, result) if self.seeding else result

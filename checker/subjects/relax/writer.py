@@ -9,10 +9,12 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from functools import lru_cache, reduce
+from functools import lru_cache
 from itertools import groupby
+from operator import attrgetter
 from typing import Any, Final, NamedTuple
 
+import numpy as np
 import tvm
 import tvm_ffi
 from tvm import relax
@@ -23,9 +25,9 @@ from ....spec import syntax
 from ....spec.errors import Unsupported
 from ....spec.module import MAIN, Module
 from ....spec.operators.terms import Builder, Term
-from ....spec.syntax import Constant, Expr, Function, Global, OpCall, Var, walk
+from ....spec.syntax import Constant, Expr, Function, Global, OpCall, Var
 from ....spec.trampoline import Step, run
-from ....spec.types import HAS_ANY, FunctionType, RefType, TensorType, TupleType, Type
+from ....spec.types import DTYPE_NAMES, HAS_ANY, FunctionType, RefType, TensorType, TupleType, Type
 from ...subject import TranslationError
 from .operators import IndexMap, RelaxCall, Scalar
 from .spellings import spell
@@ -35,6 +37,9 @@ PACKED: Final[Mapping[type[Expr], str]] = {
     syntax.RefRead: "relayspec.ref_read",
     syntax.RefWrite: "relayspec.ref_write",
 }
+_EXTERN: Final = {kind: relax.ExternFunc(name) for kind, name in PACKED.items()}
+_IMPURE: Final = frozenset({syntax.Call, *PACKED})
+_LARGEST_KEPT: Final = 64
 _DATAFLOW: Final = (OpCall, syntax.Tuple, syntax.Projection, Var, Constant)
 
 
@@ -66,12 +71,20 @@ def relax_type(type_: Type, pure: bool) -> Any:
     raise Unsupported("data types, type parameters and ? sizes are not translated to Relax")
 
 
+def _occurrences(module: Module) -> list[Expr]:
+    """Each node as often as it is used. In ANF only atoms are used twice."""
+    nodes: list[Expr] = list(module.functions.values())
+    for node in nodes:
+        nodes += node.children()
+    return nodes
+
+
 class _Writer:
     def __init__(self, module: Module) -> None:
         self.module = module
-        nodes = [node for function in module.functions.values() for node in walk(function)]
-        self.uses = Counter(child for node in nodes for child in node.children())
-        self.has_no_effects = not any(type(node) in PACKED for node in nodes)
+        nodes = _occurrences(module)
+        self.uses = Counter(nodes)
+        self.has_no_effects = PACKED.keys().isdisjoint(map(type, nodes))
         self.builder = relax.BlockBuilder()
         self.terms = Builder(module.operators)
         self.vars: dict[Expr, Any] = {}
@@ -105,11 +118,18 @@ class _Writer:
 
     def is_pure(self, function: Function) -> bool:
         """Where there are references at all, any call is taken to reach one."""
-        return self.has_no_effects or not any(type(each) in (syntax.Call, *PACKED) for each in walk(function))
+        if self.has_no_effects:
+            return True
+        pending = [function.body]
+        for node in pending:
+            if type(node) in _IMPURE:
+                return False
+            pending += () if isinstance(node, Function) else node.children()
+        return True
 
     def fresh_name(self, hint: str) -> str:
         self.count += 1
-        return f"{_identifier('' if hint == TEMPORARY else hint).rstrip('0123456789')}{self.count}"
+        return f"{_stem(hint)}{self.count}"
 
     def declare(self, var: Var, declared: Any, kind: Any = relax.Var) -> Any:
         name = self.fresh_name(var.name)
@@ -148,7 +168,7 @@ class _Writer:
             branches = (yield self.sequence(node.then)), (yield self.sequence(node.otherwise))
             value = relax.If(self.simple(node.condition), *branches)
         elif type(node) in PACKED:
-            callee, result = relax.ExternFunc(PACKED[type(node)]), self.type(type_of(var))
+            callee, result = _EXTERN[type(node)], self.type(type_of(var))
             value = relax.Call(callee, list(map(self.simple, node.operands())), ty_args=[result])
         else:
             value = self.simple(node)
@@ -160,7 +180,9 @@ class _Writer:
             case Var():
                 return self.vars[node]
             case Constant(value):
-                return relax.const(value, str(value.dtype))
+                is_small = value.size <= _LARGEST_KEPT
+                make = _constant if is_small else _constant.__wrapped__
+                return make(value.tobytes(), value.shape, DTYPE_NAMES[value.dtype])
             case Global(name):
                 return self.globals[name]
             case syntax.Tuple(fields):
@@ -203,7 +225,7 @@ class _Writer:
         params = {name: _parameter(value) for name, value in spelled.params.items()}
         if spelled.name == "full":
             operands.insert(0, params.pop("shape"))
-        make: Any = reduce(getattr, spelled.name.split("."), relax.op)
+        make = attrgetter(spelled.name)(relax.op)
         try:
             return self.builder.normalize(make(*operands, **params))
         except Exception as error:
@@ -218,9 +240,15 @@ class _Writer:
         return var
 
 
-def _identifier(name: str) -> str:
-    """A name that TVMScript can print and read."""
-    plain = re.sub(r"\W", "_", name, flags=re.ASCII)
+@lru_cache(maxsize=4096)
+def _constant(data: bytes, shape: tuple[int, ...], dtype: str) -> Any:
+    return relax.const(np.frombuffer(data, dtype).reshape(shape), dtype)
+
+
+@lru_cache(maxsize=4096)
+def _stem(name: str) -> str:
+    """The start of a name that TVMScript can print and read."""
+    plain = "" if name == TEMPORARY else re.sub(r"\W", "_", name, flags=re.ASCII).rstrip("0123456789")
     return plain if plain[:1].isalpha() else f"v{plain}"
 
 
