@@ -67,7 +67,7 @@ def completed(
         return None
     settings = operator.settings(attrs)
     fixed: Mapping[int, Tensor] = {}
-    if operator.may_trap(settings, *operands) and not draft.choices.chance(4):
+    if operator.may_trap(settings, *operands) and not draft.choices.chance(1 if constant else 4):
         fixed = harmless_operands(
             operator, settings, [draft.at_run_time(each) for each in operands], draft.choices
         )

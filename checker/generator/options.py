@@ -47,9 +47,9 @@ FEATURES: Final[Mapping[str, Feature]] = {
     "main_functions": Feature("functions in @main's parameters and result", 40, ("higher_order",)),
     "main_data": Feature("data in @main's parameters and result", 60, ("data",)),
     "dead_code": Feature("bindings and globals left unused on purpose", 50),
-    "repeats": Feature("equal and nearly equal subexpressions", 45),
+    "repeats": Feature("equal and nearly equal subexpressions", 65),
     "constants": Feature("operators called on constants alone", 40),
-    "identities": Feature("added zeros, multiplied ones, cast chains, *_like calls", 25),
+    "identities": Feature("added zeros, multiplied ones, cast chains, *_like calls", 30),
     "guards": Feature("calls that can trap, behind a condition that rules it out", 25, ("if",)),
     "networks": Feature("convolution, bias, batch norm, pooling and reductions in NCHW or NHWC", 4),
     "histories": Feature(

@@ -16,6 +16,7 @@ from ...spec.syntax import (
     If,
     Let,
     Match,
+    Pattern,
     Projection,
     RefNew,
     RefRead,
@@ -53,7 +54,7 @@ def _in_a_clause(draft: Draft, action: Action, cell: Binding) -> Expr:
     data = draft.choices.pick(draft.data_instances)
     scrutinee = draft.expression(data, 1)
     name, fields = draft.choices.pick(list(variants(draft, data).items()))
-    patterns = ConstructorPattern(name, tuple(Wildcard() for _ in fields)), Wildcard()
+    patterns: list[Pattern] = [ConstructorPattern(name, tuple(Wildcard() for _ in fields)), Wildcard()]
     bodies = [draft.sequence(lambda: action.on(cell)), draft.sequence(lambda: _idle(draft, action.type))]
     return Match(scrutinee, tuple(map(Clause, patterns, bodies[:: draft.choices.pick((1, -1))])))
 

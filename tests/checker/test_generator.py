@@ -6,9 +6,11 @@ from hypothesis import HealthCheck, find, given, settings
 
 from relayspec.checker.generator import FEATURES, PROFILES, Options, Reach, generate, programs
 from relayspec.checker.inputs import draw_inputs
+from relayspec.checker.pipeline import OurPass
 from relayspec.checker.trial import draw_trial, find_mismatch, observe
 from relayspec.interp.evaluator import Evaluator
 from relayspec.interp.sizes import SizeChecker
+from relayspec.passes import PASSES
 from relayspec.spec import syntax
 from relayspec.spec.errors import InputError, OutOfFuel, Trap
 from relayspec.spec.module import size
@@ -208,6 +210,13 @@ def test_every_operator_attribute_and_dtype_is_reached():
     }
     dtypes = {each.dtype for module in corpus() for each in types(module) if isinstance(each, TensorType)}
     assert dtypes == set(DTYPES)
+
+
+@pytest.mark.parametrize("name", [name for name, each in PASSES.items() if each.gradient_mode is None])
+def test_each_pass_changes_a_quarter_of_the_programs_that_it_is_given(name):
+    options = OurPass(PASSES[name]).restrict(Options())
+    modules = [generate(SeededChoices(seed), options) for seed in range(40)]
+    assert sum(str(PASSES[name].run(module)) != str(module) for module in modules) >= len(modules) / 4
 
 
 def test_a_users_operator_needs_only_its_table_entry():
