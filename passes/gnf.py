@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 from ..spec.module import Module
-from ..spec.syntax import Constant, Var
-from ..spec.types import HAS_ANY
-from .blocks import TEMPORARY, type_of
+from .blocks import TEMPORARY
 from .definition import Pass
 from .effects import PURE, Effects
-from .restore import inline_lets, movable_lets
+from .restore import inline_lets, movable_lets, pins_type
 from .survey import Survey
 from .typed_anf import lower
 
@@ -29,10 +27,9 @@ def check_gnf(module: Module) -> str | None:
     survey = Survey(lower(module))
     effects = Effects(survey)
     for var, value in survey.bindings():
-        checked = type_of(var).contains | (
-            type_of(value).contains if isinstance(value, Var | Constant) else 0
+        justified = (
+            effects.of(value) != PURE or var in survey.recursive or pins_type(survey.module, var, value)
         )
-        justified = effects.of(value) != PURE or var in survey.recursive or checked & HAS_ANY
         if var.name != TEMPORARY and not justified:
             return f"the let of %{var.name} remains, though it is pure, not recursive, and checks no size"
     return None

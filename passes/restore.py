@@ -7,8 +7,8 @@ from collections.abc import Container
 from ..spec.module import Module
 from ..spec.syntax import Call, Constant, Construct, Expr, Function, Global, Var
 from ..spec.trampoline import Step
-from ..spec.types import HAS_ANY
-from .blocks import TEMPORARY, LetList, Rewriter, type_of
+from ..spec.types import HAS_ANY, TupleType, TypeParameter, subtypes
+from .blocks import TEMPORARY, LetList, Rewriter, signature_of, type_of
 from .effects import PURE, Effects, is_size_check
 from .survey import Survey
 
@@ -42,9 +42,19 @@ def movable_lets(effects: Effects) -> set[Var]:
 
 
 def pins_type(module: Module, var: Var, value: Expr) -> bool:
-    """Whether the annotation checks a size, or keeps a `?` that inference might narrow without it."""
-    has_any = type_of(var).contains & HAS_ANY
-    return is_size_check(var, value) or bool(has_any and _is_polymorphic(module, value))
+    """Whether the annotation checks a size, keeps a `?` from being narrowed, or alone says what the type is."""
+    if not _is_polymorphic(module, value):
+        return is_size_check(var, value)
+    return bool(type_of(var).contains & HAS_ANY) or _returns_anything(module, value)
+
+
+def _returns_anything(module: Module, value: Expr) -> bool:
+    """Whether it calls a global like `@loop[A]() -> A`, whose arguments say nothing of its result."""
+    if not isinstance(value, Call) or not isinstance(value.callee, Global):
+        return False
+    signature = signature_of(module.functions[value.callee.name])
+    is_bare = isinstance(signature.result, TypeParameter)
+    return is_bare and signature.result not in subtypes(TupleType(signature.parameters))
 
 
 def _is_polymorphic(module: Module, value: Expr) -> bool:

@@ -12,7 +12,6 @@ from typing import Any
 
 from ..spec.module import Module
 from ..spec.operators import OperatorTable, Settings, Term
-from ..spec.operators.attributes import REQUIRED
 from ..spec.operators.sizes import MAYBE, Condition
 from ..spec.operators.terms import Builder
 from ..spec.syntax import Constant, Expr, OpCall, Projection, Tuple, Var
@@ -48,13 +47,8 @@ class Site:
     def repeat(self, *operands: Term, **changed: Any) -> Term:
         """The same call on other operands, with some attributes changed."""
         operator = self.result.builder.operators[self.op]
-        values = {**vars(self.attrs), **changed}
-        # TVM reads an attribute that is left out as its default, and cannot read every default spelled out.
-        given = {
-            each.name: values[each.name]
-            for each in operator.attributes
-            if each.default is REQUIRED or repr(values[each.name]) != repr(each.kind.normalise(each.default))
-        }
+        # TVM cannot read every default spelled out.
+        given = operator.without_defaults({**vars(self.attrs), **changed})
         return self.result.builder.call(self.op, *operands, **given)
 
 

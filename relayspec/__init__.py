@@ -29,7 +29,7 @@ from .spec.typecheck import typecheck
 if TYPE_CHECKING:
     from .checker.campaign import Report, assert_sound, check, replay
     from .checker.equivalence import Verdict, equivalent
-    from .checker.findings import Finding
+    from .checker.findings import Finding, load_findings
     from .checker.generator import programs
     from .checker.pipeline import PythonPass
     from .checker.reducer import minimize
@@ -59,6 +59,7 @@ __all__ = [
     "from_torch",
     "gradient",
     "load",
+    "load_findings",
     "minimize",
     "parse",
     "programs",
@@ -74,7 +75,7 @@ __all__ = [
 _ON_FIRST_USE = {
     ".checker.campaign": ("Report", "assert_sound", "check", "replay"),
     ".checker.equivalence": ("Verdict", "equivalent"),
-    ".checker.findings": ("Finding",),
+    ".checker.findings": ("Finding", "load_findings"),
     ".checker.generator": ("programs",),
     ".checker.pipeline": ("PythonPass",),
     ".checker.reducer": ("minimize",),

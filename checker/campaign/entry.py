@@ -75,7 +75,7 @@ def check(
     plan = Plan(
         _lanes(subjects, options.table), seed, options, _corpus(corpus, options.table), effort, reach, memory
     )
-    listed = [] if known is None else storage.load(Path(known))
+    listed = [] if known is None else storage.load_findings(known)
     directory = None if save is None else Path(save)
     if directory:
         storage.require_writable(directory, directory=True)

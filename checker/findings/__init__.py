@@ -2,6 +2,6 @@
 
 from .cause import Cause
 from .finding import Finding
-from .storage import load, save, save_known
+from .storage import load_findings, save, save_known
 
-__all__ = ["Cause", "Finding", "load", "save", "save_known"]
+__all__ = ["Cause", "Finding", "load_findings", "save", "save_known"]

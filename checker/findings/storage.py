@@ -90,8 +90,9 @@ def require_writable(path: Path, *, directory: bool) -> None:
         raise InputError(f"cannot write to {path}: permission denied")
 
 
-def load(path: Path) -> list[Finding]:
+def load_findings(place: str | os.PathLike[str]) -> list[Finding]:
     """The findings in a finding's folder, in a directory of such folders, or in a list of known ones."""
+    path = Path(place)
     if (path / RECORD).exists():
         return [_from_folder(path)]
     if path.is_dir():

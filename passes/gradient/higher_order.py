@@ -131,7 +131,10 @@ class HigherOrder:
         if any(operand in self.active for operand in value.operands()):
             return False
         if isinstance(value, Construct) or (isinstance(value, Call) and isinstance(value.callee, Global)):
-            return not (self.shop.is_opaque(type_of(var)) or type_of(var).contains & HAS_PARAMETER)
+            made = type_of(var)
+            return self.shop.is_regular(made) and not (
+                self.shop.is_opaque(made) or made.contains & HAS_PARAMETER
+            )
         return True
 
     def copy(self, var: Var, value: Expr, out: LetList) -> None:

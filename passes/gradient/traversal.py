@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from ...spec.syntax import Clause, Construct, ConstructorPattern, Expr, Function, Match, Var
 from ...spec.types import FLOATS, UNIT, DataType, TensorType, TupleType, Type
 from ..blocks import TEMPORARY, LetList, type_of
-from .workshop import Workshop, call_global, check_instance_depth
+from .workshop import Workshop, call_global
 
 
 class View:
@@ -49,7 +49,7 @@ class Traversal:
             ]
             return out.pack(results if self.result else [])
         if isinstance(source, DataType) and self.shop.source.variants(source):
-            check_instance_depth(source, source.name)
+            self.shop.check_regular(source)
             helper = self.shop.request(
                 (self, source), f"{self.name}_{source.name}", lambda: self._helper(source)
             )

@@ -16,6 +16,7 @@ from ..static_shapes import StaticShapeBuilder
 
 # Instances of a type that grow past this are taken to grow for ever.
 _MAX_INSTANCE_DEPTH = 30
+_MAX_INSTANCES = 5000
 
 
 class Workshop:
@@ -30,6 +31,7 @@ class Workshop:
         self._unmade: list[tuple[str, Callable[[], Function]]] = []
         self.has_floats = cache(self._has_floats)
         self.is_opaque = cache(self._is_opaque)
+        self.is_regular = cache(self._is_regular)
 
     def fresh_name(self, hint: str) -> str:
         name, count = hint, 1
@@ -70,6 +72,24 @@ class Workshop:
         within = self.source.types_within(given)
         return any(isinstance(each, TensorType) and each.dtype in FLOATS for each in within)
 
+    def _is_regular(self, given: Type) -> bool:
+        """Whether a value's parts have finitely many types, as they have not in `N[A] { S(N[(A, A)]) }`."""
+        seen, pending = {given}, [given]
+        while pending:
+            current = pending.pop()
+            if current.depth > given.depth + _MAX_INSTANCE_DEPTH or len(seen) > _MAX_INSTANCES:
+                return False
+            groups = (
+                self.source.variants(current).values() if isinstance(current, DataType) else [current.parts]
+            )
+            pending += (new := {part for group in groups for part in group} - seen)
+            seen |= new
+        return True
+
+    def check_regular(self, data: DataType) -> None:
+        if not self.is_regular(data):
+            raise Unsupported(f"cannot differentiate the data type {data.name}: it holds ever larger types")
+
     def _is_opaque(self, given: Type) -> bool:
         """Whether a value can hold a function or a reference."""
         return any(isinstance(each, FunctionType | RefType) for each in self.source.types_within(given))
@@ -83,8 +103,7 @@ def is_tensor_tree(given: Type) -> bool:
 
 def check_instance_depth(instance: Type, name: str) -> None:
     if instance.depth > _MAX_INSTANCE_DEPTH:
-        what = "the data type" if isinstance(instance, DataType) else "the polymorphic recursion of"
-        raise Unsupported(f"cannot differentiate {what} {name}: it is used at ever larger types")
+        raise Unsupported(f"first_order cannot differentiate {name}, which is used at ever larger types")
 
 
 def call_global(out: LetList, callee: Global, args: Iterable[Expr], result: Type) -> Var:

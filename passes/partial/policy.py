@@ -16,7 +16,7 @@ STEP_BUDGET = 50_000, 10
 OUTPUT_BUDGET = 500, 4
 
 # Polymorphic recursion makes types grow with each unfolding.
-_MAX_TYPE_DEPTH = 30
+_MAX_TYPE_ARGUMENT_DEPTH = 10
 
 
 class Policy:
@@ -43,7 +43,9 @@ class Policy:
         self.entered_in[function].pop()
 
     def unfolds(self, callee: StaticFunction, args: Sequence[Partial], scope: Scope) -> bool:
-        if self.steps_left <= 0 or self.output_left <= 0 or callee.type.depth > _MAX_TYPE_DEPTH:
+        if self.steps_left <= 0 or self.output_left <= 0:
+            return False
+        if any(each.depth > _MAX_TYPE_ARGUMENT_DEPTH for each in callee.environment.type_arguments.values()):
             return False
         active = self.entered_in.get(callee.function)
         if active and active[-1] is not scope:

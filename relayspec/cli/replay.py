@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from ..checker.campaign import Replay, replay
-from ..checker.findings import Finding, load
+from ..checker.findings import Finding, load_findings
 from ..checker.reports.terminal import printable
 from ..spec.errors import InputError
 from .common import Status, json_option, load_operators
@@ -39,7 +39,7 @@ def command(
     PATH is a finding's folder, a directory of those, or a list of known findings. The exit status is 1 if
     one still fails. This runs the code or command that a finding names, so replay only those you trust.
     """
-    findings = [finding for path in paths for finding in load(path)]
+    findings = [finding for path in paths for finding in load_findings(path)]
     if not findings:
         raise InputError(f"there is no finding in {', '.join(map(str, paths))}")
     outcomes = []

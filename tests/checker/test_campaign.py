@@ -8,7 +8,7 @@ import pytest
 from relayspec import RelayError, parse, size
 from relayspec.checker.campaign import assert_sound, check, replay
 from relayspec.checker.equivalence import equivalent
-from relayspec.checker.findings import load, save_known
+from relayspec.checker.findings import load_findings, save_known
 from relayspec.checker.generator import Options
 from relayspec.checker.pipeline import PythonPass
 from relayspec.checker.subject import Unsupported
@@ -152,7 +152,7 @@ def saved(tmp_path_factory):
 def test_only_the_minimised_finding_stays_saved_and_it_replays(saved):
     directory, finding = saved
     assert os.listdir(directory) == [finding.folder.name]
-    (loaded,) = load(directory)
+    (loaded,) = load_findings(directory)
     assert json.dumps(loaded.to_json()) == json.dumps(finding.to_json())
     assert replay(loaded).status == "reproduced"
     assert replay(loaded, "dce").status == "fixed"
@@ -192,7 +192,7 @@ def test_an_interruption_keeps_a_failure_that_was_not_yet_minimised(tmp_path):
 
     report = check(wrong.write_dropping_dce, options=SMALL, save=tmp_path, progress=interrupt)
     assert (report.interrupted, report.exit_status, report.findings[0].minimised) == (True, 1, False)
-    assert replay(load(tmp_path)[0]).status == "reproduced"
+    assert replay(load_findings(tmp_path)[0]).status == "reproduced"
 
 
 def test_filters_narrow_what_is_generated():

@@ -8,7 +8,7 @@ import pytest
 
 from relayspec import Data, Ref, RelayError, parse
 from relayspec.checker.campaign import Report
-from relayspec.checker.findings import Cause, load, save
+from relayspec.checker.findings import Cause, load_findings, save
 from relayspec.checker.findings.encoding import decode, encode
 from relayspec.checker.findings.finding import finding_from
 from relayspec.checker.generator import generate
@@ -85,7 +85,7 @@ def test_a_subjects_name_cannot_lead_out_of_the_directory(finding, tmp_path):
 def test_a_damaged_finding_is_refused(finding, tmp_path, change, words):
     (save(finding, tmp_path) / "finding.json").write_text(json.dumps(finding.to_json() | change))
     with pytest.raises(RelayError, match=words):
-        load(tmp_path)
+        load_findings(tmp_path)
 
 
 class Page(HTMLParser):

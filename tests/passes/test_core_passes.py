@@ -169,3 +169,8 @@ def test_tvm_names_and_unknown_names():
 )
 def test_a_size_check_stays_as_one_let(name, body):
     assert main_of(name, body, "%v: Tensor[(?), float32]").count("let ") == 1
+
+
+def test_gnf_keeps_an_annotation_that_nothing_else_could_replace():
+    body = "if (True) { %x } else { let %v: float32 = @loop(); sum(%v) }"
+    assert "let %v: float32" in main_of("gnf", body, prefix="def @loop[A]() -> A { @loop() }")

@@ -165,3 +165,12 @@ def test_second_derivative(mode):
 def test_a_reference_that_is_only_in_a_type_is_no_obstacle(mode):
     text = "def @main(%x: float32) { let %none: List[ref(float32)] = Nil; match ((%none, %x)) { (_, %y) => %y * %y } }"
     assert plain(rs.run(rs.gradient(rs.parse(text), mode), 3)[1]) == (6,)
+
+
+def test_a_data_type_that_grows_is_taken_inside_and_refused_at_the_boundary():
+    text = """type Nest[A] { Flat, Deeper(A, Nest[(A, A)]), }
+        def @depth[A](%n: Nest[A]) -> float32 { match (%n) { Flat => 0f, Deeper(_, %rest) => 1f + @depth(%rest) } }"""
+    inside = "def @main(%x: float32) { @depth(Deeper(%x, Deeper((%x, %x), Flat))) * %x }"
+    assert gradients(text + inside, "higher_order", 3) == (2,)
+    with pytest.raises(rs.Unsupported, match="Nest: it holds ever larger types"):
+        rs.gradient(rs.parse(text + "def @main(%n: Nest[float32]) { @depth(%n) }"))
