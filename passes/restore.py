@@ -42,7 +42,7 @@ def movable_lets(effects: Effects) -> set[Var]:
 
 
 def pins_type(module: Module, var: Var, value: Expr) -> bool:
-    """Whether the annotation checks a size, keeps a `?` from being narrowed, or alone says what the type is."""
+    """Whether the annotation checks a size, keeps a `?` from narrowing, or alone determines the type."""
     if not _is_polymorphic(module, value):
         return is_size_check(var, value)
     return bool(type_of(var).contains & HAS_ANY) or _returns_anything(module, value)
