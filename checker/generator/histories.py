@@ -151,7 +151,7 @@ class _History:
 
     def step(self) -> None:
         features = self.draft.features
-        steps: list[Callable[[], None]] = [partial(self.act, 0)] * 4 + [partial(self.act, 100)] * 6
+        steps: list[Callable[[], None]] = [*[partial(self.act, 0)] * 4, *[partial(self.act, 100)] * 6]
         steps += [self.alias, self.alias, self.allocate] if len(self.cells) < 3 else []
         steps += [self.invoke] * 5 if self.closures else [self.define] * 3 * ("closures" in features)
         steps += [self.call_outside] * 2 * ("main_functions" in features)

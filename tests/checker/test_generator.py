@@ -146,7 +146,7 @@ def test_programs_are_well_typed_end_and_give_a_value_of_their_type():
             traps += 1
         else:
             assert has_type(module, value, typecheck(module).result), str(module)
-    assert 0 < traps < 0.04 * len(corpus())
+    assert traps < 0.03 * len(corpus())
 
 
 def test_returned_and_stored_functions_end_too():
