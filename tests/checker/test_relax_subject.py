@@ -213,6 +213,9 @@ def test_one_bug_has_one_cause_and_another_has_another():
     within = "def @main(%x: Tensor[(2, 3), float64]) { sin(cumsum(tanh(%x), axis=1, exclusive=True)) }"
     assert cause("Gradient", CUMSUM) == cause("Gradient", within) == cause("Gradient,build", CUMSUM)
     assert cause("Gradient", CUMSUM) != cause("Gradient", "def @main(%x: float32) { full(%x, shape=[2]) }")
+    alone = cause("build", "def @main(%x: Tensor[(2), int32]) { mean(%x) }")
+    assert alone == cause("build", "def @main(%x: Tensor[(2), int32]) { add(mean(%x), 1) }")
+    assert alone == cause("FoldConstant", "def @main() { mean(full(1, shape=[2])) }")
 
 
 @needs_tvm

@@ -5,10 +5,14 @@ from __future__ import annotations
 from typing import Final
 
 from ....interp.comparison import first_difference
-from ....spec.types import TensorType
+from ....spec.module import Module
+from ....spec.syntax import Call, If, walk
+from ....spec.typecheck import typecheck
+from ....spec.types import FLOATS, TensorType, subtypes
 from ...subject import Failure, Kind
 from ..single_calls import operator_calls
 from .errors import WRONG_GRADIENT_TYPE
+from .stages import BUILD, FOLD
 
 # Operators of ours that come to the same code in TVM.
 _FAMILIES: Final = {
@@ -41,21 +45,26 @@ def rule_key(failure: Failure) -> str:
 
 
 def kernel_key(failure: Failure) -> str:
-    """For a failure that needs compiled code."""
+    """For a failure that needs compiled code. FoldConstant compiles the same kernels as a build does."""
     if key := error_key(failure):
-        return key
+        return key.replace(f"{FOLD}:", f"{BUILD}:", 1)
+    if _has_control_flow(failure.program):
+        return f"{BUILD}: {_what(failure)} that needs a branch or a call"
     operators = _operators(failure)
-    if failure.actual is not None:
-        found = first_difference(failure.expected, failure.actual, exact=False)
-        if (
-            found
-            and hasattr(found.expected, "dtype")
-            and found.expected.dtype != getattr(found.actual, "dtype", None)
-        ):
-            return f"kernel: a wrong dtype for {'floats' if found.expected.dtype.kind == 'f' else 'integers'}"
-        if failure.kind is Kind.GRADIENT and found and found.path[:1] == (1,):
-            operators += "_grad"
+    if failure.kind is Kind.GRADIENT and failure.actual is not None:
+        is_forward = first_difference(failure.expected[0], failure.actual[0], exact=False)
+        operators += "" if is_forward else "_grad"
     return f"kernel: {_what(failure)} for {'an empty tensor' if _has_empty_operand(failure) else operators}"
+
+
+def dtype_key(call: Module) -> str:
+    """For a lone call whose kernel gives another dtype than its operator does."""
+    tensors = [each for each in subtypes(typecheck(call).result) if isinstance(each, TensorType)]
+    return f"kernel: a wrong dtype for {'floats' if tensors[0].dtype in FLOATS else 'integers'}"
+
+
+def _has_control_flow(program: Module) -> bool:
+    return any(isinstance(node, If | Call) for each in program.functions.values() for node in walk(each))
 
 
 def _has_empty_operand(failure: Failure) -> bool:

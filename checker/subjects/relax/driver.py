@@ -100,6 +100,14 @@ def differentiate(module: Any, positions: Sequence[int]) -> Any:
     return output
 
 
+def legalizing_changes_type(module: Any) -> bool:
+    """Whether @main gives another type once its operators have become kernels."""
+    try:
+        return not are_alike(relax.transform.LegalizeOps()(module)[MAIN].body.ty, module[MAIN].body.ty)
+    except Exception:
+        return False
+
+
 def build(module: Any, entry: str, *, lift: bool) -> Callable[[Sequence[Value]], Value]:
     """The default pipeline documents that it needs local functions lifted first."""
     if lift:

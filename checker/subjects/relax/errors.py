@@ -24,6 +24,9 @@ LIMITS: Final = {
 
 WRONG_GRADIENT_TYPE: Final = "Gradient: a gradient has the wrong type"
 
+# Which of these is raised depends only on whether the value is passed on or called.
+_UNTYPED: Final = re.compile(r"given R\.Any|must contains a function type")
+
 _WORDS_KEPT: Final = 14
 _LONGEST_MESSAGE: Final = 600
 
@@ -43,7 +46,12 @@ def blaming(stage: str, failure: type[RelayError] = Crash) -> Iterator[None]:
         frame = traceback.extract_tb(error.__traceback__)[-1]
         file = Path(frame.filename).name
         message = f"{type(error).__name__}: {text[:_LONGEST_MESSAGE]}\nraised at {file}:{frame.lineno}"
-        raise failure(message, rule=f"{stage}: {file}: {_essence(text)}") from None
+        gist = (
+            "a value has lost its type"
+            if _UNTYPED.search(text)
+            else f"{file}: {_essence(text) or frame.name}"
+        )
+        raise failure(message, rule=f"{stage}: {gist}") from None
 
 
 @contextmanager
@@ -63,6 +71,6 @@ def _essence(text: str) -> str:
     words = [
         word
         for word in re.findall(r"\w[\w.']*\w", opening)
-        if not re.search(r"\d|^(bool|[lg]v)\b|^(tirx|relax)\.", word)
+        if not re.search(r"\d|^(bool|[lg]v)\b|^(tirx|relax)\.|^m(in|ax)_value", word)
     ]
     return " ".join(words[:_WORDS_KEPT])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from importlib import metadata
 from typing import TYPE_CHECKING, Any, Final
@@ -25,7 +26,7 @@ from ...trial import Trial
 from ..single_calls import calls_alone
 from ..undefined import is_rounding, undefined_in_constants, undefined_in_run
 from . import loss
-from .causes import error_key, kernel_key, rule_key
+from .causes import dtype_key, error_key, kernel_key, rule_key
 from .errors import ours
 from .operators import DIFFERENTIATED
 from .spellings import REARRANGED, shared_operators
@@ -145,7 +146,20 @@ class RelaxSubject(Subject):
             return rule_key(self.failure_of_a_rule(failure) or failure)
         if self.names == {GRADIENT, BUILD} and (earlier := self.failure_of_a_rule(failure)):
             return rule_key(earlier)
-        return kernel_key(failure) if self.names <= {GRADIENT, FOLD, BUILD} else error_key(failure)
+        if not self.names <= {GRADIENT, FOLD, BUILD}:
+            return error_key(failure)
+        call = self.call_of_another_type(failure)
+        return dtype_key(call) if call else kernel_key(failure)
+
+    def call_of_another_type(self, failure: Failure) -> Module | None:
+        """A kernel of the wrong dtype breaks whatever comes next, each time with another error."""
+        from . import driver, writer
+
+        for program, _ in calls_alone(failure.program, failure.inputs, on_constants=False):
+            with suppress(Unsupported):
+                if driver.legalizing_changes_type(writer.write(program).module):
+                    return program
+        return None
 
     def failure_of_a_rule(self, failure: Failure) -> Failure | None:
         """What a wrong rule goes on to break depends on the calls around it. Finding the rule is cheap."""
