@@ -57,10 +57,9 @@ def sweep_dead_code(lowered: Module) -> Effects:
         if swept is lowered:
             return effects
         lowered = swept
-        # Only what is known about writes gets better when code goes.
-        if not any(
-            isinstance(value, RefWrite) and value in broom.live for _, value in effects.survey.bindings()
-        ):
+        # Only what is known about writes gets better when code goes: its own, or those of outside functions.
+        values = (value for _, value in effects.survey.bindings())
+        if not any(effects.of(value) & WRITE and value in broom.live for value in values):
             return Effects(Survey(lowered))
 
 

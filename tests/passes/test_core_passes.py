@@ -174,3 +174,8 @@ def test_a_size_check_stays_as_one_let(name, body):
 def test_gnf_keeps_an_annotation_that_nothing_else_could_replace():
     body = "if (True) { %x } else { let %v: float32 = @loop(); sum(%v) }"
     assert "let %v: float32" in main_of("gnf", body, prefix="def @loop[A]() -> A { @loop() }")
+
+
+def test_dce_drops_a_call_that_only_an_unreachable_global_made_suspect():
+    body = "(if (%x < 0f) { fn () { 0f } } else { fn () { 1f } })(); %x"
+    assert main_of("dce", body, prefix="def @unused(%f: fn () -> float32) { %f() }") == "%x"
