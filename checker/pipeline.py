@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -18,7 +19,7 @@ from ..spec.trampoline import collector_paused
 from .generator.options import MIXED, Options
 from .subject import Description, Malformed, Seeding, Subject, Transformer
 
-__all__ = ["OurPass", "Pipeline", "PythonPass", "lean", "stages_of"]
+__all__ = ["OurPass", "Pipeline", "PythonPass", "lean", "split_pipeline", "stages_of"]
 
 
 # The generator's profiles that give each pass something to do.
@@ -153,6 +154,11 @@ class Pipeline(Subject):
 
     def versions(self) -> Mapping[str, str]:
         return {package: version for stage in self.stages for package, version in stage.versions().items()}
+
+
+def split_pipeline(text: str) -> list[str]:
+    """The stages as written. A comma between parentheses belongs to a stage's arguments."""
+    return [part.strip() for part in re.split(r",(?![^(]*\))", text)]
 
 
 def stages_of(subject: Subject) -> tuple[Subject, ...]:

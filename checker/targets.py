@@ -3,22 +3,27 @@
 from __future__ import annotations
 
 import importlib
-import importlib.util
-import re
-import sys
 from collections.abc import Callable, Sequence
-from pathlib import Path
-from types import ModuleType
-from typing import Any, Final, TypeAlias
+from typing import Final, TypeAlias
 
 from ..passes import Pass, parse_pipeline
 from ..spec.errors import InputError, RelayError
 from ..spec.module import Module
 from ..spec.operators import OPERATORS, OperatorTable
-from .pipeline import OurPass, Pipeline, PythonPass, stages_of
-from .subject import Description, OperatorsUnderTest, Subject
+from .loading import load_function
+from .pipeline import OurPass, Pipeline, PythonPass, split_pipeline, stages_of
+from .subject import Description, OperatorsUnderTest, Subject, Transformer
 
-__all__ = ["OUTSIDE_KINDS", "Target", "outside_subjects", "rebuild", "resolve", "users_operators"]
+__all__ = [
+    "OUTSIDE_KINDS",
+    "Target",
+    "apply",
+    "load_function",
+    "outside_subjects",
+    "rebuild",
+    "resolve",
+    "users_operators",
+]
 
 OUTSIDE_KINDS: Final = ("relax", "relay", "command")
 
@@ -37,9 +42,7 @@ def resolve(target: Target, *, exact: bool = True) -> Subject:
     if callable(target):
         return PythonPass(target, exact=exact)
     if isinstance(target, str):
-        stages = [
-            stage for part in re.split(r",(?![^(]*\))", target) for stage in _named(part.strip(), exact)
-        ]
+        stages = [stage for part in split_pipeline(target) for stage in _named(part, exact)]
     elif isinstance(target, list | tuple):
         stages = [resolve(each, exact=exact) for each in target]
     else:
@@ -47,50 +50,25 @@ def resolve(target: Target, *, exact: bool = True) -> Subject:
     return stages[0] if len(stages) == 1 else Pipeline(stages)
 
 
+def apply(pipeline: str, module: Module) -> Module:
+    """The module after a pipeline that may hold a user's functions. They run in this process."""
+    module.typing  # noqa: B018
+    for stage in stages_of(resolve(pipeline)):
+        assert isinstance(stage, Transformer)
+        module = stage.transform(module)
+        if not isinstance(module, Module):
+            raise InputError(f"{stage.name} returned {type(module).__name__}, not a module")
+    return module
+
+
 def _named(text: str, exact: bool) -> list[Subject]:
     if ":" in text:
         return [PythonPass(load_function(text), name=text.rpartition(":")[2], exact=exact, address=text)]
     if text.endswith(".py"):
         raise InputError(f"say which function of {text} is the pass: {text}:FUNCTION")
+    if text.endswith(".relay"):
+        raise InputError(f"{text} is no pass; to check passes on that program, give it as --corpus")
     return [OurPass(each) for each in parse_pipeline(text)] if text else []
-
-
-def load_function(address: str) -> Callable[..., Any]:
-    """The function at `module:name` or `file.py:name`."""
-    place, _, name = address.rpartition(":")
-    try:
-        home = _load_file(Path(place)) if place.endswith(".py") else _import(place)
-    except InputError:
-        raise
-    except (Exception, SystemExit) as error:
-        raise InputError(f"cannot import {place}: {type(error).__name__}: {error}") from error
-    found: object = home
-    for part in name.split("."):
-        found = getattr(found, part, None)
-    if not callable(found):
-        raise InputError(f"{place} has no function `{name}`")
-    return found
-
-
-def _import(name: str) -> ModuleType:
-    if "" not in sys.path:
-        sys.path.append("")
-    return importlib.import_module(name)
-
-
-def _load_file(path: Path) -> ModuleType:
-    """The module is left out of `sys.modules`, so that its functions travel to other machines by value."""
-    spec = importlib.util.spec_from_file_location(f"_users_{path.stem}", path)
-    if not path.is_file() or spec is None or spec.loader is None:
-        raise InputError(f"there is no file {path}")
-    if (folder := str(path.resolve().parent)) not in sys.path:
-        sys.path.append(folder)
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    try:
-        spec.loader.exec_module(module)
-    finally:
-        del sys.modules[spec.name]
-    return module
 
 
 def users_operators(table: OperatorTable) -> Subject:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Final, Literal, TypeAlias
@@ -13,10 +13,12 @@ from ...spec.module import Module
 from ...spec.operators import OPERATORS, OperatorTable
 from ...spec.text import load
 from ...spec.typecheck import typecheck
+from ..files import require_writable
 from ..findings import Finding, storage
 from ..generator import Options
 from ..judge import Effort
 from ..judgement import Judgement, Status
+from ..loading import load_operators
 from ..pipeline import Pipeline, PythonPass, stages_of
 from ..subject import Subject
 from ..targets import Target, rebuild, resolve, users_operators
@@ -33,6 +35,7 @@ _MAX_JOBS: Final = 256
 _INPUTS_FOR_A_REPLAY: Final = 20
 
 PathLike: TypeAlias = str | os.PathLike[str]
+Corpus: TypeAlias = PathLike | Module | Iterable[PathLike | Module]
 
 
 def check(
@@ -50,7 +53,7 @@ def check(
     operators: OperatorTable | None = None,
     operator_files: Sequence[str] = (),
     options: Options | None = None,
-    corpus: PathLike | Iterable[Module] | None = None,
+    corpus: Corpus | None = None,
     reach: bool = False,
     patience: float | None = None,
     memory: int = DEFAULT_MEMORY,
@@ -69,16 +72,19 @@ def check(
     _require_sensible(seconds=seconds, programs=programs, max_findings=max_findings, patience=patience)
     if not isinstance(jobs, int) or not 0 <= jobs <= _MAX_JOBS:
         raise InputError(f"jobs must be a whole number from 0 to {_MAX_JOBS}, not {jobs!r}")
+    if not isinstance(operators, OperatorTable | None):
+        raise InputError("operators is a table, such as rs.OPERATORS.extend(...); files go in operator_files")
+    if operator_files:
+        operators = load_operators(operator_files, operators or OPERATORS)
     options = _narrowed(options or Options(), features, ops, operators)
     subjects = [resolve(target, exact=exact) for target in targets if target is not None]
     effort = Effort(prove=prove, patience=patience)
-    plan = Plan(
-        _lanes(subjects, options.table), seed, options, _corpus(corpus, options.table), effort, reach, memory
-    )
+    modules = () if corpus is None else tuple(_modules(corpus, options.table))
+    plan = Plan(_lanes(subjects, options.table), seed, options, modules, effort, reach, memory)
     listed = [] if known is None else storage.load_findings(known)
     directory = None if save is None else Path(save)
     if directory:
-        storage.require_writable(directory, directory=True)
+        require_writable(directory, directory=True)
     budget = Budget(
         DEFAULT_SECONDS if seconds is None and programs is None else seconds, programs, max_findings
     )
@@ -108,8 +114,13 @@ class Replay:
     reason: str = ""
 
 
-def replay(finding: Finding, target: Target | None = None, *, operators: OperatorTable = OPERATORS) -> Replay:
+def replay(
+    finding: Finding, target: Target | None = None, *, operators: OperatorTable | None = None
+) -> Replay:
     """Run a finding's program again, in a new process, through `target` or the subject that it stored."""
+    if not isinstance(finding, Finding):
+        raise InputError("replay takes a finding; rs.load_findings(path) reads saved ones")
+    operators = operators or load_operators(finding.operator_files)
     exact = all(each.get("exact", True) for each in finding.subjects if isinstance(each, dict))
     stored = (rebuild(each, operators) for each in finding.subjects)
     subject = Pipeline(list(stored)) if target is None else resolve(target, exact=exact)
@@ -191,14 +202,18 @@ def _tell_apart(stages: Sequence[Subject]) -> None:
                 stage.name += "'"
 
 
-def _corpus(given: PathLike | Iterable[Module] | None, table: OperatorTable) -> tuple[Module, ...]:
-    if isinstance(given, str | os.PathLike):
-        path = Path(given)
+def _modules(corpus: Corpus, table: OperatorTable) -> Iterator[Module]:
+    if isinstance(corpus, Module):
+        typecheck(corpus)
+        yield corpus
+    elif isinstance(corpus, str | os.PathLike):
+        path = Path(corpus)
         files = sorted(path.rglob("*.relay")) if path.is_dir() else [path]
         if not files:
             raise InputError(f"there is no .relay file in {path}")
-        given = [load(file, operators=table) for file in files]
-    modules = tuple(given or ())
-    for module in modules:
-        typecheck(module)
-    return modules
+        yield from _modules([load(file, operators=table) for file in files], table)
+    elif isinstance(corpus, Iterable):
+        for each in corpus:
+            yield from _modules(each, table)
+    else:
+        raise InputError(f"a corpus holds modules, files and folders, not {corpus!r}")

@@ -2,6 +2,6 @@
 
 from .cause import Cause
 from .finding import Finding
-from .storage import load_findings, save, save_known
+from .storage import known_list, load_findings, save
 
-__all__ = ["Cause", "Finding", "load_findings", "save", "save_known"]
+__all__ = ["Cause", "Finding", "known_list", "load_findings", "save"]

@@ -7,14 +7,13 @@ import json
 import os
 import re
 import shutil
-import uuid
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Final
 
 from ...spec.errors import InputError
+from ..files import draft_of, write_through, writing
 from .finding import Finding, require_format
 
 KNOWN_FORMAT: Final = "relayspec-known-findings"
@@ -42,13 +41,13 @@ def save(finding: Finding, directory: Path) -> Path:
         "reproduce.py": finding.reproducer,
         "report.txt": str(replace(finding, folder=folder)),
     }
-    draft = _draft_of(folder)
-    with _writing(directory):
+    draft = draft_of(folder)
+    with writing(directory):
         try:
             draft.mkdir(parents=True)
             for name, text in files.items():
                 if text is not None:
-                    _write(draft / name, text)
+                    write_through(draft / name, text)
             if not folder.exists():
                 draft.rename(folder)
         finally:
@@ -58,36 +57,9 @@ def save(finding: Finding, directory: Path) -> Path:
 
 def discard(folder: Path) -> None:
     """Hidden first, so that a kill leaves no half of a finding."""
-    with _writing(folder):
+    with writing(folder):
         if folder.exists():
-            shutil.rmtree(folder.rename(_draft_of(folder)))
-
-
-def write_file(path: Path, text: str) -> None:
-    """Replace a file all at once."""
-    with _writing(path):
-        if path.exists() and not path.is_file():
-            path.write_text(text, encoding="utf-8", errors="replace")
-            return
-        target = path.resolve()
-        draft = _draft_of(target)
-        try:
-            target.parent.mkdir(parents=True, exist_ok=True)
-            _write(draft, text)
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
-
-
-def require_writable(path: Path, *, directory: bool) -> None:
-    """Fail before a campaign, not after it."""
-    if path.exists() and path.is_dir() != directory:
-        raise InputError(f"cannot write to {path}: it is {'not ' if directory else ''}a directory")
-    existing = next(each for each in (path.absolute(), *path.absolute().parents) if each.exists())
-    if existing != path.absolute() and not existing.is_dir():
-        raise InputError(f"cannot write to {path}: {existing} is not a directory")
-    if not os.access(existing, os.W_OK):
-        raise InputError(f"cannot write to {path}: permission denied")
+            shutil.rmtree(folder.rename(draft_of(folder)))
 
 
 def load_findings(place: str | os.PathLike[str]) -> list[Finding]:
@@ -109,10 +81,9 @@ def load_findings(place: str | os.PathLike[str]) -> list[Finding]:
     ]
 
 
-def save_known(findings: Sequence[Finding], path: Path) -> None:
+def known_list(findings: Sequence[Finding]) -> str:
     entries = [finding.to_json() for finding in sorted(findings, key=lambda each: str(each.cause))]
-    stored = {"format": KNOWN_FORMAT, "version": KNOWN_VERSION, "findings": entries}
-    write_file(path, json.dumps(stored, indent=1))
+    return json.dumps({"format": KNOWN_FORMAT, "version": KNOWN_VERSION, "findings": entries}, indent=1)
 
 
 def _from_folder(folder: Path) -> Finding:
@@ -126,22 +97,3 @@ def _read_json(path: Path) -> Any:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not JSON: {error}") from None
-
-
-def _draft_of(path: Path) -> Path:
-    return path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}")
-
-
-def _write(path: Path, text: str) -> None:
-    with path.open("w", encoding="utf-8", errors="replace") as file:
-        file.write(text if text.endswith("\n") else text + "\n")
-        file.flush()
-        os.fsync(file.fileno())
-
-
-@contextmanager
-def _writing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(f"cannot write to {path}: {error.strerror}") from None

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import os
 import re
 import shlex
-import signal
 import subprocess
 import tempfile
 from contextlib import suppress
@@ -16,8 +14,8 @@ from ...spec.errors import InputError
 from ...spec.module import MAIN, Module
 from ...spec.syntax import Function, Tuple
 from ..judgement import gist
+from ..shell import NOT_STARTED, process_group
 
-_CANNOT_RUN: Final = (126, 127)
 _OUTPUT_READ: Final = 1 << 20
 
 
@@ -57,7 +55,7 @@ class CommandTest:
         return self._run(candidate) == self.ending
 
     def _require_a_failure(self) -> None:
-        if self.ending.status in _CANNOT_RUN:
+        if self.ending.status in NOT_STARTED:
             raise InputError(f"the test command cannot be run: it {self.ending}")
         if self._pattern and not self.ending.sign:
             raise InputError(f"the test command prints nothing that matches `{self._pattern.pattern}`")
@@ -80,19 +78,14 @@ class CommandTest:
 
     def _status(self, program: Path, output: Path, errors: Path) -> int | None:
         line = self._command.replace("{}", shlex.quote(str(program)))
-        with output.open("wb") as out, errors.open("wb") as err:
-            process = subprocess.Popen(
-                line, shell=True, stdin=subprocess.DEVNULL, stdout=out, stderr=err, start_new_session=True
-            )
-        try:
+        with (
+            output.open("wb") as out,
+            errors.open("wb") as err,
+            process_group(line, stdin=subprocess.DEVNULL, stdout=out, stderr=err) as process,
+            suppress(subprocess.TimeoutExpired),
+        ):
             return process.wait(self._timeout)
-        except subprocess.TimeoutExpired:
-            return None
-        finally:
-            # The shell's children too, also after Ctrl-C.
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
+        return None
 
 
 def _tail(path: Path) -> str:

@@ -6,12 +6,15 @@ import shlex
 import signal
 import subprocess
 import tempfile
+from contextlib import suppress
 from pathlib import Path
+from subprocess import PIPE
 from typing import Final
 
 from ...spec.errors import InputError, ParseError
 from ...spec.module import Module
 from ...spec.text import parse
+from ..shell import NOT_STARTED, process_group
 from ..subject import Crash, Description, Malformed, Subject, Transformer, Unsupported
 
 __all__ = ["Command", "rebuild", "select"]
@@ -20,7 +23,7 @@ __all__ = ["Command", "rebuild", "select"]
 UNSUPPORTED_STATUS: Final = 77
 
 _FILE: Final = "{}"
-_NOT_STARTED: Final = (126, 127)
+_SECONDS_TO_START: Final = 2.0
 _KILLED_BY_SIGNAL: Final = 128
 _SHOWN_LINES: Final = 6
 
@@ -53,14 +56,23 @@ class Command(Transformer):
         except ParseError as error:
             raise Malformed(f"the output does not parse: {error.message}", error.span) from None
 
-    def execute(self, text: str) -> subprocess.CompletedProcess[bytes]:
+    def execute(self, text: str, timeout: float | None = None) -> subprocess.CompletedProcess[bytes]:
         if _FILE not in self.command:
-            return subprocess.run(self.command, shell=True, input=text.encode(), capture_output=True)
+            return _run(self.command, text.encode(), timeout)
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "program.relay")
             path.write_text(text, encoding="utf-8")
             line = self.command.replace(_FILE, shlex.quote(str(path)))
-            return subprocess.run(line, shell=True, input=b"", capture_output=True)
+            return _run(line, b"", timeout)
+
+
+def _run(line: str, given: bytes, timeout: float | None) -> subprocess.CompletedProcess[bytes]:
+    """Without a timeout it stays in the worker's process group, and ends with the worker."""
+    if timeout is None:
+        return subprocess.run(line, shell=True, input=given, capture_output=True)
+    with process_group(line, stdin=PIPE, stdout=PIPE, stderr=PIPE) as process:
+        output, errors = process.communicate(given, timeout)
+    return subprocess.CompletedProcess(line, process.returncode, output, errors)
 
 
 def _last_lines(output: bytes) -> list[str]:
@@ -78,9 +90,11 @@ def select(passes: str | None, *, command: str = "", **others: str) -> list[Subj
     if passes or others:
         raise InputError("--command takes neither passes nor --python; put them in the command")
     subject = Command(command)
-    done = subject.execute("def @main(%x: float32) -> float32 {\n  %x\n}\n")
-    if done.returncode in _NOT_STARTED:
-        raise InputError(f"cannot run `{command}`", notes=_last_lines(done.stderr))
+    # A command that is still running has started, which is all that is asked here.
+    with suppress(subprocess.TimeoutExpired):
+        done = subject.execute("def @main(%x: float32) -> float32 {\n  %x\n}\n", _SECONDS_TO_START)
+        if done.returncode in NOT_STARTED:
+            raise InputError(f"cannot run `{command}`", notes=_last_lines(done.stderr))
     return [subject]
 
 

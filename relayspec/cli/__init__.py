@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import importlib
-import os
-import sys
 from typing import Any
 
 import click
 
-from ..spec.errors import OutOfFuel, RelayError, Trap
-from .common import Status
+from .exits import exit_on_error
 
 __all__ = ["main"]
 
@@ -28,8 +25,6 @@ _COMMANDS = (
     "spec",
     "suite",
 )
-_INTERRUPTED = 130
-_BROKEN_PIPE = 141
 
 
 class _Commands(click.Group):
@@ -43,35 +38,13 @@ class _Commands(click.Group):
         command.name = cmd_name
         return command
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with exit_on_error():
+            return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
-        try:
-            try:
-                return super().invoke(ctx)
-            finally:
-                sys.stdout.flush()
-        except BrokenPipeError:
-            # Python flushes standard output once more as it exits.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            ctx.exit(_BROKEN_PIPE)
-        except KeyboardInterrupt:
-            _fail(ctx, "interrupted", _INTERRUPTED)
-        except Trap as trap:
-            _fail(ctx, f"trap: {trap}", Status.FINDING)
-        except OutOfFuel as error:
-            _fail(ctx, f"{error}; --fuel allows more", Status.UNDECIDED)
-        except RelayError as error:
-            _fail(ctx, f"error: {error}", Status.BAD_INPUT)
-        except OSError as error:
-            _fail(
-                ctx,
-                f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}",
-                Status.BAD_INPUT,
-            )
-
-
-def _fail(ctx: click.Context, message: str, status: int) -> None:
-    click.echo(message, err=True)
-    ctx.exit(status)
+        with exit_on_error():
+            return super().invoke(ctx)
 
 
 @click.group("relayspec", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import math
+import os
 import sys
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 import numpy as np
 
 from ..checker.inputs import draw_inputs
-from ..interp import DEFAULT_FUEL
 from ..interp.display import show
 from ..interp.json_values import from_json, parse_json
 from ..interp.values import Value
@@ -22,35 +22,20 @@ from ..spec.errors import InputError, LimitError
 from ..spec.limits import MAX_TENSOR_BYTES
 from ..spec.module import Module
 from ..spec.operators.choices import SeededChoices
-
-Command = TypeVar("Command", bound=Callable[..., Any])
+from .common import fuel_option, input_option
 
 _MAX_SHOWN = 12
 _UNREADABLE = (ValueError, EOFError, MemoryError, SyntaxError, zipfile.BadZipFile, zlib.error)
 
 
-def argument_options(command: Command) -> Command:
+def argument_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """Adds `inputs`, `seed` and `fuel`."""
-    command = click.option(
-        "--fuel",
-        type=click.IntRange(min=1),
-        default=DEFAULT_FUEL,
-        show_default=True,
-        help="The most function calls.",
-    )(command)
-    command = click.option("--seed", type=int, help="Draw the arguments that are not given, from this seed.")(
-        command
+    inputs = input_option(
+        "Arguments: a .npz or JSON object by name, a JSON list in order, or one .npy. "
+        "NAME=JSON gives one in place. With none, all are drawn."
     )
-    return click.option(
-        "-i",
-        "--input",
-        "--inputs",
-        "inputs",
-        metavar="[NAME=]FILE",
-        multiple=True,
-        help="Arguments: a .npz or JSON object by name, a JSON list in order, or one .npy. "
-        "NAME=JSON gives one in place. With none, all are drawn.",
-    )(command)
+    seed = click.option("--seed", type=int, help="Draw the arguments that are not given, from this seed.")
+    return inputs(seed(fuel_option(command)))
 
 
 def gather_arguments(module: Module, inputs: Sequence[str], seed: int | None) -> list[Value]:
@@ -72,7 +57,7 @@ def gather_arguments(module: Module, inputs: Sequence[str], seed: int | None) ->
 
 
 def _announce(drawn: Sequence[tuple[str, Value]], seed: int) -> None:
-    click.echo(f"drew {len(drawn)} argument(s) from seed {seed}", err=True)
+    click.echo(f"drew {len(drawn)} argument{'s' * (len(drawn) != 1)} from seed {seed}", err=True)
     for name, value in drawn if len(drawn) <= _MAX_SHOWN else ():
         click.echo(f"  %{name} = {show(value)}", err=True)
 
@@ -93,13 +78,15 @@ def _position(name: str | None, names: Sequence[str], given: dict[int, Value]) -
 def _entries(option: str, names: Sequence[str]) -> Iterator[tuple[str | None, Value]]:
     """The values in one `--input`, each with its parameter's name or None for the next free one."""
     name, equals, rest = option.partition("=")
-    if equals and not Path(option).exists():
+    if equals and not os.path.exists(option):
         yield name.removeprefix("%"), _single(rest)
     elif option.endswith(".npy"):
         yield None, _single(option)
     elif option.endswith(".npz"):
         for key, tensor in _read_npz(option).items():
             yield None if key.startswith("arr_") and key not in names else key.removeprefix("%"), tensor
+    elif option != "-" and not option.endswith(".json") and not os.path.exists(option):
+        raise InputError(f"there is no file {option}; to give a value in place, write NAME={option}")
     else:
         document = _read_json(option)
         if isinstance(document, dict):

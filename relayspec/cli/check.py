@@ -5,23 +5,25 @@ from __future__ import annotations
 import json
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 
 from ..checker.campaign import Report, check
-from ..checker.findings import save_known
-from ..checker.findings.storage import require_writable, write_file
+from ..checker.files import require_writable, write_file
+from ..checker.findings import known_list
+from ..checker.loading import load_operators
 from ..checker.reports import as_html, as_junit, as_text
 from ..checker.reports.terminal import printable
-from ..checker.subject import Subject
-from ..checker.targets import OUTSIDE_KINDS, outside_subjects, rebuild, resolve
-from .common import json_option, load_operators
+from ..spec.module import Module
+from .common import json_option, operator_files_option, read_module
+from .exits import Exit
+from .subjects import subject_options, take_subjects
 
-_INTERRUPTED = 130
-_FILE = click.Path(dir_okay=False, path_type=Path)
+_STANDARD_OUTPUT = Path("-")
+_FILE = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
 
 
 @click.command()
@@ -39,32 +41,17 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
     help="Worker processes; 0 for none, to use a debugger.",
 )
 @click.option("--scheduler", metavar="ADDRESS", help="Run on the workers of this dask scheduler.")
-@click.option(
-    "--fault", metavar="NAME", help="Check a seeded fault (see `relayspec faults`), until it is caught."
-)
-@click.option(
-    "--subject",
-    type=click.Choice([kind for kind in OUTSIDE_KINDS if kind != "command"]),
-    help="Check TVM; PIPELINE then names its passes.",
-)
-@click.option("--python", metavar="PATH", help="The Python that has TVM 0.19, for --subject relay.")
-@click.option(
-    "--command", "shell_command", metavar="CMD", help="Check a command from Relay text to Relay text."
-)
-@click.option("--inexact", is_flag=True, help="Your pass may change float rounding and the sign of zero.")
+@subject_options
 @click.option("--prove", is_flag=True, help="Also validate each case for all inputs, with z3.")
 @click.option("--features", metavar="A,B", help="Generate only these features; -A leaves one out.")
 @click.option("--ops", metavar="A,B", help="Generate only these operators.")
+@operator_files_option("Add, and check, the operators that this Python file defines.")
 @click.option(
-    "--operators",
-    "operator_files",
-    metavar="FILE.py",
+    "--corpus",
+    metavar="PATH",
     multiple=True,
-    type=click.Path(exists=True, dir_okay=False),
-    help="Add, and check, the operators that this Python file defines.",
-)
-@click.option(
-    "--corpus", metavar="DIR", type=click.Path(exists=True), help="Also try, and mutate, these .relay files."
+    type=click.Path(exists=True, allow_dash=True),
+    help="Also try, and mutate, this program or the .relay files in this folder.",
 )
 @click.option(
     "--reach", is_flag=True, help="Report what the programs executed, and what reached their results."
@@ -104,13 +91,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @json_option
 @click.option("-q", "--quiet", is_flag=True, help="Show no progress.")
 def command(
-    pipeline: str | None,
-    fault: str | None,
-    subject: str | None,
-    python: str | None,
-    shell_command: str | None,
-    inexact: bool,
-    operator_files: Sequence[str],
+    corpus: Sequence[str],
     max_findings: int | None,
     memory: int,
     save: str,
@@ -132,16 +113,20 @@ def command(
       relayspec check anf,my_pass.py:simplify,dce --seconds 60 --jobs 4
       relayspec check --subject relax DeadCodeElimination
     """
-    writers: list[tuple[Path | None, Callable[[Report], str]]] = [(junit, as_junit), (html, as_html)]
-    for wanted in filter(None, (write_known, html, junit)):
-        require_writable(wanted, directory=False)
-    progress = _Progress()
+    wanted = {_as_known: write_known, as_junit: junit, as_html: html}
+    files = {render: path for render, path in wanted.items() if path and path != _STANDARD_OUTPUT}
+    shown = [render for render, path in wanted.items() if path == _STANDARD_OUTPUT] + [_as_json] * as_json
+    if len(shown) > 1:
+        raise click.UsageError("only one report can go to standard output")
+    for path in files.values():
+        require_writable(path, directory=False)
+    max_findings = max_findings or (1 if settings["fault"] else None)
+    subjects, progress = take_subjects(settings), _Progress()
     try:
         report = check(
-            *_subjects(pipeline, fault, subject, python, shell_command, exact=not inexact),
-            max_findings=max_findings or (1 if fault else None),
-            operators=load_operators(operator_files),
-            operator_files=operator_files,
+            *subjects,
+            corpus=[_piped(settings["operator_files"]) if each == "-" else each for each in corpus],
+            max_findings=max_findings,
             memory=memory << 20,
             save=None if no_save else save,
             progress=None if quiet else progress,
@@ -150,38 +135,23 @@ def command(
     finally:
         progress.clear()
     try:
-        if write_known:
-            save_known([*report.findings, *report.known, *report.unchecked], write_known)
-        for path, render in writers:
-            if path:
-                write_file(path, render(report))
+        for render, path in files.items():
+            write_file(path, render(report))
     finally:
-        click.echo(json.dumps(report.to_json(), indent=1) if as_json else as_text(report))
-    sys.exit(_INTERRUPTED if report.interrupted and not report.findings else report.exit_status)
+        click.echo((shown[0] if shown else as_text)(report))
+    sys.exit(Exit.INTERRUPTED if report.interrupted and not report.findings else report.exit_status)
 
 
-def _subjects(
-    pipeline: str | None,
-    fault: str | None,
-    subject: str | None,
-    python: str | None,
-    shell_command: str | None,
-    *,
-    exact: bool,
-) -> list[Subject]:
-    if sum(each is not None for each in (fault, subject, shell_command)) > 1:
-        raise click.UsageError("give only one of --fault, --subject and --command")
-    if python is not None and subject != "relay":
-        raise click.UsageError("--python goes with --subject relay")
-    if fault is not None and pipeline is not None:
-        raise click.UsageError("--fault takes no PIPELINE")
-    if fault is not None:
-        return [rebuild({"kind": "fault", "name": fault})]
-    if shell_command is not None:
-        return outside_subjects("command", pipeline, exact=exact, command=shell_command)
-    if subject is not None:
-        return outside_subjects(subject, pipeline, exact=exact, **({"python": python} if python else {}))
-    return [] if pipeline is None else [resolve(pipeline, exact=exact)]
+def _piped(operator_files: Sequence[str]) -> Module:
+    return read_module("-", load_operators(operator_files))
+
+
+def _as_json(report: Report) -> str:
+    return json.dumps(report.to_json(), indent=1)
+
+
+def _as_known(report: Report) -> str:
+    return known_list([*report.findings, *report.known, *report.unchecked])
 
 
 class _Progress:
@@ -203,7 +173,7 @@ class _Progress:
         if time.monotonic() >= self.due and report.programs:
             self.due = time.monotonic() + self.interval
             self.clear()
-            line = f"{report.seconds:.0f} s: {report.programs:,} programs, {len(report.findings)} finding(s)"
+            line = f"{report.seconds:.0f} s, programs: {report.programs:,}, findings: {len(report.findings)}"
             click.echo(line, err=True, nl=not self.live)
 
     def clear(self) -> None:

@@ -1,51 +1,56 @@
-"""What the commands share: exit statuses, options, and reading and writing programs."""
+"""What the commands share: options, and reading and writing programs."""
 
 from __future__ import annotations
 
-import enum
-import runpy
+import json
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any, TypeAlias
 
 import click
 
+from ..checker.files import write_file
+from ..checker.loading import load_operators
+from ..interp import DEFAULT_FUEL
 from ..spec.errors import InputError
 from ..spec.limits import MAX_FILE_BYTES
 from ..spec.module import Module
-from ..spec.operators import OPERATORS, Operator, OperatorTable
+from ..spec.operators import OPERATORS, OperatorTable
 from ..spec.text import load, parse
 
-
-class Status(enum.IntEnum):
-    OK = 0
-    FINDING = 1
-    BAD_INPUT = 2
-    UNDECIDED = 3
+Decorator: TypeAlias = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
-def load_operators(paths: Sequence[str]) -> OperatorTable:
-    """The built-in operators, and every `Operator` at the top level of these Python files."""
-    table = OPERATORS
-    for path in paths:
-        try:
-            defined = runpy.run_path(path)
-        except Exception as error:
-            raise InputError(f"cannot load {path}: {type(error).__name__}: {error}") from error
-        found = [each for each in defined.values() if isinstance(each, Operator)]
-        if not found:
-            raise InputError(f"{path} defines no Operator at its top level")
-        table = table.extend(*found)
-    return table
+def _files_of_operators(name: str, summary: str, **settings: Any) -> Decorator:
+    files = click.Path(exists=True, dir_okay=False)
+    return click.option(
+        "--operators", name, metavar="FILE.py", multiple=True, type=files, help=summary, **settings
+    )
 
 
-operators_option = click.option(
-    "--operators",
-    metavar="FILE.py",
-    multiple=True,
-    type=click.Path(exists=True, dir_okay=False),
+def operator_files_option(summary: str) -> Decorator:
+    """`--operators` for a command that needs the files' names."""
+    return _files_of_operators("operator_files", summary)
+
+
+def input_option(summary: str) -> Decorator:
+    return click.option(
+        "-i", "--input", "--inputs", "inputs", metavar="[NAME=]FILE", multiple=True, help=summary
+    )
+
+
+operators_option = _files_of_operators(
+    "operators",
+    "Add the operators that this Python file defines.",
     callback=lambda _context, _option, paths: load_operators(paths),
-    help="Add the operators that this Python file defines.",
+)
+fuel_option = click.option(
+    "--fuel",
+    type=click.IntRange(min=1),
+    default=DEFAULT_FUEL,
+    show_default=True,
+    help="The most function calls in a run.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Write JSON, for programs.")
 output_option = click.option(
@@ -60,9 +65,20 @@ def read_module(path: str, operators: OperatorTable = OPERATORS) -> Module:
     return load(path, operators=operators)
 
 
-def write_module(module: Module, path: str | None) -> None:
-    text = str(module).rstrip("\n") + "\n"
-    if path is None or path == "-":
-        click.echo(text, nl=False)
-    else:
-        Path(path).write_text(text, encoding="utf-8")
+def output_path(output: str | None) -> Path | None:
+    """None for standard output."""
+    if output is None or output == "-":
+        return None
+    if not Path(output).resolve().parent.is_dir() or Path(output).is_dir():
+        raise InputError(f"cannot write to {output}: it must be a file, in a folder that exists")
+    return Path(output)
+
+
+def write_module(module: Module, output: str | None, *, as_json: bool) -> None:
+    text, path = str(module), output_path(output)
+    if path:
+        write_file(path, text)
+    if as_json:
+        click.echo(json.dumps({"program": text}))
+    elif not path:
+        click.echo(text.rstrip("\n"))

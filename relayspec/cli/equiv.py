@@ -13,21 +13,21 @@ from ..checker.equivalence import Verdict, equivalent
 from ..checker.findings.encoding import encode
 from ..checker.findings.finding import aligned, label_inputs
 from ..checker.reports.terminal import printable
-from ..interp import DEFAULT_FUEL
 from ..interp.display import show
 from ..spec.errors import ParseError
 from ..spec.module import Module
 from ..spec.operators import OperatorTable
 from ..spec.typecheck import typecheck
 from .arguments import gather_arguments
-from .common import Status, json_option, operators_option, read_module
+from .common import fuel_option, input_option, json_option, operators_option, read_module
+from .exits import Exit
 
 _EXIT_STATUS: Final = {
-    "proved": Status.OK,
-    "passed": Status.OK,
-    "differs": Status.FINDING,
-    "invalid": Status.FINDING,
-    "inconclusive": Status.UNDECIDED,
+    "proved": Exit.OK,
+    "passed": Exit.OK,
+    "differs": Exit.FINDING,
+    "invalid": Exit.FINDING,
+    "inconclusive": Exit.UNDECIDED,
 }
 
 
@@ -36,15 +36,7 @@ _EXIT_STATUS: Final = {
 @click.argument("after")
 @click.option("--prove", is_flag=True, help="Cover all inputs, with z3.")
 @click.option("--inexact", is_flag=True, help="Allow changed float rounding and signs of zero.")
-@click.option(
-    "-i",
-    "--input",
-    "--inputs",
-    "inputs",
-    metavar="[NAME=]FILE",
-    multiple=True,
-    help="Arguments to try first, as for `relayspec run`.",
-)
+@input_option("Arguments to try first, as for `relayspec run`.")
 @click.option(
     "--runs", type=click.IntRange(min=0), default=100, show_default=True, help="The most inputs to draw."
 )
@@ -56,13 +48,7 @@ _EXIT_STATUS: Final = {
     help="Stop drawing after this long.",
 )
 @click.option("--seed", type=int, help="Draw inputs from this seed.  [default: 0]")
-@click.option(
-    "--fuel",
-    type=click.IntRange(min=1),
-    default=DEFAULT_FUEL,
-    show_default=True,
-    help="The most function calls in a run.",
-)
+@fuel_option
 @json_option
 @operators_option
 def command(
@@ -97,7 +83,7 @@ def command(
         verdict = equivalent(source, target, exact=not inexact, inputs=given, seed=seed or 0, **settings)
     click.echo(json.dumps(_as_json(verdict)) if as_json else _as_text(verdict, source))
     unproved = settings["prove"] and verdict.status == "passed"
-    sys.exit(Status.UNDECIDED if unproved else _EXIT_STATUS[verdict.status])
+    sys.exit(Exit.UNDECIDED if unproved else _EXIT_STATUS[verdict.status])
 
 
 def _as_text(verdict: Verdict, source: Module) -> str:

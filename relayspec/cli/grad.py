@@ -20,7 +20,13 @@ from .common import json_option, operators_option, output_option, read_module, w
 
 @click.command()
 @click.argument("file")
-@click.option("--mode", type=click.Choice(MODES), default=MODES[0], show_default=True)
+@click.option(
+    "--mode",
+    type=click.Choice(MODES),
+    default=MODES[0],
+    show_default=True,
+    help="first_order emits no references.",
+)
 @click.option("--wrt", metavar="NAME,...", multiple=True, help="Only these parameters.")
 @click.option("--print", "only_print", is_flag=True, help="Print the gradient's program, and do not run it.")
 @click.option("--then", metavar="PIPELINE", help="Passes to apply to the gradient, such as pe,dce,simplify.")
@@ -50,7 +56,7 @@ def command(
     derived = gradient(module, mode, positions)
     derived = transform(derived, then) if then else derived
     if only_print or output:
-        write_module(derived, output)
+        write_module(derived, output, as_json=as_json)
         return
     value, gradients = run(derived, *gather_arguments(module, inputs, seed), fuel=fuel)
     named = [(module.main.params[index].name, each) for index, each in zip(positions, gradients, strict=True)]

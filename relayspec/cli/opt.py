@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-import json
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import click
 
 from ..passes import PASSES, transform
+from ..spec.module import Module
 from ..spec.operators import OperatorTable
 from .common import json_option, operators_option, output_option, read_module, write_module
 
@@ -21,11 +23,18 @@ _PASS_LIST = "\b\nPasses:\n" + "\n".join(f"  {name:22}{each.summary}" for name, 
 @json_option
 @operators_option
 def command(file: str, pipeline: str, output: str | None, as_json: bool, operators: OperatorTable) -> None:
-    """Apply a pipeline of passes, such as anf,pe,dce, and print the program."""
+    """Apply a pipeline of passes, such as anf,pe,dce or anf,my.py:my_pass, and print the program."""
     if pipeline == "-" or (Path(pipeline).is_file() and not Path(file).exists()):
         file, pipeline = pipeline, file
-    module = transform(read_module(file, operators), pipeline)
-    if output or not as_json:
-        write_module(module, output)
-    if as_json:
-        click.echo(json.dumps({"program": str(module)}))
+    module = read_module(file, operators)
+    write_module(_apply(pipeline, module), output, as_json=as_json)
+
+
+def _apply(pipeline: str, module: Module) -> Module:
+    if ":" not in pipeline and ".py" not in pipeline:
+        return transform(module, pipeline)
+    # Slow to import, and only a user's own pass needs it.
+    from ..checker.targets import apply
+
+    with redirect_stdout(sys.stderr):
+        return apply(pipeline, module)

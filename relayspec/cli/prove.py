@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
+import sys
 import textwrap
 from collections import Counter
 from dataclasses import asdict
@@ -15,7 +16,8 @@ import click
 
 from ..proofs import Result, prove, theorems
 from ..spec.operators import OperatorTable
-from .common import Status, json_option, operators_option
+from .common import json_option, operators_option
+from .exits import Exit
 
 _JSON_VERSION: Final = 1
 _COLOURS: Final = {"proved": "green", "refuted": "red", "unknown": "yellow"}
@@ -70,7 +72,7 @@ def command(
         _summarise(results)
     statuses = {each.status for each in results}
     if statuses != {"proved"}:
-        raise click.exceptions.Exit(Status.FINDING if "refuted" in statuses else Status.UNDECIDED)
+        sys.exit(Exit.FINDING if "refuted" in statuses else Exit.UNDECIDED)
 
 
 def _line(result: Result, width: int) -> str:

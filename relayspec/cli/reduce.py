@@ -15,22 +15,23 @@ from typing import Any
 
 import click
 
+from ..checker.files import write_file
 from ..checker.findings import Finding
 from ..checker.findings.finding import aligned
-from ..checker.judgement import Status as Verdict
+from ..checker.judgement import Status
+from ..checker.loading import load_function
 from ..checker.reducer import Reduction
 from ..checker.reducer.command import CommandTest
 from ..checker.reducing import reduce_failure
-from ..checker.subject import Subject
-from ..checker.targets import OUTSIDE_KINDS, load_function, outside_subjects, resolve
 from ..interp.values import Value
 from ..spec.errors import InputError
 from ..spec.module import Module, size
 from ..spec.operators import OperatorTable
 from .arguments import gather_arguments
-from .common import Status, json_option, operators_option, read_module
+from .common import input_option, json_option, operators_option, output_path, read_module
+from .exits import Exit
+from .subjects import subject_options, take_subjects
 
-_INTERRUPTED = 130
 _COMMAND_SECONDS = 60.0
 _SECONDS = click.FloatRange(min=0, min_open=True, max=1e8)
 
@@ -51,25 +52,21 @@ class _Best:
 
     def take_finding(self, finding: Finding) -> None:
         self.finding = finding
-        self.notes = f"{finding.title}: {finding.message}\n{aligned(finding.facts())}"
         self._take(finding.text, finding.nodes)
 
     def _take(self, text: str, nodes: int) -> None:
         self.text, self.nodes = text, nodes
         if self.output:
-            unfinished = self.output.with_name(f".{self.output.name}.{os.getpid()}")
-            try:
-                unfinished.write_text(self.listing(), encoding="utf-8")
-                unfinished.replace(self.output)
-            finally:
-                unfinished.unlink(missing_ok=True)
+            write_file(self.output, self.listing())
         if time.monotonic() - self._last_shown >= 1:
             self._last_shown = time.monotonic()
             click.echo(f"{nodes:,} nodes", err=True)
 
     def listing(self) -> str:
         """The notes are comments, so that the whole is a program."""
-        comments = "".join(f"// {line}".rstrip() + "\n" for line in self.notes.strip().splitlines())
+        found = self.finding
+        notes = f"{found.title}: {found.message}\n{aligned(found.facts())}" if found else self.notes
+        comments = "".join(f"// {line}".rstrip() + "\n" for line in notes.strip().splitlines())
         return f"{self.text}".rstrip("\n") + "\n" + (comments and f"\n{comments}")
 
     def report(self, as_json: bool, interrupted: bool) -> None:
@@ -87,12 +84,7 @@ class _Best:
 @click.command()
 @click.argument("file")
 @click.argument("pipeline", required=False)
-@click.option("--fault", metavar="NAME", help="The test is a seeded fault; `relayspec faults` lists them.")
-@click.option("--subject", type=click.Choice(OUTSIDE_KINDS), help="PIPELINE names this compiler's passes.")
-@click.option("--python", metavar="PATH", help="The Python that has TVM, for --subject relay.")
-@click.option(
-    "--command", "filter_", metavar="CMD", help="The test is a pass that reads and writes Relay text."
-)
+@subject_options
 @click.option(
     "--predicate", metavar="FILE.py:NAME", help="A function that says whether a module still fails."
 )
@@ -100,20 +92,14 @@ class _Best:
     "--test", metavar="'CMD {}'", help="A shell command, run on the candidate's path in place of {}."
 )
 @click.option("--match", metavar="REGEX", help="What the output of --test must go on containing.")
-@click.option(
-    "-i", "--input", "inputs", multiple=True, metavar="INPUT", help="An input to try first, as for `run`."
-)
-@click.option("--inexact", is_flag=True, help="A Python pass may change float rounding.")
+@input_option("Arguments to try first, as for `relayspec run`.")
 @click.option("--seed", type=int, help="For the inputs that are drawn.")
 @click.option("--seconds", type=_SECONDS, help="Stop after this long, with the best so far.")
 @click.option("--timeout", type=_SECONDS, help="The seconds after which one run of the test is a hang.")
 @click.option("-o", "--output", metavar="FILE", help="Keep the best program so far in this file.")
 @json_option
 @operators_option
-@click.pass_context
 def command(
-    ctx: click.Context,
-    /,
     file: str,
     output: str | None,
     as_json: bool,
@@ -137,7 +123,7 @@ def command(
         if given["test"] is not None or given["predicate"] is not None:
             _reduce_by_predicate(module, best, given)
         else:
-            _reduce_by_subject(ctx, module, best, given)
+            _reduce_by_subject(module, best, given)
     except KeyboardInterrupt:
         if best.text is None:
             raise
@@ -145,12 +131,12 @@ def command(
     finally:
         signal.signal(signal.SIGTERM, previous)
     best.report(as_json, interrupted)
-    ctx.exit(_INTERRUPTED if interrupted else Status.FINDING)
+    sys.exit(Exit.INTERRUPTED if interrupted else Exit.FINDING)
 
 
 def _check_options(given: dict[str, Any]) -> None:
     named = {name for name, value in given.items() if value not in (None, (), False)}
-    tests = named & {"pipeline", "fault", "subject", "filter_", "predicate", "test"}
+    tests = named & {"pipeline", "fault", "subject", "shell_command", "predicate", "test"}
     if len(tests - {"pipeline"} if "subject" in tests else tests) != 1:
         raise click.UsageError(
             "give one test: PIPELINE, --fault, --subject, --command, --predicate or --test"
@@ -168,14 +154,13 @@ def _check_options(given: dict[str, Any]) -> None:
 
 
 def _destination(output: str | None, file: str) -> Path | None:
-    if output in (None, "-"):
+    if (path := output_path(output)) is None:
         return None
-    path = Path(str(output)).resolve()
     with suppress(OSError):
         if os.path.samestat(path.stat(), os.fstat(0) if file == "-" else os.stat(file)):
             raise InputError(f"{output} is the program itself, which is never overwritten; name another file")
-    if not path.parent.is_dir() or (path.exists() and not path.is_file()):
-        raise InputError(f"cannot keep a program in {output}: it must be a file, in a folder that exists")
+    if path.exists() and not path.is_file():
+        raise InputError(f"cannot keep the best program so far in {output}: it must be a file")
     return path
 
 
@@ -220,7 +205,7 @@ def _predicate(address: str) -> Callable[[Module], bool]:
     return answer
 
 
-def _reduce_by_subject(ctx: click.Context, module: Module, best: _Best, given: dict[str, Any]) -> None:
+def _reduce_by_subject(module: Module, best: _Best, given: dict[str, Any]) -> None:
     inputs = gather_arguments(module, given["inputs"], given["seed"]) if given["inputs"] else None
     limits = {
         "seconds": given["seconds"] or math.inf,
@@ -228,31 +213,16 @@ def _reduce_by_subject(ctx: click.Context, module: Module, best: _Best, given: d
         "seed": given["seed"] or 0,
     }
     outcomes = []
-    for subject in _subjects(given):
+    for subject in take_subjects(given):
         found = reduce_failure(subject, module, best.take_finding, inputs=inputs, **limits)
         if isinstance(found, Finding):
             best.take_finding(found)
             return
         outcomes.append((subject.name, found))
-    undecided = [
-        (name, each) for name, each in outcomes if each.status not in (Verdict.PASSED, Verdict.PROVED)
-    ]
+    undecided = [(name, each) for name, each in outcomes if each.status not in (Status.PASSED, Status.PROVED)]
     for name, each in undecided:
         click.echo(f"{name}: {each.status}: {each.reason}", err=True)
     if len(undecided) == len(outcomes):
-        ctx.exit(Status.UNDECIDED)
+        sys.exit(Exit.UNDECIDED)
     names = " or ".join(name for name, _ in outcomes)
     raise InputError(f"the program does not fail under {names}, so there is nothing to reduce")
-
-
-def _subjects(given: dict[str, Any]) -> Sequence[Subject]:
-    if given["fault"] is not None:
-        from ..checker.faults import select
-
-        return [select(given["fault"])]
-    if given["filter_"] is not None:
-        return outside_subjects("command", None, command=given["filter_"])
-    if given["subject"] is not None:
-        settings = {"python": given["python"]} if given["python"] else {}
-        return outside_subjects(given["subject"], given["pipeline"], **settings)
-    return [resolve(given["pipeline"], exact=not given["inexact"])]

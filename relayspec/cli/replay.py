@@ -12,9 +12,11 @@ import click
 
 from ..checker.campaign import Replay, replay
 from ..checker.findings import Finding, load_findings
+from ..checker.loading import load_operators
 from ..checker.reports.terminal import printable
 from ..spec.errors import InputError
-from .common import Status, json_option, load_operators
+from .common import json_option, operator_files_option
+from .exits import Exit
 
 
 @click.command()
@@ -22,14 +24,7 @@ from .common import Status, json_option, load_operators
     "paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path)
 )
 @click.option("--pipeline", metavar="PIPELINE", help="Use these passes in place of the stored ones.")
-@click.option(
-    "--operators",
-    "operator_files",
-    metavar="FILE.py",
-    multiple=True,
-    type=click.Path(exists=True, dir_okay=False),
-    help="Use these operators in place of the stored files.",
-)
+@operator_files_option("Use these operators in place of the stored files.")
 @json_option
 def command(
     paths: Sequence[Path], pipeline: str | None, operator_files: Sequence[str], as_json: bool
@@ -42,11 +37,10 @@ def command(
     findings = [finding for path in paths for finding in load_findings(path)]
     if not findings:
         raise InputError(f"there is no finding in {', '.join(map(str, paths))}")
+    operators = load_operators(operator_files) if operator_files else None
     outcomes = []
     for finding in findings:
-        outcome = replay(
-            finding, pipeline, operators=load_operators(operator_files or finding.operator_files)
-        )
+        outcome = replay(finding, pipeline, operators=operators)
         outcomes.append(outcome)
         if not as_json:
             click.echo(printable(_as_text(finding, outcome, in_full=len(findings) == 1)))
@@ -54,8 +48,8 @@ def command(
         entries = list(map(_as_json, findings, outcomes))
         click.echo(json.dumps({"format": "relayspec-replay", "version": 1, "findings": entries}, indent=1))
     if any(outcome.now for outcome in outcomes):
-        sys.exit(Status.FINDING)
-    sys.exit(Status.OK if all(outcome.status == "fixed" for outcome in outcomes) else Status.UNDECIDED)
+        sys.exit(Exit.FINDING)
+    sys.exit(Exit.OK if all(outcome.status == "fixed" for outcome in outcomes) else Exit.UNDECIDED)
 
 
 def _as_text(finding: Finding, outcome: Replay, *, in_full: bool) -> str:

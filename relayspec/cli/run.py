@@ -12,6 +12,7 @@ from ..interp.entry import run_main
 from ..interp.evaluator import Evaluator
 from ..interp.json_values import to_json
 from ..interp.trace import Tracer
+from ..spec.errors import Trap
 from ..spec.operators import OperatorTable
 from .arguments import argument_options, gather_arguments
 from .common import json_option, operators_option, read_module
@@ -40,5 +41,10 @@ def command(
     evaluator = (
         Tracer(module, fuel, lambda line: click.echo(line, err=as_json)) if trace else Evaluator(module, fuel)
     )
-    value = run_main(evaluator, gather_arguments(module, inputs, seed))
+    try:
+        value = run_main(evaluator, gather_arguments(module, inputs, seed))
+    except Trap as trap:
+        if as_json:
+            click.echo(json.dumps({"trap": trap.message, "rule": trap.rule}))
+        raise
     click.echo(json.dumps({"value": to_json(value)}) if as_json else show(value))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import json
 import sys
 import textwrap
 from collections import defaultdict
@@ -16,31 +17,31 @@ from ..spec.errors import InputError
 from ..spec.operators import OperatorTable
 from ..spec.reference import rules
 from ..suite import FORMAT, header, written_tests
-from .common import operators_option
+from .common import json_option, operators_option
 
 
 @click.command()
 @click.argument("name", required=False)
+@json_option
 @operators_option
-def command(name: str | None, operators: OperatorTable) -> None:
+def command(name: str | None, as_json: bool, operators: OperatorTable) -> None:
     """Show a rule (T-Let), an operator (nn.dense) or a constraint (nn.dense/inner-sizes).
 
     Without NAME, list them.
     """
     if name is None:
-        _list_all(operators)
+        chapters = _chapters(operators)
+        click.echo(json.dumps({"chapters": chapters}) if as_json else _contents(chapters))
         return
-    constraints = {f"{op}/{key}": op for op, each in operators.items() for key in each.constraints}
+    constraints = [f"{op}/{key}" for op, each in operators.items() for key in each.constraints]
     found = _find(name.strip("[]"), [*rules(), *operators, *constraints])
-    if found in rules():
-        _show_rule(found)
-    elif found in constraints:
-        op, _, key = found.rpartition("/")
-        click.echo(f"{found}: {operators[op].constraints[key]}\n\n{op}: {operators[op].summary}")
-    elif sys.stdout.isatty():
-        Console().print(Markdown(operator_page(found, operators)))
+    text = _page(found, operators)
+    if as_json:
+        click.echo(json.dumps({"name": found, "text": text}))
+    elif found in operators and sys.stdout.isatty():
+        Console().print(Markdown(text))
     else:
-        click.echo(operator_page(found, operators), nl=False)
+        click.echo(text)
 
 
 def _find(name: str, known: list[str]) -> str:
@@ -52,20 +53,28 @@ def _find(name: str, known: list[str]) -> str:
     raise InputError(f"there is no rule, operator or constraint {name!r}; {hint}")
 
 
-def _show_rule(name: str) -> None:
-    click.echo(rules()[name])
-    for text in written_tests().values():
-        if header(text)["rule"] == name:
-            lines = (line for line in text.splitlines() if not line.startswith((f"// {FORMAT}", "// rule")))
-            click.echo("\n" + textwrap.indent("\n".join(lines), "    "))
+def _page(name: str, operators: OperatorTable) -> str:
+    if name in rules():
+        examples = (_example(text) for text in written_tests().values() if header(text)["rule"] == name)
+        return "\n\n".join([str(rules()[name]), *examples])
+    if name in operators:
+        return operator_page(name, operators).rstrip("\n")
+    op, _, key = name.rpartition("/")
+    return f"{name}: {operators[op].constraints[key]}\n\n{op}: {operators[op].summary}"
 
 
-def _list_all(operators: OperatorTable) -> None:
+def _example(test: str) -> str:
+    lines = (line for line in test.splitlines() if not line.startswith((f"// {FORMAT}", "// rule")))
+    return textwrap.indent("\n".join(lines), "    ")
+
+
+def _chapters(operators: OperatorTable) -> dict[str, list[str]]:
     chapters = defaultdict(list)
     for rule in rules().values():
         chapters[rule.chapter].append(rule.name)
-    for title, names in {**chapters, "Operators": sorted(operators)}.items():
-        listed = textwrap.fill(
-            " ".join(names), 100, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False
-        )
-        click.echo(f"{title}\n{listed}")
+    return {**chapters, "Operators": sorted(operators)}
+
+
+def _contents(chapters: dict[str, list[str]]) -> str:
+    wrapper = textwrap.TextWrapper(100, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False)
+    return "\n".join(f"{title}\n{wrapper.fill(' '.join(names))}" for title, names in chapters.items())

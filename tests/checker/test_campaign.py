@@ -8,7 +8,7 @@ import pytest
 from relayspec import RelayError, parse, size
 from relayspec.checker.campaign import assert_sound, check, replay
 from relayspec.checker.equivalence import equivalent
-from relayspec.checker.findings import load_findings, save_known
+from relayspec.checker.findings import known_list, load_findings
 from relayspec.checker.generator import Options
 from relayspec.checker.pipeline import PythonPass
 from relayspec.checker.subject import Unsupported
@@ -162,7 +162,7 @@ def test_only_the_minimised_finding_stays_saved_and_it_replays(saved):
 
 def test_known_findings_pass_new_ones_fail_and_fixed_ones_are_named(saved, tmp_path):
     known, name = tmp_path / "known.json", "write_dropping_dce"
-    save_known([saved[1], replace(saved[1], pipeline=("another",))], known)
+    known.write_text(known_list([saved[1], replace(saved[1], pipeline=("another",))]))
 
     def outcome(function):
         report = check(PythonPass(function, name=name), programs=25, options=SMALL, known=known)

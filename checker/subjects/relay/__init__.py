@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import os
-import re
 import shutil
 
 from ....spec.errors import InputError
-from ...pipeline import Pipeline
+from ...pipeline import Pipeline, split_pipeline
 from ...subject import Description, Subject
 from .bridge import HOW_TO_GET_IT, bridge_to
 from .passes import USUAL_PASSES, find_pass
@@ -34,8 +33,7 @@ def _subjects(passes: str | None, python: str) -> list[Subject]:
     if not passes:
         wanted = [each for each in USUAL_PASSES if each.name.partition("(")[0] in [*offered, "gradient"]]
         return [RelaySubject(each, python) for each in wanted]
-    names = [name.strip() for name in re.split(r",(?![^(]*\))", passes)]
-    stages = [RelaySubject(find_pass(name, offered), python) for name in names]
+    stages = [RelaySubject(find_pass(name, offered), python) for name in split_pipeline(passes)]
     for stage in stages:
         stage.check_that_it_can_be_made()
     return [stages[0] if len(stages) == 1 else Pipeline(stages)]

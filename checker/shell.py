@@ -1,0 +1,26 @@
+"""Running a user's shell command so that nothing is left of it."""
+
+from __future__ import annotations
+
+import os
+import signal
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, Final
+
+__all__ = ["NOT_STARTED", "process_group"]
+
+# The shell's statuses for a command that it cannot find, or cannot execute.
+NOT_STARTED: Final = (126, 127)
+
+
+@contextmanager
+def process_group(line: str, **streams: Any) -> Iterator[subprocess.Popen[bytes]]:
+    """On leaving, also after Ctrl-C, the shell is killed with all that it started."""
+    with subprocess.Popen(line, shell=True, start_new_session=True, **streams) as process:
+        try:
+            yield process
+        finally:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)

@@ -1,0 +1,51 @@
+"""The options that say what is under test, for `check` and `reduce`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from ..checker.subject import Subject
+from ..checker.targets import OUTSIDE_KINDS, outside_subjects, rebuild, resolve
+
+_OPTIONS = (
+    click.option("--fault", metavar="NAME", help="A seeded fault; `relayspec faults` lists them."),
+    click.option(
+        "--subject",
+        type=click.Choice([kind for kind in OUTSIDE_KINDS if kind != "command"]),
+        help="Today's TVM, or TVM up to 0.19. PIPELINE then names its passes.",
+    ),
+    click.option("--python", metavar="PATH", help="The Python that has TVM, for --subject relay."),
+    click.option(
+        "--command", "shell_command", metavar="CMD", help="A shell command from Relay text to Relay text."
+    ),
+    click.option("--inexact", is_flag=True, help="Your pass may change float rounding and the sign of zero."),
+)
+
+
+def subject_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+def take_subjects(given: dict[str, Any]) -> list[Subject]:
+    """What PIPELINE and `subject_options` name. Those are removed from `given`."""
+    names = ("pipeline", "fault", "subject", "python", "shell_command")
+    pipeline, fault, subject, python, shell_command = map(given.pop, names)
+    exact = not given.pop("inexact")
+    if sum(each is not None for each in (fault, subject, shell_command)) > 1:
+        raise click.UsageError("give only one of --fault, --subject and --command")
+    if python is not None and subject != "relay":
+        raise click.UsageError("--python goes with --subject relay")
+    if fault is not None and pipeline is not None:
+        raise click.UsageError("--fault takes no PIPELINE")
+    if fault is not None:
+        return [rebuild({"kind": "fault", "name": fault})]
+    if shell_command is not None:
+        return outside_subjects("command", pipeline, exact=exact, command=shell_command)
+    if subject is not None:
+        return outside_subjects(subject, pipeline, exact=exact, **({"python": python} if python else {}))
+    return [] if pipeline is None else [resolve(pipeline, exact=exact)]
