@@ -2,39 +2,57 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from numbers import Real
 
 import numpy as np
 
 from ..spec import trampoline
 from ..spec.errors import InputError
 from ..spec.module import MAIN, Module
+from ..spec.syntax import Function
 from ..spec.trampoline import Step
 from ..spec.types import DataType, FunctionType, RefType, Tensor, TensorType, TupleType, Type
 from .evaluator import DEFAULT_FUEL, Evaluator
 from .sizes import shape_fits
-from .values import Data, Ref, Value
+from .values import Closure, Data, Ref, Value
 
 
 def run(module: Module, *args: Value, fuel: int = DEFAULT_FUEL) -> Value:
     """The value of @main. Raises `Trap`, or `OutOfFuel` after `fuel` function calls.
 
     An array must have its parameter's dtype. Python numbers and lists are converted if nothing is lost.
+    The same holds when a function that @main returned is called.
     """
-    return run_main(Evaluator(module, fuel), args)
+    if not isinstance(fuel, Real):
+        raise InputError(f"fuel is a number of function calls, not {fuel!r}")
+    return run_main(_Guarded(module, fuel), args)
 
 
 def run_main(evaluator: Evaluator, args: Sequence[Value]) -> Value:
-    params = evaluator.module.main.params
+    admitted = _admit_arguments(evaluator, evaluator.module.main, f"@{MAIN}", args)
+    return evaluator.call(evaluator.global_value(MAIN), admitted)
+
+
+class _Guarded(Evaluator):
+    """Checks the arguments of the closures that it hands out."""
+
+    def resume(self, closure: Closure, args: Sequence[Value]) -> Value:
+        return self.call(closure, _admit_arguments(self, closure.function, "fn ", args))
+
+
+def _admit_arguments(
+    evaluator: Evaluator, function: Function, name: str, args: Sequence[Value]
+) -> list[Value]:
+    params, door = function.params, _Door(evaluator)
     if len(args) != len(params):
         names = ", ".join(f"%{param.name}" for param in params)
-        raise InputError(f"@main({names}) takes {len(params)} argument(s), but got {len(args)}")
-    door = _Door(evaluator)
-    admitted = [
+        raise InputError(f"{name}({names}) takes {len(params)} argument(s), but got {len(args)}")
+    return [
         trampoline.run(door.admit(arg, evaluator.typing.type_of(param), f"%{param.name}"))
         for param, arg in zip(params, args, strict=True)
     ]
-    return evaluator.call(evaluator.global_value(MAIN), admitted)
 
 
 def admit(evaluator: Evaluator, value: Value, expected: Type, name: str) -> Value:
@@ -65,7 +83,9 @@ class _Door:
                     value.value = yield self.admit(value.value, contents, name)
                 return self.evaluator.store.adopt(value)
             case FunctionType(_, result) if callable(value):
-                return lambda *args: trampoline.run(self.admit(value(*args), result, f"the result of {name}"))
+                # A reference may bring one function in again and again, so the checks must not pile up.
+                bare = value.function if isinstance(value, _Checked) else value
+                return _Checked(bare, self, result, f"the result of {name}")
             case _ if not isinstance(expected, TupleType | DataType | RefType | FunctionType):
                 return value
         raise InputError(f"{name} needs {expected}, but got {_kind(value)}")
@@ -77,6 +97,19 @@ class _Door:
         for value, expected in zip(values, types, strict=True):
             admitted.append((yield self.admit(value, expected, name)))
         return tuple(admitted)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _Checked:
+    """A caller's function, whose results are admitted in their turn."""
+
+    function: Callable[..., Value]
+    door: _Door
+    result: Type
+    name: str
+
+    def __call__(self, *args: Value) -> Value:
+        return trampoline.run(self.door.admit(self.function(*args), self.result, self.name))
 
 
 def _as_tensor(value: Value, expected: TensorType, name: str) -> Tensor:

@@ -56,7 +56,7 @@ class Evaluator:
         self._running = False
 
     def global_value(self, name: str) -> Closure:
-        return Closure(self.module.functions[name], Frame(self.typing.sharing[name]), self.call)
+        return Closure(self.module.functions[name], Frame(self.typing.sharing[name]), self.resume)
 
     def call(self, function: Value, args: Sequence[Value]) -> Value:
         """Call a function value from Python. A call from outside any run starts with a full tank."""
@@ -67,6 +67,10 @@ class Evaluator:
             return run(self.apply(function, args))
         finally:
             self._running = was_running
+
+    def resume(self, closure: Closure, args: Sequence[Value]) -> Value:
+        """What happens when Python calls one of this run's closures."""
+        return self.call(closure, args)
 
     def evaluate(self, node: Expr, frame: Frame) -> Step[Value] | Value:
         if node in frame.sharing.shared:
@@ -116,7 +120,7 @@ class Evaluator:
     @rule("E-Fn", Function)
     def eval_function(self, node: Function, frame: Frame) -> Step[Value]:
         yield self.hoist(node, frame)
-        return Closure(node, frame, self.call)
+        return Closure(node, frame, self.resume)
 
     @rule("E-Call", Call)
     def eval_call(self, node: Call, frame: Frame) -> Step[Value]:
@@ -129,7 +133,7 @@ class Evaluator:
         if self.fuel <= 0:
             raise OutOfFuel(f"out of fuel after {self.full_tank:,} function calls")
         self.fuel -= 1
-        if not isinstance(function, Closure) or function.resume != self.call:
+        if not isinstance(function, Closure) or function.resume != self.resume:
             return function(*args)
         frame = function.frame.enter()
         for param, arg in zip(function.function.params, args, strict=True):

@@ -13,8 +13,10 @@ from typing import Any
 import numpy as np
 
 from ..spec.errors import InputError, LimitError
-from ..spec.types import DTYPES
+from ..spec.limits import MAX_RANK, MAX_TENSOR_BYTES
+from ..spec.types import DTYPES, TensorType
 from .entry import exact_array
+from .kernels import bytes_needed
 from .values import Data, Ref, Value
 
 _NOT_FINITE = ("nan", "inf", "-inf")
@@ -67,6 +69,10 @@ def _tensor(dtype: Any, shape: list[Any], data: Any) -> Value:
     is_shape = all(type(size) is int and size >= 0 for size in shape)
     if elements is None or not is_shape or elements.size != math.prod(shape):
         raise InputError(f"the data given is not that of a tensor of dtype {dtype} and shape {shape}")
+    if len(shape) > MAX_RANK or bytes_needed(TensorType(shape, dtype)) > MAX_TENSOR_BYTES:
+        raise LimitError(
+            f"a tensor may have {MAX_RANK} axes and {MAX_TENSOR_BYTES:,} bytes, not the shape {shape}"
+        )
     return elements.reshape(shape)
 
 
@@ -77,7 +83,7 @@ def _document(value: Value) -> Any:
         return {"constructor": value.constructor, "fields": _document(value.fields)}
     if isinstance(value, Ref):
         return {"ref": _document(value.value)}
-    if isinstance(value, np.ndarray):
+    if isinstance(value, np.ndarray | np.generic):
         data = [each if math.isfinite(each) else str(each) for each in value.ravel().tolist()]
         return {"dtype": value.dtype.name, "shape": list(value.shape), "data": data}
     return {"function": True}

@@ -24,12 +24,13 @@ class SizeChecker:
         self.fitting: set[tuple[Data, Type]] = set()
 
     def misfit(self, value: Value, expected: Type) -> str | None:
-        pending, opened = [(value, expected)], set()
+        pending, opened, tuples = [(value, expected)], set(), set()
         while pending:
             value, expected = pending.pop()
             if isinstance(expected, TensorType) and not shape_fits(value.shape, expected.shape):
                 return f"a tensor of shape {tuple(value.shape)} does not fit {expected}"
-            if isinstance(expected, TupleType):
+            if isinstance(expected, TupleType) and (id(value), expected) not in tuples:
+                tuples.add((id(value), expected))
                 pending += zip(value, expected.fields, strict=True)
             elif isinstance(expected, DataType) and isinstance(value, Data):
                 key, variants = (value, expected), self.module.variants(expected)

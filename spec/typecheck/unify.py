@@ -67,6 +67,8 @@ class Unifier:
         self.ready: list[Callable[[], None]] = []
         # Whether `?` met a size somewhere that a run-time check of the value itself cannot see.
         self.hides_sizes = False
+        # Of types without holes. A type is a graph, which may be exponentially smaller than its tree.
+        self._joins: dict[tuple[Type, Type, bool], Type] = {}
 
     def unify(self, first: Type, second: Type, widening: Collection[Hole] = (), hidden: bool = False) -> Type:
         """The join of two compatible types: it has `?` where they differ. Raises `Mismatch`.
@@ -93,8 +95,13 @@ class Unifier:
         ):
             raise Mismatch
         hidden = hidden or not isinstance(first, TupleType)
+        if known := self._joins.get((first, second, hidden)):
+            return known
         pairs = zip(first.parts, second.parts, strict=True)
-        return first.with_parts([self.unify(one, other, widening, hidden) for one, other in pairs])
+        join = first.with_parts([self.unify(one, other, widening, hidden) for one, other in pairs])
+        if not (first.contains | second.contains) & HAS_HOLE:
+            self._joins[first, second, hidden] = join
+        return join
 
     def _fill(self, hole: Hole, target: Type) -> Type:
         if hole in open_holes(target):

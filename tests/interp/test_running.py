@@ -3,6 +3,7 @@ import pytest
 
 import relayspec as rs
 from relayspec.interp.display import show
+from relayspec.interp.json_values import from_json
 from tests.values import cons, evaluate, f32, plain
 
 IDENTITY = "def @main(%x: {}) {{ %x }}"
@@ -107,3 +108,35 @@ def test_shown_values_mark_aliases_and_cycles():
     cell, knot = rs.Ref(f32([1, 2])), rs.Ref(None)
     knot.value = rs.Data("Some", (knot,))
     assert show((cell, cell, knot)) == "(ref#0([1.0, 2.0]), ref#0, ref#1(Some(ref#1)))"
+
+
+def test_the_arguments_of_a_returned_function_are_converted_and_checked():
+    halve = rs.run(rs.parse("def @main() { fn (%x: float32) { %x / 2f } }"))
+    assert (halve(3).dtype, halve(3)) == (np.float32, 1.5)
+    for args, complaint in [((), "takes 1 argument"), (("3",), "%x needs float32")]:
+        with pytest.raises(rs.InputError, match=complaint):
+            halve(*args)
+
+
+def test_a_reference_to_a_function_serves_any_number_of_runs():
+    module = rs.parse("def @main(%r: ref(fn () -> int32)) { ref_read(%r)() }")
+    cell = rs.Ref(lambda: 7)
+    assert {int(rs.run(module, cell)) for _ in range(1000)} == {7}
+
+
+def test_fuel_must_be_a_number():
+    with pytest.raises(rs.InputError, match="fuel"):
+        rs.run(rs.parse("1"), fuel=None)
+
+
+@pytest.mark.parametrize(("shape", "data"), [([0, 2**62, 4], []), ([1] * 70, [1])])
+def test_a_shape_in_json_is_held_to_the_limits(shape, data):
+    with pytest.raises(rs.LimitError):
+        from_json({"dtype": "int8", "shape": shape, "data": data})
+
+
+def test_tuples_that_double_are_joined_and_checked_as_graphs():
+    lets = "".join(f"let %{v}{i + 1} = (%{v}{i}, %{v}{i});" for v in "ab" for i in range(60))
+    body = f"{lets} if (True) {{ %a60 }} else {{ %b60 }}; 0"
+    text = f"def @main(%a0: Tensor[(?), float32], %b0: {THREE}) {{ {body} }}"
+    assert evaluate(text, f32([1]), f32([1, 2, 3])) == 0
