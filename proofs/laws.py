@@ -10,13 +10,13 @@ from typing import Final
 
 from ..spec.operators import Settings, Term, binary, reshaping
 from ..spec.operators.layouts import parse_layout
+from ..spec.operators.reductions import REDUCTIONS
 from ..spec.operators.sizes import Condition, all_of, implies, product, same_shape, select
 from ..spec.types import Size, TensorType
 from .case import Call, Case
 from .theorem import Theorem
 
 _BROADCASTING: Final = [each.name for each in binary.OPERATORS if len(each.operands) == 2]
-_REDUCTIONS: Final = ("sum", "mean", "prod", "max", "min", "argmax", "argmin", "all", "any", "variance")
 _RESHAPES: Final = (*(each.name for each in reshaping.OPERATORS), "nn.batch_flatten")
 _LAWS: Final[list[Theorem]] = []
 
@@ -209,7 +209,7 @@ def _keeps_count(op: str, case: Case) -> None:
     case.claim(product(result.shape) == product(call.operands[0].shape), "the number of elements changes")
 
 
-@_law("reduces", _REDUCTIONS, by_role=True)
+@_law("reduces", REDUCTIONS, by_role=True)
 def _reduces(op: str, case: Case) -> None:
     """Exactly the listed axes go, or shrink to 1. With `exclude`, exactly the others do."""
     call = case.any_call(op)
@@ -221,7 +221,7 @@ def _reduces(op: str, case: Case) -> None:
     _claim_shape(case, result, shape)
 
 
-@_law("exclude", _REDUCTIONS, by_role=True)
+@_law("exclude", REDUCTIONS, by_role=True)
 def _exclude(op: str, case: Case) -> None:
     """`exclude` is the complement: listing the other axes instead keeps the call well-typed, and its type."""
     call = case.any_call(op)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import networkx as nx
 
-from .module import Module
+from .module import MAIN, Module
 from .syntax import Global, walk
 
 
@@ -30,4 +30,9 @@ class CallGraph:
         return {name for group in groups for name in group}
 
     def reachable(self, roots: Iterable[str]) -> set[str]:
-        return {name for root in roots for name in nx.dfs_preorder_nodes(self.graph, root)}
+        return {name for layer in nx.bfs_layers(self.graph, list(roots)) for name in layer}
+
+    def entry_points(self) -> set[str]:
+        """@main, and every global that it cannot reach: those can only be there for other callers."""
+        names = set(self.graph)
+        return names - self.reachable([MAIN]) | {MAIN} if MAIN in names else names

@@ -263,3 +263,11 @@ def substitute(root: Type, arguments: Mapping[str, Type]) -> Type:
     if not arguments or not root.contains & HAS_PARAMETER:
         return root
     return replace_leaves(root, HAS_PARAMETER, lambda parameter: arguments.get(parameter.name, parameter))
+
+
+@lru_cache(maxsize=4096)
+def without_sizes(root: Type) -> Type:
+    """`root` with `?` for every size."""
+    if isinstance(root, TensorType):
+        return TensorType([ANY] * root.rank, root.dtype)
+    return root.with_parts(map(without_sizes, root.parts))

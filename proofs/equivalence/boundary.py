@@ -22,8 +22,8 @@ from ...interp.values import Closure, Data, Value
 from ...spec.errors import Trap
 from ...spec.module import MAIN, Module
 from ...spec.trampoline import Step
-from ...spec.types import HAS_PARAMETER, DataType, FunctionType, TupleType, Type
-from .encoding import first_that_holds, without_sizes
+from ...spec.types import HAS_PARAMETER, DataType, FunctionType, TupleType, Type, without_sizes
+from .encoding import first_that_holds
 from .evaluator import Shared, SymbolicEvaluator
 from .logic import NOTHING, TRUE, VALUE, Term, both, choose, either, equal, implies, negation
 from .store import Cell, Write, in_order, may_alias

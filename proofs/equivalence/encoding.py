@@ -6,7 +6,7 @@ Equal terms mean equal values. Reading a term at a type is total, and gives any 
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from functools import cache, lru_cache, partial
+from functools import cache, partial
 
 import z3
 
@@ -14,7 +14,17 @@ from ...interp.observation import is_plain
 from ...interp.values import Data, Value
 from ...spec.module import Module
 from ...spec.trampoline import Step, run
-from ...spec.types import ANY, FLOATS, DataType, FunctionType, RefType, TensorType, TupleType, Type
+from ...spec.types import (
+    ANY,
+    FLOATS,
+    DataType,
+    FunctionType,
+    RefType,
+    TensorType,
+    TupleType,
+    Type,
+    without_sizes,
+)
 from .logic import BOOL, INT, TRUE, Term, Theory, both, choose, equal, implies, negation
 from .scalars import Scalar, as_float, float_bits
 from .values import (
@@ -29,13 +39,6 @@ from .values import (
     symbolic,
     tensor_sort,
 )
-
-
-@lru_cache(maxsize=4096)
-def without_sizes(type_: Type) -> Type:
-    if isinstance(type_, TensorType):
-        return TensorType([ANY] * type_.rank, type_.dtype)
-    return type_.with_parts(map(without_sizes, type_.parts))
 
 
 def first_that_holds(options: Sequence[tuple[Term, Term]]) -> Term:

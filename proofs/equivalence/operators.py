@@ -4,17 +4,15 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from contextlib import suppress
 from typing import Final, NamedTuple
 
 import numpy as np
 
-from ...interp.kernels import call_kernel, type_of_operand
+from ...interp.kernels import bytes_needed, call_kernel, type_of_operand
 from ...interp.values import Value
 from ...spec.errors import Trap, TypeCheckError
+from ...spec.limits import MAX_TENSOR_BYTES
 from ...spec.operators import OPERATORS, Operator, Settings
-from ...spec.operators.definition import open_sizes
-from ...spec.operators.sizes import AbstractCondition, Condition
 from ...spec.syntax import OpCall
 from ...spec.types import ANY, FLOATS, HAS_ANY, TensorType, TupleType, Type
 from .logic import BOOL, INT, TRUE, GaveUp, Term, Theory, both, negation
@@ -100,7 +98,7 @@ class Operators:
         conditions = []
         if call.operator.may_trap(call.attrs, *types):
             conditions.append(self.theory.apply((call.key, "succeeds"), [x.term for x in leaves], BOOL))
-        if not known and _depends_on_sizes(call, types):
+        if not known and call.operator.depends_on_sizes(call.attrs, types):
             conditions.append(self.theory.apply((call.key, "accepts", _ranks(leaves)), _sizes(leaves), BOOL))
         value = self._result(call, leaves, result, (), exact)
         if exact and leaves[0].dtype in FLOATS:
@@ -120,9 +118,8 @@ class Operators:
         term = exact_result(call.operator.name, call.attrs, scalars, result.dtype)
         if term is None:
             return None
-        return leaves[1].term != 0 if call.operator.name in DIVISIONS else TRUE, Symbolic(
-            term, result.dtype, ()
-        )
+        succeeds = leaves[1].term != 0 if call.operator.name in DIVISIONS else TRUE
+        return succeeds, Symbolic(term, result.dtype, ())
 
     def _result(
         self, call: _Call, leaves: Sequence[Symbolic], type_: Type, place: tuple[int, ...], exact: bool
@@ -170,15 +167,10 @@ def _type_of(value: Value) -> Type:
 
 
 def _without_unread(name: str, operands: Sequence[Value]) -> Sequence[Value]:
-    if name not in TYPE_ONLY or _type_of(like := operands[TYPE_ONLY[name]]).contains & HAS_ANY:
+    if name not in TYPE_ONLY:
+        return operands
+    like = operands[TYPE_ONLY[name]]
+    if _type_of(like).contains & HAS_ANY or bytes_needed(_type_of(like)) > MAX_TENSOR_BYTES:
         return operands
     zeros = np.zeros(like.shape, like.dtype)
     return [zeros if index == TYPE_ONLY[name] else each for index, each in enumerate(operands)]
-
-
-def _depends_on_sizes(call: _Call, types: Sequence[Type]) -> bool:
-    conditions: list[Condition] = []
-    with suppress(TypeCheckError):
-        opened = [open_sizes(each) for each in types]
-        call.operator.relate(lambda _, condition: conditions.append(condition), call.attrs, opened)
-    return any(isinstance(each, AbstractCondition) for each in conditions)

@@ -15,8 +15,8 @@ from typing import Final, NamedTuple
 import z3
 
 from ...interp.values import Ref, Store, Value
-from ...spec.types import HAS_PARAMETER, UNIT, Type
-from .encoding import Encoding, without_sizes
+from ...spec.types import HAS_PARAMETER, UNIT, Type, without_sizes
+from .encoding import Encoding
 from .logic import FALSE, INT, TRUE, VALUE, GaveUp, Term, both, choose, equal, negation
 from .values import Origin, UnknownRef, merge, merge_all, options_of
 

@@ -18,9 +18,19 @@ from ...spec.module import Module
 from ...spec.operators.numerics import convert
 from ...spec.syntax import Constant, walk
 from ...spec.trampoline import Step, run
-from ...spec.types import ANY, FLOATS, DataType, FunctionType, RefType, Tensor, TensorType, TupleType, Type
+from ...spec.types import (
+    ANY,
+    FLOATS,
+    DataType,
+    FunctionType,
+    RefType,
+    Tensor,
+    TensorType,
+    TupleType,
+    Type,
+    without_sizes,
+)
 from .boundary import OpenEvaluator
-from .encoding import without_sizes
 from .logic import Model, Term
 from .scalars import from_literal
 from .store import State

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Final
 
 from ..limits import MAX_RANK
-from ..types import Size
-from .definition import Require
+from ..types import Size, TensorType
+from .definition import Require, Settings
 from .sizes import UNKNOWN, Condition, all_of, select
 
 AXIS_IN_RANGE: Final = {"axis-in-range": "An axis of a tensor of rank r is at least -r and less than r."}
@@ -30,6 +30,12 @@ def axis_indices(require: Require, axes: Sequence[int], rank: int) -> tuple[int,
     indices = tuple(axis_index(require, axis, rank) for axis in axes)
     require("axes-distinct", len(set(indices)) == len(indices))
     return indices
+
+
+def same_type_along_axis(require: Require, attrs: Settings, data: TensorType) -> TensorType:
+    """The relation of an operator that works along `attrs.axis`. Requires `AXIS_IN_RANGE`."""
+    axis_index(require, attrs.axis, data.rank)
+    return data
 
 
 def with_size(shape: Sequence[Size], axis: int, size: Size) -> tuple[Size, ...]:

@@ -12,6 +12,7 @@ from ..types import DTYPES, FLOATS, NUMBERS, Tensor, TensorType
 from .axes import BROADCASTABLE, SAME_DTYPE, broadcast
 from .definition import Operand, Operator, Require, Settings
 from .drawing import Draw, Proposal
+from .numerics import truncated_quotient
 from .terms import Backward, Term
 
 # From the upstream gradient, both operands and the result: both gradients, in the result's shape.
@@ -103,10 +104,6 @@ def _division(
     )
 
 
-def _truncated_quotient(lhs: Tensor, rhs: Tensor) -> Any:
-    return np.floor_divide(np.subtract(lhs, np.fmod(lhs, rhs)), rhs)
-
-
 def _extremum(name: str, adjective: str, function: Callable[[Tensor, Tensor], Any], loses: str) -> Operator:
     def rule(g: Term, x: Term, y: Term, result: Term) -> tuple[Term, Term]:
         share = x.apply("equal", y).where(g * 0.5, g)
@@ -162,7 +159,7 @@ OPERATORS = (
         "divide",
         "`lhs / rhs`, element by element. An integer quotient is rounded towards zero.",
         np.divide,
-        _truncated_quotient,
+        truncated_quotient,
         lambda g, x, y, r: (g / y, -g * r / y),
     ),
     _division(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from types import SimpleNamespace
@@ -132,6 +133,15 @@ class Operator:
             return self.relation(require, attrs, *operands)
         except Violation as violation:
             raise self._broken(violation.args[0], attrs, operands) from None
+
+    def depends_on_sizes(self, attrs: Settings, operands: Sequence[Type]) -> bool:
+        """Whether a `?` among the operands leaves some constraint to run time."""
+        conditions: list[Condition] = []
+        with suppress(TypeCheckError):
+            self.relate(
+                lambda _, condition: conditions.append(condition), attrs, [*map(open_sizes, operands)]
+            )
+        return any(isinstance(each, AbstractCondition) for each in conditions)
 
     def evaluate(self, attrs: Settings, operands: Sequence[Any]) -> Any:
         """Run the kernel. Results are made contiguous, since numpy rounds differently on a view."""

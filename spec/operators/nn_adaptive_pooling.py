@@ -12,7 +12,6 @@ from .attributes import Attribute, Optional
 from .definition import Operand, Operator, Require, Settings
 from .drawing import Draw, Proposal
 from .layouts import draw_laid_out
-from .nn_shaping import size_term
 from .planes import (
     LAYOUT_ATTRIBUTES,
     LAYOUT_CONSTRAINTS,
@@ -56,7 +55,7 @@ def _kernel(attrs: Settings, data: Tensor) -> Tensor:
 
 
 def _global_gradient(call: Backward, data: Term) -> list[Term]:
-    height, width = (size_term(data, axis) for axis in plane_axes(call.attrs))
+    height, width = (data.size_of(axis) for axis in plane_axes(call.attrs))
     return [(call.upstream / height / width).broadcast_to(data)]
 
 

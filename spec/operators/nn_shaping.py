@@ -13,17 +13,10 @@ from .choices import Choices
 from .creation import cast_back
 from .definition import Operand, Operator, Require, Settings
 from .drawing import Draw, Proposal
+from .indexing import positions, scatter_back
 from .numerics import convert
-from .sizes import UNKNOWN, all_of, product
+from .sizes import all_of, product
 from .terms import Backward, Term
-
-
-def size_term(data: Term, axis: int) -> Term:
-    """The size of an axis, which may be a `?`, as a scalar of the data's dtype."""
-    if data.shape[axis] is not UNKNOWN:
-        return data.scalar(data.shape[axis])
-    sizes = data.apply("shape_of", dtype="int64")
-    return sizes.apply("take", axis).cast(data.dtype)
 
 
 @dataclass(frozen=True)
@@ -69,10 +62,10 @@ def _pad(attrs: Settings, data: Tensor, value: Tensor) -> Tensor:
             result[written] = data[tuple(slice(start, end) for start, end, _ in kept)]
         return result
     for axis, (size, (before, after)) in enumerate(axes):
-        positions = np.arange(-before, size + after)
+        read = np.arange(-before, size + after)
         if attrs.pad_mode == "reflect":
-            positions = size - 1 - np.abs(size - 1 - np.abs(positions))
-        data = data.take(positions, axis, mode="clip")
+            read = size - 1 - np.abs(size - 1 - np.abs(read))
+        data = data.take(read, axis, mode="clip")
     return data
 
 
@@ -83,12 +76,9 @@ def _pad_gradient(call: Backward, data: Term, value: Term) -> list[Term | None]:
         is_added = data.apply("zeros_like").apply("nn.pad", 1, pad_width=widths).cast("bool")
         of_value = is_added.where(upstream, 0).apply("sum")
         return [upstream.apply("nn.pad", 0, pad_width=inverse), cast_back(of_value, value)]
-    # Padding each element's own number tells where every element of the result came from.
-    numbers = data.apply("ones_like").cast("int64").apply("cumsum") - 1
-    origins = numbers.apply("reshape_like", data).apply("nn.pad", 0, **vars(call.attrs))
-    zeros = numbers.apply("zeros_like").cast(data.dtype)
-    sums = zeros.apply("scatter_nd", origins.apply("expand_dims", axis=0), upstream, mode="add")
-    return [sums.apply("reshape_like", data), None]
+    # Padding each element's own position tells where every element of the result came from.
+    origins = positions(data).apply("nn.pad", 0, **vars(call.attrs))
+    return [scatter_back(upstream, origins, data), None]
 
 
 def _draw_pad(source: Draw) -> Proposal:

@@ -8,18 +8,12 @@ import numpy as np
 
 from ..types import FLOATS, Tensor, TensorType
 from .attributes import Attribute, Axis
-from .axes import AXIS_IN_RANGE, SAME_DTYPE, axis_index
+from .axes import AXIS_IN_RANGE, SAME_DTYPE, same_type_along_axis
 from .definition import Operand, Operator, Require, Settings
 from .drawing import Draw, Proposal
-from .nn_shaping import size_term
 from .numerics import widened
 from .sizes import same_shape
 from .terms import Backward, Term
-
-
-def _softmax_relation(require: Require, attrs: Settings, data: TensorType) -> TensorType:
-    axis_index(require, attrs.axis, data.rank)
-    return data
 
 
 def _shifted(attrs: Settings, data: Tensor) -> Tensor:
@@ -64,12 +58,12 @@ def _loss(logarithms: Tensor, targets: Tensor) -> Tensor:
 
 
 def _cross_entropy_gradient(call: Backward, predictions: Term, targets: Term) -> list[Term]:
-    factor = -call.upstream / size_term(targets, 0)
+    factor = -call.upstream / targets.size_of(0)
     return [factor * targets / predictions, factor * predictions.apply("log")]
 
 
 def _with_logits_gradient(call: Backward, logarithms: Term, targets: Term) -> list[Term]:
-    factor = -call.upstream / size_term(targets, 0)
+    factor = -call.upstream / targets.size_of(0)
     return [factor * targets, factor * logarithms]
 
 
@@ -87,7 +81,7 @@ OPERATORS: Final = (
         operands=(Operand("data", FLOATS),),
         attributes=_AXIS,
         constraints=AXIS_IN_RANGE,
-        relation=_softmax_relation,
+        relation=same_type_along_axis,
         kernel=_softmax,
         gradient=_softmax_gradient,
     ),
@@ -97,7 +91,7 @@ OPERATORS: Final = (
         operands=(Operand("data", FLOATS),),
         attributes=_AXIS,
         constraints=AXIS_IN_RANGE,
-        relation=_softmax_relation,
+        relation=same_type_along_axis,
         kernel=_log_softmax,
         gradient=_log_softmax_gradient,
     ),

@@ -33,6 +33,11 @@ def total(data: Tensor, axes: Sequence[int], keepdims: bool = False) -> Any:
     return wide.sum(tuple(axes), wide.dtype, keepdims=keepdims).astype(data.dtype, copy=False)
 
 
+def truncated_quotient(dividend: Tensor, divisor: Tensor | int) -> Any:
+    """Integer division that rounds towards zero."""
+    return np.floor_divide(np.subtract(dividend, np.fmod(dividend, divisor)), divisor)
+
+
 def checked_indices(name: str, indices: Tensor, size: int) -> Tensor:
     """The indices as int64, or a trap if one is out of range."""
     if indices.size:

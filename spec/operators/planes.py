@@ -12,7 +12,7 @@ from .attributes import Attribute, Optional
 from .axes import with_size
 from .definition import Require, Settings
 from .layouts import FITS_LAYOUT, LayoutName, parse_layout
-from .numerics import widened
+from .numerics import truncated_quotient, widened
 
 PLANES: Final = LayoutName(("NCHW", "NHWC", "NCHW2c"), whole="HW")
 LAYOUT_ATTRIBUTES: Final = (
@@ -57,5 +57,5 @@ def summable(tensor: Tensor) -> Tensor:
 def average(sums: Tensor, counts: Tensor, dtype: np.dtype[Any]) -> Tensor:
     """Integers round towards zero."""
     counts = counts.astype(sums.dtype)
-    quotient: Tensor = sums / counts if dtype.kind == "f" else (sums - np.fmod(sums, counts)) // counts
+    quotient: Tensor = sums / counts if dtype.kind == "f" else truncated_quotient(sums, counts)
     return quotient.astype(dtype, copy=False)

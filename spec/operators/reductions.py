@@ -14,7 +14,7 @@ from .axes import AXES_DISTINCT, AXIS_IN_RANGE, SAME_DTYPE, axis_index, axis_ind
 from .creation import cast_back
 from .definition import Operand, Operator, Require, Settings
 from .drawing import Draw, Proposal
-from .numerics import convert, total, widened
+from .numerics import convert, total, truncated_quotient, widened
 from .sizes import UNKNOWN, all_of, product
 from .terms import Backward, Term
 
@@ -130,7 +130,7 @@ def _mean(attrs: Settings, data: Tensor) -> Any:
     if data.dtype.kind == "f":
         return (sums / count).astype(data.dtype)
     wide = sums.astype(np.int64 if data.dtype.kind == "i" else np.uint64)
-    return ((wide - np.fmod(wide, count)) // count).astype(data.dtype)
+    return truncated_quotient(wide, count).astype(data.dtype)
 
 
 def _folding(ufunc: np.ufunc) -> Callable[[Settings, Tensor], Any]:
@@ -303,3 +303,6 @@ OPERATORS = (
         gradient=_cumsum_gradient,
     ),
 )
+
+# Those that take `axis`, `keepdims` and `exclude`.
+REDUCTIONS: Final = tuple(each.name for each in OPERATORS if each.name != "cumsum")

@@ -10,7 +10,7 @@ import numpy as np
 from ..errors import Trap
 from ..types import DTYPES, SIGNED, Size, Tensor, TensorType
 from .attributes import Attribute, Axes, Axis, Choice, Integers, Optional
-from .axes import AXES_DISTINCT, AXIS_IN_RANGE, axis_index, axis_indices
+from .axes import AXES_DISTINCT, AXIS_IN_RANGE, axis_indices, same_type_along_axis
 from .definition import Operand, Operator, Require, Settings, require_now
 from .drawing import Draw, Proposal
 from .indexing import positions, scatter_back
@@ -177,11 +177,6 @@ def _draw_slice_like(source: Draw) -> Proposal:
     return [data, TensorType(shape[: data.rank + source.pick((0, 0, 0, -1, 1))], dtype)], {}
 
 
-def _reverse_type(require: Require, attrs: Settings, data: TensorType) -> TensorType:
-    axis_index(require, attrs.axis, data.rank)
-    return data
-
-
 OPERATORS = (
     Operator(
         name="strided_slice",
@@ -268,7 +263,7 @@ OPERATORS = (
         operands=(Operand("data"),),
         attributes=(Attribute("axis", Axis(), summary="The axis to reverse."),),
         constraints=AXIS_IN_RANGE,
-        relation=_reverse_type,
+        relation=same_type_along_axis,
         kernel=lambda attrs, data: np.flip(data, attrs.axis),
         gradient=lambda call, data: [call.upstream.apply("reverse", axis=call.attrs.axis)],
     ),

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ..errors import TypeCheckError
 from ..syntax import NO_ATTRS, Constant, Expr, OpCall, Projection, Tuple
 from ..types import Size, TensorType, TupleType, Type, type_of_tensor
 from .definition import OperatorTable, Settings, close_sizes, open_sizes
@@ -32,6 +33,8 @@ class Builder:
         return self.term(node, self.result_type(node))
 
     def result_type(self, node: OpCall) -> Type:
+        if node.op not in self.operators:
+            raise TypeCheckError(f"there is no operator {node.op}", rule="T-Op")
         operator = self.operators[node.op]
         return operator.result_type(
             operator.settings(node.attrs), tuple(self.types[arg] for arg in node.args)
@@ -97,6 +100,12 @@ class Term:
 
     def cast(self, dtype: str) -> Term:
         return self if dtype == self.dtype else self.apply("cast", dtype=dtype)
+
+    def size_of(self, axis: int) -> Term:
+        """The size of an axis, which may be a `?`, as a scalar of this term's dtype."""
+        if self.shape[axis] is not UNKNOWN:
+            return self.scalar(self.shape[axis])
+        return self.apply("shape_of", dtype="int64").apply("take", axis).cast(self.dtype)
 
     def collapse_to(self, like: Term) -> Term:
         """`collapse_sum_like`, unless it plainly does nothing."""

@@ -86,14 +86,13 @@ _WITHIN_ONE = (-0.875, 0.875)
 
 OPERATORS = (
     _elementwise("copy", "The operand itself.", lambda x: x, lambda g, x, y: g, DTYPES),
-    Operator(
-        name="annotation.checkpoint",
-        summary="The operand itself. It asks `gradient` to recompute the operand instead of keeping the "
+    _elementwise(
+        "annotation.checkpoint",
+        "The operand itself. It asks `gradient` to recompute the operand instead of keeping the "
         "values that lead to it.",
-        operands=(Operand("data"),),
-        relation=same_type,
-        kernel=lambda attrs, data: data,
-        gradient=lambda call, data: [call.upstream],
+        lambda x: x,
+        lambda g, x, y: g,
+        DTYPES,
     ),
     _elementwise(
         "negative", "Negates each element. Integers wrap.", np.negative, lambda g, x, y: -g, NUMBERS

@@ -269,3 +269,8 @@ def test_depth_uses_no_stack():
     chain = "".join(f"let %v{n + 1} = Cons(tanh(%x), %v{n});" for n in range(1500))
     body = f"let %v0 = Nil; {chain} if (%c) {{ %v1500 }} else {{ %v1499 }}"
     assert prove_equivalent(*modules("%x: float32, %c: bool", body, body), seconds=60).status == "proved"
+
+
+def test_an_operand_too_large_to_make_stays_symbolic():
+    module = parse("def @main(%x: Tensor[(100000, 100000, 100000), float32]) { cast_like(1, %x) }")
+    assert prove_equivalent(module, module).status == "proved"
