@@ -8,18 +8,14 @@ or any function at all if one can come in from outside. Not terminating is no ef
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
-from contextlib import suppress
+from collections.abc import Hashable
 from typing import Final
 
 import numpy as np
 
 from ..interp.kernels import bytes_needed, call_kernel
 from ..spec.callgraph import CallGraph
-from ..spec.errors import RelayError, TypeCheckError
-from ..spec.module import MAIN
-from ..spec.operators.definition import open_sizes
-from ..spec.operators.sizes import AbstractCondition, Condition
+from ..spec.errors import RelayError
 from ..spec.syntax import (
     Call,
     Constant,
@@ -136,12 +132,7 @@ class Effects:
         attrs, operands = operator.settings(call.attrs), [type_of(arg) for arg in call.args]
         if not any(each.contains & HAS_ANY for each in operands):
             return operator.may_trap(attrs, *operands) and not self._has_safe_constants(call)
-        conditions: list[Condition] = []
-        opened = [open_sizes(each) for each in operands]
-        with suppress(TypeCheckError):
-            operator.relate(lambda _, condition: conditions.append(condition), attrs, opened)
-        undecided = any(isinstance(each, AbstractCondition) for each in conditions)
-        return undecided or operator.may_trap(attrs, *operands)
+        return operator.depends_on_sizes(attrs, operands) or operator.may_trap(attrs, *operands)
 
     def _has_safe_constants(self, call: OpCall) -> bool:
         """A kernel traps on the operands that have a domain. If those are constants, trying it tells."""
@@ -177,13 +168,8 @@ class Effects:
         return callee is None or given != signature_of(callee).parameters
 
     def takes_functions_from_outside(self) -> bool:
-        types = (signature_of(self.module.functions[name]).parts for name in self._entry_points())
+        functions = self.module.functions
+        entry_points = CallGraph(self.module).entry_points() if len(functions) > 1 else functions
+        types = (signature_of(functions[name]).parts for name in entry_points)
         within = (inner for parts in types for part in parts for inner in self.module.types_within(part))
         return any(isinstance(each, FunctionType) for each in within)
-
-    def _entry_points(self) -> Iterable[str]:
-        """@main, and every global that it cannot reach: those can only be there for other callers."""
-        functions = self.module.functions
-        if MAIN not in functions or len(functions) == 1:
-            return functions
-        return functions.keys() - CallGraph(self.module).reachable([MAIN]) | {MAIN}

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-from ..interp.kernels import type_of_operand
+from ..interp.kernels import call_kernel, type_of_operand
 from ..spec.errors import LimitError, Trap, TypeCheckError
 from ..spec.module import Module
 from ..spec.operators import OperatorTable
@@ -27,14 +27,18 @@ MAX_FOLDED_ELEMENTS = 65_536
 Folded: TypeAlias = Constant | tuple[Constant, ...]
 
 
-def fold_call(operators: OperatorTable, call: OpCall, operands: Sequence[Folded]) -> Folded | None:
-    """The result of a call on constants, or None if it is too large or the call traps."""
+def fold_call(operators: OperatorTable, call: OpCall, operands: Sequence[object]) -> Folded | None:
+    """A call's result. None if an operand is not `Folded`, if the result is too large, or on a trap."""
+    values = [_value(each) for each in operands]
+    if any(each is None for each in values):
+        return None
     operator = operators[call.op]
-    attrs, values = operator.settings(call.attrs), [_value(each) for each in operands]
+    attrs = operator.settings(call.attrs)
     try:
-        if _elements(operator.result_type(attrs, tuple(map(type_of_operand, values)))) > MAX_FOLDED_ELEMENTS:
+        result_type = operator.result_type(attrs, tuple(map(type_of_operand, values)))
+        if _elements(result_type) > MAX_FOLDED_ELEMENTS:
             return None
-        result = operator.evaluate(attrs, values)
+        result = call_kernel(operator, call, values, result_type)
     except (Trap, TypeCheckError, LimitError):
         return None
     if _elements(type_of_operand(result)) > MAX_FOLDED_ELEMENTS:
@@ -42,8 +46,10 @@ def fold_call(operators: OperatorTable, call: OpCall, operands: Sequence[Folded]
     return tuple(map(Constant, result)) if isinstance(result, tuple) else Constant(result)
 
 
-def _value(folded: Folded) -> Any:
-    return folded.value if isinstance(folded, Constant) else tuple(each.value for each in folded)
+def _value(operand: object) -> Any:
+    if isinstance(operand, tuple) and all(isinstance(each, Constant) for each in operand):
+        return tuple(each.value for each in operand)
+    return operand.value if isinstance(operand, Constant) else None
 
 
 def _elements(result: Type) -> int:
@@ -86,17 +92,8 @@ class Folder(Rewriter):
         if isinstance(value, Projection) and value.operand in self.tuples:
             return self.tuples[value.operand][value.index]
         if isinstance(value, OpCall):
-            operands = [_as_folded(self.tuples.get(arg, arg)) for arg in value.args]
-            known = [each for each in operands if each is not None]
-            return fold_call(self.operators, value, known) if len(known) == len(operands) else None
+            return fold_call(self.operators, value, [self.tuples.get(arg, arg) for arg in value.args])
         return None
-
-
-def _as_folded(known: Expr | tuple[Expr, ...]) -> Folded | None:
-    if isinstance(known, tuple):
-        constants = tuple(each for each in known if isinstance(each, Constant))
-        return constants if len(constants) == len(known) else None
-    return known if isinstance(known, Constant) else None
 
 
 def fold_constants(module: Module) -> Module:
@@ -119,10 +116,8 @@ def unfolded_constant(survey: Survey) -> str | None:
     for _, value in survey.bindings():
         if isinstance(value, If) and isinstance(known(value.condition), Constant):
             return "an if on a constant remains"
-        if isinstance(value, OpCall):
-            operands = [each for arg in value.args if (each := _as_folded(known(arg))) is not None]
-            if len(operands) == len(value.args) and fold_call(survey.module.operators, value, operands):
-                return f"a call of {value.op} on constants remains"
+        if isinstance(value, OpCall) and fold_call(survey.module.operators, value, [*map(known, value.args)]):
+            return f"a call of {value.op} on constants remains"
     return None
 
 

@@ -12,7 +12,19 @@ from types import MappingProxyType
 from typing import Final
 
 from ..spec.module import Module
-from ..spec.operators import binary, broadcasting, joining, reductions, reshaping, slicing, unary
+from ..spec.operators import (
+    binary,
+    broadcasting,
+    joining,
+    nn_adaptive_pooling,
+    nn_convolution,
+    nn_dense,
+    nn_pooling,
+    reductions,
+    reshaping,
+    slicing,
+    unary,
+)
 from ..spec.syntax import Call, Constant, Expr, Function, OpCall, Projection, Tuple, Var
 from ..spec.trampoline import Step
 from .blocks import Binding, LetList, Rewriter, signature_of, type_of
@@ -43,12 +55,11 @@ _PATTERNS: Final = {
     **dict.fromkeys(("zeros", "ones", "full", "zeros_like", "ones_like", "full_like"), Pattern.ELEMENTWISE),
     **dict.fromkeys(("broadcast_to", "broadcast_to_like", "take", "gather", "gather_nd"), Pattern.INJECTIVE),
     **dict.fromkeys(("layout_transform", "nn.pad", "nn.batch_flatten"), Pattern.INJECTIVE),
-    **dict.fromkeys(("nn.conv2d", "nn.conv2d_transpose", "nn.conv2d_backward_weight"), Pattern.ANCHOR),
-    **dict.fromkeys(("nn.dense", "nn.matmul", "nn.batch_matmul"), Pattern.ANCHOR),
-    **dict.fromkeys(
-        ("nn.max_pool2d", "nn.avg_pool2d", "nn.max_pool2d_grad", "nn.avg_pool2d_grad"), Pattern.ANCHOR
-    ),
-    **dict.fromkeys(("nn.global_avg_pool2d", "nn.adaptive_avg_pool2d"), Pattern.ANCHOR),
+    **{
+        each.name: Pattern.ANCHOR
+        for family in (nn_convolution, nn_dense, nn_pooling, nn_adaptive_pooling)
+        for each in family.OPERATORS
+    },
     **dict.fromkeys(("annotation.checkpoint", "cumsum"), Pattern.OPAQUE),
 }
 
@@ -162,19 +173,14 @@ def _outline(group: Group) -> tuple[Function, tuple[Expr, ...]]:
     for var, value in reversed(group.members):
         inner[var] = body.bind(value.with_children(list(map(operand, value.operands()))), type_of(var))
     result = inner[group.members[0][0]]
-    return Function(tuple(params.values()), body.finish(result), type_of(result), attrs=_PRIMITIVE), tuple(
-        params
-    )
+    function = Function(tuple(params.values()), body.finish(result), type_of(result), attrs=_PRIMITIVE)
+    return function, tuple(params)
 
 
 def fuse(module: Module) -> Module:
     lowered = lower(module)
     fuser = Fuser(Grouping(Survey(lowered)).groups)
-    if not fuser.groups:
-        return module
-    return restore(
-        module.with_functions({name: fuser.function(each) for name, each in lowered.functions.items()})
-    )
+    return restore(fuser.functions(lowered)) if fuser.groups else module
 
 
 def check_fused(module: Module) -> str | None:

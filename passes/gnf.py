@@ -6,7 +6,8 @@ from ..spec.module import Module
 from .blocks import TEMPORARY
 from .definition import Pass
 from .effects import PURE, Effects
-from .restore import inline_lets, movable_lets, pins_type
+from .pins import Pins
+from .restore import inline_lets, movable_lets
 from .survey import Survey
 from .typed_anf import lower
 
@@ -25,11 +26,9 @@ def to_gnf(module: Module) -> Module:
 
 def check_gnf(module: Module) -> str | None:
     survey = Survey(lower(module))
-    effects = Effects(survey)
+    effects, pins = Effects(survey), Pins(survey.module)
     for var, value in survey.bindings():
-        justified = (
-            effects.of(value) != PURE or var in survey.recursive or pins_type(survey.module, var, value)
-        )
+        justified = effects.of(value) != PURE or var in survey.recursive or pins.holds(var, value)
         if var.name != TEMPORARY and not justified:
             return f"the let of %{var.name} remains, though it is pure, not recursive, and checks no size"
     return None

@@ -39,8 +39,7 @@ def inline_calls(module: Module) -> Module:
         inlined, previous = partially_evaluate(inlined, CallInliner), inlined
     if inlined is module or MAIN not in module.functions:
         return inlined
-    roots = module.functions.keys() - CallGraph(module).reachable([MAIN]) | {MAIN}
-    needed = CallGraph(inlined).reachable(roots)
+    needed = CallGraph(inlined).reachable(CallGraph(module).entry_points())
     return inlined.with_functions({name: each for name, each in inlined.functions.items() if name in needed})
 
 

@@ -13,24 +13,20 @@ from functools import partial
 from typing import Final
 
 from ..spec.module import Module
-from ..spec.operators import Term, binary, unary
+from ..spec.operators import Term, binary, nn_adaptive_pooling, nn_convolution, nn_pooling, unary
 from ..spec.operators.layouts import parse_layout, relayout
-from ..spec.operators.reductions import reduced_axes
+from ..spec.operators.reductions import REDUCTIONS, reduced_axes
 from ..spec.syntax import OpCall, walk
 from .definition import Pass
 from .rewriting import Rule, Site, apply_rules, surely
 
-_POOLS: Final = (
-    *("nn.max_pool2d", "nn.avg_pool2d", "nn.max_pool2d_grad", "nn.avg_pool2d_grad"),
-    *("nn.global_avg_pool2d", "nn.adaptive_avg_pool2d"),
-)
-_CONVOLUTIONS: Final = ("nn.conv2d", "nn.conv2d_transpose", "nn.conv2d_backward_weight")
+_POOLS: Final = tuple(each.name for each in (*nn_pooling.OPERATORS, *nn_adaptive_pooling.OPERATORS))
+_CONVOLUTIONS: Final = tuple(each.name for each in nn_convolution.OPERATORS)
 _ELEMENTWISE: Final = (
     *(each.name for each in (*unary.OPERATORS, *binary.OPERATORS) if each.name != "annotation.checkpoint"),
     "cast",
 )
 _ALONG_AXIS: Final = ("nn.bias_add", "nn.batch_norm", "nn.layer_norm", "nn.softmax", "nn.log_softmax")
-_REDUCTIONS: Final = ("sum", "mean", "prod", "max", "min", "all", "any", "variance", "argmax", "argmin")
 _TRANSFORM: Final = ("layout_transform",)
 
 
@@ -54,7 +50,7 @@ class Direction:
             Rule("concatenate", ("concatenate",), self.concatenate, after=_TRANSFORM),
             Rule("dropout", ("nn.dropout",), self.dropout, after=_TRANSFORM),
             Rule("pad", ("nn.pad",), self.pad, after=_TRANSFORM),
-            Rule("reduction", _REDUCTIONS, self.reduction, after=_TRANSFORM),
+            Rule("reduction", REDUCTIONS, self.reduction, after=_TRANSFORM),
             Rule("merge-transforms", _TRANSFORM, _merge_transforms, after=_TRANSFORM),
         )
 

@@ -31,6 +31,7 @@ class Liveness:
         self.survey = effects.survey
         self.functions = effects.module.functions
         self._consequences: defaultdict[Hashable, list[tuple[Hashable, Hashable]]] = defaultdict(list)
+        self._climbed: set[tuple[Expr, Block]] = set()
         self._confined = {
             var
             for var, value in self.survey.bindings()
@@ -114,6 +115,9 @@ class Liveness:
             needed: Hashable = write
             while block is not self.survey.homes[write.ref] and block.parent is not None:
                 self.implies(needed, block.owner)
+                if (write.ref, block) in self._climbed:
+                    break
+                self._climbed.add((write.ref, block))
                 needed, block = block.owner, block.parent
 
     def _add_calls(self) -> None:

@@ -66,6 +66,8 @@ TVM_NAMES: Mapping[str, str | None] = MappingProxyType(
 
 def parse_pipeline(pipeline: str) -> list[Pass]:
     """The passes in a list of names with commas between them."""
+    if not isinstance(pipeline, str):
+        raise InputError(f'a pipeline is text like "anf,dce", not a {type(pipeline).__name__}')
     written = [re.sub(r"\s+|\(\s*\)", "", name) for name in pipeline.split(",")]
     return [_find(name) for each in written if (name := TVM_NAMES.get(each, each)) is not None]
 

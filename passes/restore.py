@@ -5,18 +5,21 @@ from __future__ import annotations
 from collections.abc import Container
 
 from ..spec.module import Module
-from ..spec.syntax import Call, Constant, Construct, Expr, Function, Global, Var
+from ..spec.syntax import Call, Constant, Expr, Function, Global, Var
 from ..spec.trampoline import Step
-from ..spec.types import HAS_ANY, TupleType, TypeParameter, subtypes
-from .blocks import TEMPORARY, LetList, Rewriter, signature_of, type_of
+from .blocks import TEMPORARY, LetList, Rewriter
 from .effects import PURE, Effects, is_size_check
+from .pins import Pins, is_polymorphic
 from .survey import Survey
 
 
 def restore(lowered: Module) -> Module:
     """Undo `lower` as far as is safe: pure temporaries go, unless that moves work into a closure."""
-    survey = Survey(lowered)
-    return inline_lets(lowered, temporaries(survey, movable_lets(Effects(survey))))
+    return restore_analysed(Effects(Survey(lowered)))
+
+
+def restore_analysed(effects: Effects) -> Module:
+    return inline_lets(effects.module, temporaries(effects.survey, movable_lets(effects)))
 
 
 def temporaries(survey: Survey, movable: set[Var]) -> set[Var]:
@@ -31,37 +34,12 @@ def stays_in_function(survey: Survey, var: Var) -> bool:
 
 def movable_lets(effects: Effects) -> set[Var]:
     """The lets whose value means the same at its uses as it does here."""
-    survey = effects.survey
+    survey, pins = effects.survey, Pins(effects.module)
     return {
         var
         for var, value in survey.bindings()
-        if effects.of(value) == PURE
-        and var not in survey.recursive
-        and not pins_type(survey.module, var, value)
+        if effects.of(value) == PURE and var not in survey.recursive and not pins.holds(var, value)
     }
-
-
-def pins_type(module: Module, var: Var, value: Expr) -> bool:
-    """Whether the annotation checks a size, keeps a `?` from narrowing, or alone determines the type."""
-    if not _is_polymorphic(module, value):
-        return is_size_check(var, value)
-    return bool(type_of(var).contains & HAS_ANY) or _returns_anything(module, value)
-
-
-def _returns_anything(module: Module, value: Expr) -> bool:
-    """Whether it calls a global like `@loop[A]() -> A`, whose arguments say nothing of its result."""
-    if not isinstance(value, Call) or not isinstance(value.callee, Global):
-        return False
-    signature = signature_of(module.functions[value.callee.name])
-    is_bare = isinstance(signature.result, TypeParameter)
-    return is_bare and signature.result not in subtypes(TupleType(signature.parameters))
-
-
-def _is_polymorphic(module: Module, value: Expr) -> bool:
-    if isinstance(value, Construct):
-        return bool(module.constructors[value.constructor].type_params)
-    used = value.callee if isinstance(value, Call) else value
-    return isinstance(used, Global) and bool(module.functions[used.name].type_params)
 
 
 def inline_lets(lowered: Module, inlined: Container[Var], *, keep_tails: bool = False) -> Module:
@@ -73,6 +51,7 @@ class Inliner(Rewriter):
     def __init__(self, module: Module, inlined: Container[Var], keep_tails: bool) -> None:
         super().__init__()
         self.module = module
+        self.pins = Pins(module)
         self.inlined = inlined
         self.keep_tails = keep_tails
         self.made_up: set[Expr] = set()
@@ -89,8 +68,8 @@ class Inliner(Rewriter):
             self.replaced[var] = yield self.value(value)
             return
         # Nothing else may say at which type a polymorphic global is called.
-        annotated = pins_type(self.module, var, value) or (
-            isinstance(value, Call) and _is_polymorphic(self.module, value)
+        annotated = self.pins.holds(var, value) or (
+            isinstance(value, Call) and is_polymorphic(self.module, value)
         )
         name = "" if var.name == TEMPORARY else var.name
         kept = self.replaced[var] = Var(name, var.annotation if annotated else None, span=var.span)

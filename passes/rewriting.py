@@ -18,7 +18,7 @@ from ..spec.syntax import Constant, Expr, OpCall, Projection, Tuple, Var
 from ..spec.trampoline import Step
 from .blocks import LetList, Rewriter, type_of
 from .dce import sweep_dead_code
-from .restore import inline_lets, movable_lets, temporaries
+from .restore import restore_analysed
 from .typed_anf import lower
 
 
@@ -151,8 +151,5 @@ class RuleRewriter(Rewriter):
 def apply_rules(module: Module, rules: Iterable[Rule]) -> Module:
     """Rewrite until no rule applies, and remove the code that is then dead."""
     rewriter = RuleRewriter(module.operators, rules)
-    functions = {name: rewriter.function(each) for name, each in lower(module).functions.items()}
-    if not rewriter.changed:
-        return module
-    effects = sweep_dead_code(module.with_functions(functions))
-    return inline_lets(effects.module, temporaries(effects.survey, movable_lets(effects)))
+    rewritten = rewriter.functions(lower(module))
+    return restore_analysed(sweep_dead_code(rewritten)) if rewriter.changed else module

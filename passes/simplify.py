@@ -13,25 +13,18 @@ import numpy as np
 
 from ..spec.module import Module
 from ..spec.operators import Term
-from ..spec.operators.axes import broadcasts_to, padded
-from ..spec.operators.sizes import UNKNOWN, same_shape
+from ..spec.operators.axes import broadcasts_to
 from ..spec.syntax import Constant, Expr, OpCall
 from ..spec.types import HAS_ANY
 from .blocks import type_of
 from .definition import Pass
 from .rewriting import Rule, Site, apply_rules, surely
+from .static_shapes import RESHAPES, SAME_TYPE, STATIC_FORMS, filled, is_static, reshaped
 from .survey import Survey
 from .typed_anf import lower
 
-_RESHAPES: Final = ("reshape", "contrib_reverse_reshape", "squeeze", "expand_dims", "nn.batch_flatten")
-_LIKES: Final = ("reshape_like", "broadcast_to_like", "collapse_sum_like", "slice_like")
-_CONVERSIONS: Final = (*_RESHAPES, *_LIKES, "broadcast_to", "collapse_sum_to", "cast", "cast_like")
-_KEEP_ONES: Final = (*_RESHAPES, "transpose", "broadcast_to", "cast")
+_KEEP_ONES: Final = (*RESHAPES, "transpose", "broadcast_to", "cast")
 _KEEP_ZEROS: Final = (*_KEEP_ONES, "collapse_sum_to", "sum", "negative")
-
-
-def _is_static(*terms: Term) -> bool:
-    return not any(size is UNKNOWN for term in terms for size in term.shape)
 
 
 def _other_operand(site: Site, neutral: int) -> Term | None:
@@ -39,7 +32,7 @@ def _other_operand(site: Site, neutral: int) -> Term | None:
     kept = site.operands[1 - neutral]
     if surely(broadcasts_to(site.operands[neutral].shape, kept.shape)):
         return kept
-    return kept.apply("broadcast_to", shape=site.result.shape) if _is_static(*site.operands) else None
+    return kept.apply("broadcast_to", shape=site.result.shape) if is_static(*site.operands) else None
 
 
 def _left(site: Site) -> Term | None:
@@ -50,49 +43,8 @@ def _right(site: Site) -> Term | None:
     return _other_operand(site, 0)
 
 
-def _same_type(site: Site) -> Term | None:
-    """These operators do nothing if they keep the type. A cast never changes the shape."""
-    data, result = site.data, site.result
-    same = site.op in ("cast", "cast_like") or surely(same_shape(data.shape, result.shape))
-    return data if same and data.dtype == result.dtype else None
-
-
-def _filled(site: Site, op: str) -> Term | None:
-    result = site.result
-    return result.builder.call(op, shape=result.shape, dtype=result.dtype) if _is_static(result) else None
-
-
-def _static_full(site: Site) -> Term | None:
-    like, value = site.operands
-    return value.apply("full", shape=like.shape, dtype=like.dtype) if _is_static(like) else None
-
-
-def _static_broadcast(site: Site) -> Term | None:
-    return site.data.apply("broadcast_to", shape=site.result.shape) if _is_static(*site.operands) else None
-
-
-def _reshaped(data: Term, like: Term) -> Term:
-    literal_zero = {} if all(isinstance(size, int) and size for size in like.shape) else {"allowzero": True}
-    return data.apply("reshape", newshape=like.shape, **literal_zero)
-
-
-def _static_reshape(site: Site) -> Term | None:
-    return _reshaped(site.data, site.result) if _is_static(*site.operands) else None
-
-
-def _static_collapse(site: Site) -> Term | None:
-    data, like = site.operands
-    if not _is_static(data, like):
-        return None
-    pairs = enumerate(zip(data.shape, padded(like.shape, data.rank), strict=True))
-    axes = [axis for axis, (size, target) in pairs if size != target]
-    if axes == list(range(data.rank - like.rank)) and axes:
-        return data.apply("sum", axis=axes)
-    return _reshaped(data.apply("sum", axis=axes, keepdims=True) if axes else data, like)
-
-
 def _merge_reshapes(site: Site) -> Term | None:
-    return _reshaped(site.inner.data, site.result) if _is_static(site.inner.data, site.result) else None
+    return reshaped(site.inner.data, site.result) if is_static(site.inner.data, site.result) else None
 
 
 def _permutation(site: Site) -> list[int]:
@@ -125,19 +77,13 @@ RULES: Final = (
     Rule("times-one", ("multiply", "divide"), _left, filled=(1, 1)),
     Rule("one-times", ("multiply",), _right, filled=(0, 1)),
     Rule("copy", ("copy",), lambda site: site.data),
-    Rule("same-type", _CONVERSIONS, _same_type),
+    SAME_TYPE,
     Rule("idle-transpose", ("transpose",), _idle_transpose),
-    Rule("moved-zeros", _KEEP_ZEROS, lambda site: _filled(site, "zeros"), filled=(0, 0)),
-    Rule("moved-ones", _KEEP_ONES, lambda site: _filled(site, "ones"), filled=(0, 1)),
-    Rule("static-zeros", ("zeros_like",), lambda site: _filled(site, "zeros")),
-    Rule("static-ones", ("ones_like",), lambda site: _filled(site, "ones")),
-    Rule("static-full", ("full_like",), _static_full),
-    Rule("static-cast", ("cast_like",), lambda site: site.data.cast(site.result.dtype)),
-    Rule("static-broadcast", ("broadcast_to_like",), _static_broadcast),
-    Rule("static-reshape", ("reshape_like",), _static_reshape),
-    Rule("static-collapse", ("collapse_sum_like",), _static_collapse),
+    Rule("moved-zeros", _KEEP_ZEROS, lambda site: filled(site, "zeros"), filled=(0, 0)),
+    Rule("moved-ones", _KEEP_ONES, lambda site: filled(site, "ones"), filled=(0, 1)),
+    *STATIC_FORMS,
     Rule("double-negation", ("negative",), lambda site: site.inner.data, after=("negative",)),
-    Rule("merge-reshapes", _RESHAPES, _merge_reshapes, after=_RESHAPES),
+    Rule("merge-reshapes", RESHAPES, _merge_reshapes, after=RESHAPES),
     Rule("merge-transposes", ("transpose",), _merge_transposes, after=("transpose",)),
     Rule("merge-casts", ("cast",), _merge_casts, after=("cast",)),
 )

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from functools import partial
 
+from ...interp.observation import is_plain
 from ...spec.errors import InputError, Unsupported
 from ...spec.module import MAIN, Module
 from ...spec.syntax import RefNew, RefRead, RefWrite, walk
 from ...spec.trampoline import collector_paused
-from ...spec.types import FunctionType, RefType, TupleType
+from ...spec.types import TupleType
 from ..dce import sweep_once
 from ..definition import Pass
 from ..restore import restore
@@ -55,10 +56,7 @@ def split(module: Module, wrt: Wrt = None) -> Split:
 
 def _refuse_changing_inputs(module: Module) -> None:
     for param in module.main.params:
-        if any(
-            isinstance(each, RefType | FunctionType)
-            for each in module.types_within(module.typing.type_of(param))
-        ):
+        if not is_plain(module, module.typing.type_of(param)):
             message = f"cannot split: running again would repeat the effects of @main on %{param.name}"
             raise Unsupported(message, param.span)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ...interp.observation import is_plain
 from ...spec.errors import Unsupported
 from ...spec.module import Module
 from ...spec.syntax import Call, Expr, Function, Global, RefNew, RefRead, RefWrite
@@ -11,7 +12,6 @@ from ..partial.evaluator import PartialEvaluator
 from ..survey import Survey
 from ..typed_anf import lower
 from .specialise import Specialiser
-from .workshop import Workshop
 
 _REFERENCES = (RefNew, RefRead, RefWrite)
 
@@ -31,9 +31,8 @@ def first_order_form(module: Module) -> Module:
     lowered = survey.module
     if not _first(survey, Function, Global, Call):
         return lowered
-    is_opaque = Workshop(lowered).is_opaque
     for param in lowered.main.params:
-        if is_opaque(type_of(param)):
+        if not is_plain(lowered, type_of(param)):
             return _with_outside_functions(survey, param.name)
     return Specialiser(lowered, hides_sizes).result()
 

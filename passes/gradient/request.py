@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from numbers import Integral
 from typing import TypeAlias
 
 from ...spec.errors import InputError, Unsupported
@@ -35,18 +36,19 @@ def parameter_positions(main: Function, wrt: Wrt) -> tuple[int, ...]:
     """`wrt` gives names, with or without the %, or positions. None stands for all parameters."""
     if wrt is None:
         return tuple(range(len(main.params)))
-    positions = tuple(_position(main.params, each) for each in ([wrt] if isinstance(wrt, str | int) else wrt))
+    listed = wrt if isinstance(wrt, Iterable) and not isinstance(wrt, str) else [wrt]
+    positions = tuple(_position(main.params, each) for each in listed)
     if len(set(positions)) != len(positions):
         raise InputError("wrt lists a parameter twice")
     return positions
 
 
-def _position(params: tuple[Var, ...], wanted: str | int) -> int:
+def _position(params: tuple[Var, ...], wanted: object) -> int:
     names = [param.name for param in params]
     if isinstance(wanted, str) and names.count(wanted.removeprefix("%")) == 1:
         return names.index(wanted.removeprefix("%"))
-    if isinstance(wanted, int) and 0 <= wanted < len(params):
-        return wanted
+    if isinstance(wanted, Integral) and not isinstance(wanted, bool) and 0 <= int(wanted) < len(params):
+        return int(wanted)
     listed = ", ".join(f"%{name}" for name in names) or "none"
     raise InputError(f"wrt: {wanted!r} is not exactly one of @main's parameters, which are {listed}")
 

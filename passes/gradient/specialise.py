@@ -28,7 +28,14 @@ from ...spec.syntax import (
     with_binders,
 )
 from ...spec.trampoline import Step, run
-from ...spec.types import ANY, DataType, FunctionType, TensorType, Type, TypeParameter, substitute
+from ...spec.types import (
+    DataType,
+    FunctionType,
+    Type,
+    TypeParameter,
+    substitute,
+    without_sizes,
+)
 from ..blocks import LetList, Rewriter, type_of
 from ..instances import type_arguments
 from .workshop import Workshop, call_global, check_instance_depth, global_as_closure
@@ -72,7 +79,7 @@ class Specialiser:
         return self.shop.request(key, name, lambda: _Copier(self, arguments).global_function(function))
 
     def closures_of(self, source: Type) -> _Closures:
-        key = _without_sizes(source) if self.loose_sizes else source
+        key = without_sizes(source) if self.loose_sizes else source
         if key not in self.closures:
             data = DataType(self.shop.fresh_name("Closure"))
             closures = self.closures[key] = _Closures(data, self.shop.fresh_name("apply"), (), data)
@@ -94,7 +101,7 @@ class Specialiser:
         return source.with_parts(map(self.type, source.parts))
 
     def _data_key(self, data: Type) -> DataType:
-        key = _without_sizes(data) if self.loose_sizes else data
+        key = without_sizes(data) if self.loose_sizes else data
         assert isinstance(key, DataType)
         return key
 
@@ -123,12 +130,6 @@ class Specialiser:
             result = call_global(body, Global(closures.apply), params, closures.result)
         self.shop.define_data(DataDefinition(closures.data.name, (), closures.constructors))
         self.shop.functions[closures.apply] = Function(params, body.finish(result), closures.result)
-
-
-def _without_sizes(given: Type) -> Type:
-    if isinstance(given, TensorType):
-        return TensorType([ANY] * given.rank, given.dtype)
-    return given.with_parts(map(_without_sizes, given.parts))
 
 
 class _Copier(Rewriter):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from ...spec.syntax import Clause, Construct, ConstructorPattern, Expr, Function, Match, Var
 from ...spec.types import FLOATS, UNIT, DataType, TensorType, TupleType, Type
-from ..blocks import TEMPORARY, LetList, type_of
+from ..blocks import LetList, type_of
 from .workshop import Workshop, call_global
 
 
@@ -89,7 +89,7 @@ class Traversal:
         else:
             results = tuple(self(body, *column) for column in zip(fields, *opened, strict=True))
             built = Construct(self.result.constructor(name), results) if self.result else None
-            result = body.bind(built, self._result_type(data), TEMPORARY) if built else body.pack([])
+            result = body.bind(built, self._result_type(data)) if built else body.pack([])
         return Clause(ConstructorPattern(view.constructor(name), tuple(parts)), body.finish(result))
 
 

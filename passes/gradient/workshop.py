@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable, Hashable, Iterable
 from functools import cache
 from typing import Any
 
+from ...interp.observation import is_plain
 from ...spec.errors import Unsupported
 from ...spec.module import MAIN, DataDefinition, Module
 from ...spec.operators.terms import Builder
 from ...spec.syntax import Call, Expr, Function, Global, Var
-from ...spec.types import FLOATS, DataType, FunctionType, RefType, TensorType, TupleType, Type
+from ...spec.types import FLOATS, DataType, TensorType, TupleType, Type
 from ..blocks import LetList, type_of
 from ..static_shapes import StaticShapeBuilder
 
@@ -27,18 +29,20 @@ class Workshop:
         self.functions: dict[str, Function] = {}
         self.data_types = dict(source.data_types)
         self._names = {MAIN, *source.functions, *source.data_types, *source.constructors}
+        self._last_numbers: dict[str, int] = {}
         self._requested: dict[Hashable, str] = {}
-        self._unmade: list[tuple[str, Callable[[], Function]]] = []
+        self._unmade: deque[tuple[str, Callable[[], Function]]] = deque()
         self.has_floats = cache(self._has_floats)
         self.is_opaque = cache(self._is_opaque)
         self.is_regular = cache(self._is_regular)
 
     def fresh_name(self, hint: str) -> str:
-        name, count = hint, 1
+        name, count = hint, self._last_numbers.get(hint, 1)
         while name in self._names:
             count += 1
             name = f"{hint}_{count}"
         self._names.add(name)
+        self._last_numbers[hint] = count
         return name
 
     def request(self, key: Hashable, hint: str, make: Callable[[], Function]) -> Global:
@@ -52,7 +56,7 @@ class Workshop:
 
     def make_requested(self) -> None:
         while self._unmade:
-            name, make = self._unmade.pop(0)
+            name, make = self._unmade.popleft()
             self.functions[name] = make()
 
     def module(self, main: Function) -> Module:
@@ -92,7 +96,7 @@ class Workshop:
 
     def _is_opaque(self, given: Type) -> bool:
         """Whether a value can hold a function or a reference."""
-        return any(isinstance(each, FunctionType | RefType) for each in self.source.types_within(given))
+        return not is_plain(self.source, given)
 
 
 def is_tensor_tree(given: Type) -> bool:

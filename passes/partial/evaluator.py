@@ -33,7 +33,7 @@ from ...spec.trampoline import Step, run
 from ...spec.types import DataType, FunctionType, TupleType, Type, substitute
 from ..blocks import TEMPORARY, signature_of, type_of, unroll
 from ..effects import WRITE, Effects
-from ..fold import Folded, fold_call
+from ..fold import fold_call
 from ..instances import type_arguments
 from ..survey import Survey
 from .policy import Policy
@@ -186,8 +186,9 @@ class PartialEvaluator:
         return result
 
     def operator(self, node: OpCall, var: Var, env: Environment) -> Step[Partial] | Partial:
-        operands = [each for arg in node.args if (each := _constants(env[arg])) is not None]
-        folded = fold_call(self.module.operators, node, operands) if len(operands) == len(node.args) else None
+        given = (env[arg] for arg in node.args)
+        operands = [tuple(each.fields) if isinstance(each, StaticTuple) else each for each in given]
+        folded = fold_call(self.module.operators, node, operands)
         if folded is None:
             return self.residual(node, var, env)
         self.changed = True
@@ -279,13 +280,6 @@ class PartialEvaluator:
             self.scope.bind(RefWrite(target, written, span=node.span), env.type_of(var), var.name)
             self.scope.store.write(ref, contents, self.scope)
         return StaticTuple(env.type_of(var), TEMPORARY, self.scope, [])
-
-
-def _constants(value: Partial) -> Folded | None:
-    if isinstance(value, StaticTuple):
-        fields = tuple(each for each in value.fields if isinstance(each, Constant))
-        return fields if len(fields) == len(value.fields) else None
-    return value if isinstance(value, Constant) else None
 
 
 def _matches(pattern: Pattern, value: Partial, bindings: list[tuple[Var, Partial]]) -> bool | None:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from ...interp.observation import is_plain
 from ...spec.module import Module
 from ...spec.syntax import Construct, Expr, Function, Global, RefNew, Tuple, Var
 from ...spec.trampoline import Step
-from ...spec.types import FunctionType, RefType
 from .values import Partial, Scope, Static, StaticData, StaticFunction, StaticRef, StaticTuple
 
 
@@ -63,9 +63,7 @@ class Reifier:
         ref.home.store.learn(ref, ref.contents, ref.home)
         if ref.contents is ref.initial or not isinstance(ref.contents, Static):
             return ref.contents
-        if not any(
-            isinstance(each, FunctionType | RefType) for each in self.module.types_within(ref.contents.type)
-        ):
+        if is_plain(self.module, ref.contents.type):
             return ref.contents
         ref.home.unwritten.append(ref)
         return ref.initial

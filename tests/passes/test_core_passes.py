@@ -179,3 +179,52 @@ def test_gnf_keeps_an_annotation_that_nothing_else_could_replace():
 def test_dce_drops_a_call_that_only_an_unreachable_global_made_suspect():
     body = "(if (%x < 0f) { fn () { 0f } } else { fn () { 1f } })(); %x"
     assert main_of("dce", body, prefix="def @unused(%f: fn () -> float32) { %f() }") == "%x"
+
+
+GENERIC = """type Box[A] { Full(A), }
+    def @pair[A]() -> (A, A) { @pair() }
+    def @open[A](%box: Box[A]) -> A { match (%box) { Full(%a) => %a } }
+    def @lazy[A](%list: List[A]) -> fn () -> A { fn () { @hd(%list) } }"""
+
+
+@pytest.mark.parametrize("name", ["anf", "gnf", "dce", "dce-inline", "fold", "pe", "inline", "fuse"])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "let %p: (float32, float32) = @pair(); exp(%p.0)",
+        "let %f: fn (List[float32]) -> float32 = @hd; exp(%f(Nil))",
+        "let %n: List[float32] = Nil; exp(@lazy(%n)())",
+        "let %n: List[float32] = Nil; let %t = (@lazy(%n), 1); let %u = %t; exp(%u.0())",
+        "let %v: float32 = match? (Full(1)) {}; exp(%v)",
+    ],
+)
+def test_an_operand_keeps_a_type_that_only_an_annotation_gave_it(name, body):
+    body = f"let %dead = 1f + 1f; let %y = %x; if (%y == %y) {{ %x }} else {{ {body} }}"
+    module = rs.parse(f"{GENERIC} def @main(%x: float32) {{ {body} }}")
+    changed = rs.parse(str(rs.transform(module, name)))
+    assert rs.typecheck(changed) == rs.typecheck(module)
+    assert PASSES[name].postcondition(changed) is None
+
+
+@pytest.mark.parametrize(
+    "body",
+    ["let %b = Full(%x); exp(@open(%b))", "let %f = @id; exp(%f(%x))", "let %t = (Nil, %x); exp(%t.1)"],
+)
+def test_gnf_keeps_no_let_for_a_type_that_inference_finds(body):
+    assert "let" not in main_of("gnf", body, prefix=GENERIC)
+
+
+@pytest.mark.parametrize("name", ["fold", "pe"])
+def test_an_empty_tensor_that_numpy_cannot_make_is_not_folded(name):
+    module = rs.parse(f'def @main() {{ zeros(shape=[0, {2**40}, {2**40}], dtype="float32") }}')
+    assert rs.transform(module, name) is module
+
+
+def test_a_pipeline_must_be_text():
+    with pytest.raises(rs.InputError, match="not a list"):
+        rs.transform(rs.parse("1"), ["anf"])
+
+
+def test_dce_keeps_a_write_at_each_level_of_a_nest():
+    body = "if (%x < 9f) { ref_write(%c, ref_read(%c) + 1f); " * 3 + "()" + " } else { () }" * 3
+    assert main_of("dce", f"let %c = ref(%x); let %dead = 1; {body}; ref_read(%c)").count("ref_write") == 3

@@ -1,7 +1,10 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import relayspec as rs
+from relayspec.spec.operators import OPERATORS
 from tests.values import cons, f32, plain
 
 both_modes = pytest.mark.parametrize("mode", ["higher_order", "first_order"])
@@ -174,3 +177,16 @@ def test_a_data_type_that_grows_is_taken_inside_and_refused_at_the_boundary():
     assert gradients(text + inside, "higher_order", 3) == (2,)
     with pytest.raises(rs.Unsupported, match="Nest: it holds ever larger types"):
         rs.gradient(rs.parse(text + "def @main(%n: Nest[float32]) { @depth(%n) }"))
+
+
+@pytest.mark.parametrize("wrt", [1.5, False, [None]])
+def test_wrt_takes_only_names_and_positions(wrt):
+    with pytest.raises(rs.InputError, match="wrt"):
+        rs.gradient(rs.parse("def @main(%x: float32) { %x }"), wrt=wrt)
+
+
+def test_a_rule_that_calls_an_unknown_operator_is_blamed():
+    faulty = replace(OPERATORS["exp"], gradient=lambda call, data: [data.apply("expp")])
+    module = rs.parse("def @main(%x: float32) { exp(%x) }", operators=OPERATORS.extend(faulty))
+    with pytest.raises(rs.TypeCheckError, match="rule of exp is ill-typed: there is no operator expp"):
+        rs.gradient(module)
