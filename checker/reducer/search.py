@@ -62,6 +62,12 @@ _STAGES: Sequence[Sequence[Strategy]] = (
 # At first a strategy tries about this many places in a program, however many it has.
 _FIRST_RESOLUTION = 8
 
+# Past this many nodes each test is slow, so the steps that go in batches come before all others.
+_LARGE = 3000
+
+# A round that leaves more than this share of the nodes has stalled.
+_STALLED = 0.8
+
 # The part of the time that is kept for names and inputs.
 _FINISHING_SHARE = 0.1
 
@@ -118,12 +124,20 @@ class Reduction:
             raise InputError("the program does not fail the test, so there is nothing to reduce")
         with suppress(_OutOfTime):
             self._deadline = start + self._seconds * (1 - _FINISHING_SHARE)
+            self._thin_out()
             self._shrink_program()
             self.finished = True
         with suppress(_OutOfTime):
             self._deadline = start + self._seconds
             self._finish()
         return self
+
+    def _thin_out(self) -> None:
+        before = math.inf
+        while _LARGE < self._cost.nodes < _STALLED * before:
+            before = self._cost.nodes
+            for strategy in (definitions.drop_globals, bindings.drop_dead_bindings, bindings.drop_bindings):
+                self._sweep(strategy, _FIRST_RESOLUTION)
 
     def _shrink_program(self) -> None:
         """Coarse to fine: all the stages are tried at a few places before any is tried everywhere."""
@@ -134,7 +148,7 @@ class Reduction:
             for stage in _STAGES:
                 for strategy in stage:
                     self._sweep(strategy, resolution)
-                if self._cost.nodes < 0.8 * start.nodes:
+                if self._cost.nodes < _STALLED * start.nodes:
                     break
             else:
                 if self._cost == start and not self._skipped:
