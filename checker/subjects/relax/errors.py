@@ -24,8 +24,8 @@ LIMITS: Final = {
 
 WRONG_GRADIENT_TYPE: Final = "Gradient: a gradient has the wrong type"
 
-# Which of these is raised depends only on whether the value is passed on or called.
-_UNTYPED: Final = re.compile(r"given R\.Any|must contains a function type")
+# Which of these is raised depends only on what the value is used for.
+_UNTYPED: Final = re.compile(r"given .*(R\.Any|AnyType)|must contains a function type")
 
 _WORDS_KEPT: Final = 14
 _LONGEST_MESSAGE: Final = 600
