@@ -3,6 +3,7 @@
 MAX_FILE_BYTES = 1 << 30
 MAX_TENSOR_BYTES = 1 << 32
 MAX_RANK = 32
+MAX_SIZE_DIGITS = 18
 
 # Brackets and blocks inside one another, in text. Let chains and graph bindings do not nest.
 MAX_NESTING = 200_000

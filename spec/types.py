@@ -10,8 +10,8 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from .errors import LimitError
-from .limits import MAX_TYPE_DEPTH
+from .errors import LimitError, Span
+from .limits import MAX_RANK, MAX_SIZE_DIGITS, MAX_TYPE_DEPTH
 
 FLOATS: Final = ("float32", "float64", "float16")
 SIGNED: Final = ("int32", "int64", "int8", "int16")
@@ -241,6 +241,16 @@ def subtypes(root: Type) -> Iterator[Type]:
             if part not in seen:
                 seen.add(part)
                 pending.append(part)
+
+
+def check_limits(root: Type, span: Span | None = None) -> None:
+    """Refuse a tensor type that text could not spell, or numpy not hold."""
+    for each in subtypes(root):
+        if isinstance(each, TensorType):
+            if each.rank > MAX_RANK:
+                raise LimitError(f"a tensor type has rank {each.rank}; the limit is {MAX_RANK}", span)
+            if any(isinstance(size, int) and size >= 10**MAX_SIZE_DIGITS for size in each.shape):
+                raise LimitError(f"{each} has a size of more than {MAX_SIZE_DIGITS} digits", span)
 
 
 def replace_leaves(root: Type, bit: int, replace: Callable[[Any], Type]) -> Type:

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..errors import TypeCheckError
 from ..syntax import Attrs
-from ..types import ANY, DTYPES, HAS_ANY, TensorType, TupleType, Type, replace_leaves
+from ..types import ANY, DTYPES, HAS_ANY, TensorType, TupleType, Type, check_limits, replace_leaves
 from .attributes import REQUIRED, Attribute
 from .sizes import UNKNOWN, AbstractCondition, Condition, SizeNeeded
 
@@ -117,7 +117,7 @@ class Operator:
         }
 
     def result_type(self, attrs: Settings, operands: tuple[Type, ...]) -> Type:
-        """The type of a call. Raises `TypeCheckError`, naming the constraint that is broken."""
+        """The type of a call. Raises `TypeCheckError`, naming the broken constraint, or `LimitError`."""
         return _cached_result_type(self, attrs, operands)
 
     def relate(self, require: Require, attrs: Settings, operands: Sequence[Type]) -> Type:
@@ -195,10 +195,12 @@ def _cached_settings(operator: Operator, key: _Keyed) -> Settings:
 @lru_cache(maxsize=32768)
 def _cached_result_type(operator: Operator, attrs: Settings, operands: tuple[Type, ...]) -> Type:
     try:
-        return close_sizes(operator.relate(require_now, attrs, [open_sizes(each) for each in operands]))
+        result = close_sizes(operator.relate(require_now, attrs, [open_sizes(each) for each in operands]))
     except SizeNeeded:
         message = f"{operator.name}: the result's type depends on a ? size in {TupleType(operands)}"
         raise TypeCheckError(message, rule="T-Op") from None
+    check_limits(result)
+    return result
 
 
 def open_sizes(given: Type) -> Type:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Container
 
 from ..errors import LimitError, Span
-from ..limits import MAX_RANK, MAX_TYPE_DEPTH
+from ..limits import MAX_SIZE_DIGITS, MAX_TYPE_DEPTH
 from ..module import DataDefinition
 from ..types import (
     ANY,
@@ -20,6 +20,7 @@ from ..types import (
     TupleType,
     Type,
     TypeParameter,
+    check_limits,
 )
 from .lexer import Tokens, did_you_mean, quoted
 from .linker import Linker
@@ -30,7 +31,7 @@ _TYPE_WORDS = frozenset({"Tensor", "Ref", "ref", "fn", *_DTYPES})
 _EXPRESSION_WORDS = frozenset(
     "def type extern let free_var fn if else match ref ref_read ref_write True False _".split()  # noqa: SIM905
 )
-_SIZE = re.compile(r"([0-9]{1,18})(?:i32|i64)?")
+_SIZE = re.compile(rf"([0-9]{{1,{MAX_SIZE_DIGITS}}})(?:i32|i64)?")
 _LAST_SEGMENT = re.compile(r"(?<!:):(\w+)$")
 
 # By the token that spells them, for all texts.
@@ -145,14 +146,14 @@ class TypeParser:
         tokens, span = self._tokens, self._tokens.span()
         tokens.expect("[")
         shape = [self._size() for _ in tokens.items("(")]
-        if len(shape) > MAX_RANK:
-            raise LimitError(f"a tensor type has rank {len(shape)}; the limit is {MAX_RANK}", span)
         tokens.expect(",")
-        span, dtype = tokens.span(), tokens.identifier("a dtype")
+        at_dtype, dtype = tokens.span(), tokens.identifier("a dtype")
         if dtype not in _DTYPES:
-            raise tokens.error(f"unknown dtype {quoted(dtype)}; there are {', '.join(DTYPES)}", span)
+            raise tokens.error(f"unknown dtype {quoted(dtype)}; there are {', '.join(DTYPES)}", at_dtype)
         tokens.expect("]")
-        return TensorType(shape, _DTYPES[dtype])
+        tensor = TensorType(shape, _DTYPES[dtype])
+        check_limits(tensor, span)
+        return tensor
 
     def _size(self) -> Size:
         tokens = self._tokens
@@ -161,6 +162,6 @@ class TypeParser:
         if tokens.peek().startswith("meta["):
             raise tokens.error("a size is a number or `?`; symbolic sizes are not supported")
         if (size := _SIZE.fullmatch(tokens.peek())) is None:
-            raise tokens.unexpected("a size (a number of up to 18 digits, or `?`)")
+            raise tokens.unexpected(f"a size (a number of up to {MAX_SIZE_DIGITS} digits, or `?`)")
         tokens.index += 1
         return int(size[1])

@@ -4,16 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from ..errors import LimitError, Span, TypeCheckError
-from ..limits import MAX_RANK
+from ..errors import Span, TypeCheckError
 from ..module import Module
-from ..types import ANY, DTYPES, DataType, TensorType, Type, TypeParameter, subtypes
+from ..types import ANY, DTYPES, DataType, TensorType, Type, TypeParameter, check_limits, subtypes
 
 
 def check_type(module: Module, written: Type, parameters: Collection[str], span: Span | None) -> None:
+    check_limits(written, span)
     for each in subtypes(written):
-        if isinstance(each, TensorType) and each.rank > MAX_RANK:
-            raise LimitError(f"a tensor type has rank {each.rank}; the limit is {MAX_RANK}", span)
         if complaint := _complaint(module, each, parameters):
             raise TypeCheckError(complaint, span, rule="T-Type")
 

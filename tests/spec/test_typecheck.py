@@ -77,3 +77,16 @@ def test_nodes_are_immutable_and_a_deep_module_pickles():
     with pytest.raises(AttributeError):
         node.op = "abs"
     assert rs.size(pickle.loads(pickle.dumps(rs.Module({"main": Function((x,), node)})))) == 3002
+
+
+@pytest.mark.parametrize(
+    ("body", "complaint"),
+    [
+        (f'ones(shape={[1] * 33}, dtype="int8")', "rank 33"),
+        (f"broadcast_to(1, shape={[1] * 70})", "rank 70"),
+        (f'tile(ones(shape=[10], dtype="int8"), reps=[{10**17}])', "more than 18 digits"),
+    ],
+)
+def test_an_inferred_type_is_held_to_the_limits_of_a_written_one(body, complaint):
+    with pytest.raises(rs.LimitError, match=complaint):
+        rs.typecheck(rs.parse(body))

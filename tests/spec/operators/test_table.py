@@ -38,9 +38,9 @@ def awkward_value(of, choices):
 
 def assert_runs_as_predicted(operator, operands, attrs, choices):
     settings = operator.settings(attrs)
-    predicted = operator.result_type(settings, operands)
-    if bytes_needed(predicted) > 1 << 20:
+    if bytes_needed(operator.relate(require_now, settings, operands)) > 1 << 20:
         return
+    predicted = operator.result_type(settings, operands)
     try:
         result = operator.evaluate(settings, [awkward_value(each, choices) for each in operands])
     except Trap:
