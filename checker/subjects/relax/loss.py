@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import reduce
 from operator import add
-from typing import Final, TypeVar
+from typing import Any, Final
 
 import numpy as np
 
@@ -18,8 +18,6 @@ from ....spec.operators.terms import Builder
 from ....spec.syntax import Call, Constant, Expr, Function, Global, Let, Projection, Tuple, Var
 from ....spec.typecheck import typecheck
 from ....spec.types import FLOATS, TensorType, TupleType, Type, subtypes
-
-T = TypeVar("T")
 
 ADJOINT: Final = f"{MAIN}_adjoint"
 
@@ -60,8 +58,7 @@ def differentiated(module: Module) -> list[int]:
 def unpack_value(source: Module, returned: Value) -> Value:
     """`(result, gradients)`, from what the adjoint function returned."""
     (_, result), gradients = returned
-    complete: Value = _all_gradients(source, gradients.__getitem__, np.asarray, lambda fields: fields)
-    return result, complete
+    return result, _all_gradients(source, gradients.__getitem__, np.asarray, tuple)
 
 
 def unpack_module(source: Module, derived: Module) -> Module:
@@ -79,11 +76,13 @@ def unpack_module(source: Module, derived: Module) -> Module:
 
 def _all_gradients(
     source: Module,
-    given: Callable[[int], T],
-    tensor: Callable[[Value], T],
-    pack: Callable[[tuple[T, ...]], T],
-) -> T:
-    def zeros(of: Type) -> T:
+    given: Callable[[int], Any],
+    tensor: Callable[[Value], Any],
+    pack: Callable[[tuple[Any, ...]], Any],
+) -> Any:
+    """A gradient per parameter, as values or as expressions: zeros for those that hold no floats."""
+
+    def zeros(of: Type) -> Any:
         if isinstance(of, TensorType):
             return tensor(np.zeros(of.shape, of.dtype))
         return pack(tuple(map(zeros, of.parts)))
