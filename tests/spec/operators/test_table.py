@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from relayspec import OPERATORS, Trap, TypeCheckError
+from relayspec import OPERATORS, LimitError, Trap, TypeCheckError
 from relayspec.interp.kernels import bytes_needed, type_of_operand
 from relayspec.spec.limits import MAX_RANK
 from relayspec.spec.operators.choices import SeededChoices
@@ -38,7 +38,12 @@ def awkward_value(of, choices):
 
 def assert_runs_as_predicted(operator, operands, attrs, choices):
     settings = operator.settings(attrs)
-    if bytes_needed(operator.relate(require_now, settings, operands)) > 1 << 20:
+    related = operator.relate(require_now, settings, operands)
+    if bytes_needed(related) > 1 << 20:
+        return
+    if isinstance(related, TensorType) and related.rank > MAX_RANK:
+        with pytest.raises(LimitError, match="rank"):
+            operator.result_type(settings, operands)
         return
     predicted = operator.result_type(settings, operands)
     try:
