@@ -1,4 +1,4 @@
-"""Running a user's shell command so that nothing is left of it."""
+"""Child processes: running a shell command so that nothing is left of it, and saying how one ended."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, Final
 
-__all__ = ["NOT_STARTED", "process_group"]
+__all__ = ["NOT_STARTED", "ending", "process_group"]
 
 # The shell's statuses for a command that it cannot find, or cannot execute.
 NOT_STARTED: Final = (126, 127)
@@ -24,3 +24,12 @@ def process_group(line: str, **streams: Any) -> Iterator[subprocess.Popen[bytes]
         finally:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)
+
+
+def ending(status: int) -> str:
+    """A negative status is a signal's number."""
+    if status >= 0:
+        return f"exited with status {status}"
+    return (
+        f"died of {signal.Signals(-status).name if -status in set(signal.Signals) else f'signal {-status}'}"
+    )

@@ -1,16 +1,16 @@
 """An executable specification of Relay, and a checker for compiler passes.
 
-The checker's names are imported when they are first used, since Hypothesis and z3 are slow to load.
+Names are imported when they are first used. Hypothesis and z3 are slow to load, and a command must be able
+to answer Ctrl-C before numpy is there.
 """
 
 from __future__ import annotations
 
+import functools
 import importlib
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from .interp import Data, Ref, run
-from .passes import transform
-from .passes.gradient import gradient, split, vjp
 from .spec.errors import (
     InputError,
     LimitError,
@@ -21,10 +21,6 @@ from .spec.errors import (
     TypeCheckError,
     Unsupported,
 )
-from .spec.module import Module, size
-from .spec.operators import OPERATORS
-from .spec.text import load, parse
-from .spec.typecheck import typecheck
 
 if TYPE_CHECKING:
     from .checker.campaign import Report, assert_sound, check, replay
@@ -34,6 +30,13 @@ if TYPE_CHECKING:
     from .checker.pipeline import PythonPass
     from .checker.reducer import minimize
     from .checker.subjects.pytorch import compare_with_torch, from_torch
+    from .interp import Data, Ref, run
+    from .passes import transform
+    from .passes.gradient import gradient, split, vjp
+    from .spec.module import Module, size
+    from .spec.operators import OPERATORS
+    from .spec.text import load, parse
+    from .spec.typecheck import typecheck
 
 __all__ = [
     "OPERATORS",
@@ -80,14 +83,40 @@ _ON_FIRST_USE = {
     ".checker.pipeline": ("PythonPass",),
     ".checker.reducer": ("minimize",),
     ".checker.subjects.pytorch": ("compare_with_torch", "from_torch"),
+    ".interp": ("Data", "Ref", "run"),
+    ".passes": ("transform",),
+    ".passes.gradient": ("gradient", "split", "vjp"),
+    ".spec.module": ("Module", "size"),
+    ".spec.operators": ("OPERATORS",),
+    ".spec.text": ("load", "parse"),
+    ".spec.typecheck": ("typecheck",),
 }
+_TAKE_A_MODULE = ("gradient", "run", "size", "split", "transform", "typecheck", "vjp")
 
 
 def __getattr__(name: str) -> Any:
     for home, names in _ON_FIRST_USE.items():
         if name in names:
-            return getattr(importlib.import_module(home, __name__), name)
+            found = getattr(importlib.import_module(home, __name__), name)
+            return globals().setdefault(name, _for_modules_only(found) if name in _TAKE_A_MODULE else found)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def _for_modules_only(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Text in place of a module is the commonest slip."""
+    from .spec.module import Module
+
+    @functools.wraps(function)
+    def checked(module: object, *args: Any, **settings: Any) -> Any:
+        if not isinstance(module, Module):
+            raise InputError(
+                f"{function.__name__} takes a module, not {type(module).__name__}; "
+                "rs.parse(text) and rs.load(path) make one"
+            )
+        return function(module, *args, **settings)
+
+    checked.__module__ = __name__
+    return checked
 
 
 def __dir__() -> list[str]:

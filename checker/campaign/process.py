@@ -26,6 +26,7 @@ from pathlib import Path
 from typing import Any, Final, NoReturn
 
 from ...spec.errors import InputError
+from ..shell import ending
 
 NOBODY: Final = -1
 
@@ -169,14 +170,7 @@ class Process:
         output = os.pread(self.output.fileno(), _OUTPUT_KEPT, max(0, length - _OUTPUT_KEPT))
         slots, code = self.watch.slots, self.stop()
         timed_out |= code == -signal.SIGALRM
-        if timed_out:
-            how = f"it did not finish in {slots.allowed:.3g} s"
-        else:
-            how = (
-                f"the process exited with status {code}"
-                if code >= 0
-                else f"the process died of {_name(-code)}"
-            )
+        how = f"it did not finish in {slots.allowed:.3g} s" if timed_out else f"the process {ending(code)}"
         return Death(
             how,
             timed_out,
@@ -218,10 +212,6 @@ class Process:
                 connection.send(answer)
         finally:
             os._exit(1)
-
-
-def _name(number: int) -> str:
-    return signal.Signals(number).name if number in set(signal.Signals) else f"signal {number}"
 
 
 def _detach(output: int) -> None:

@@ -14,7 +14,7 @@ from ...spec.errors import InputError
 from ...spec.module import MAIN, Module
 from ...spec.syntax import Function, Tuple
 from ..judgement import gist
-from ..shell import NOT_STARTED, process_group
+from ..shell import NOT_STARTED, ending, process_group
 
 _OUTPUT_READ: Final = 1 << 20
 
@@ -27,9 +27,9 @@ class Ending(NamedTuple):
 
     def __str__(self) -> str:
         if self.status is None:
-            return "does not finish in time"
-        how = f"dies of signal {-self.status}" if self.status < 0 else f"exits with status {self.status}"
-        return f"{how} and prints `{self.sign}`" if self.sign else how
+            return "did not finish in time"
+        how = ending(self.status)
+        return f"{how} and printed `{self.sign}`" if self.sign else how
 
 
 class CommandTest:
@@ -62,7 +62,7 @@ class CommandTest:
         if self(Module({MAIN: Function((), Tuple(()))})):
             raise InputError(
                 "the program does not fail the test: "
-                f"the command {self.ending}, as it does for an empty program"
+                f"the command {self.ending}, as it did for an empty program"
             )
 
     def _run(self, module: Module) -> Ending:

@@ -14,7 +14,7 @@ from typing import Final
 from ...spec.errors import InputError, ParseError
 from ...spec.module import Module
 from ...spec.text import parse
-from ..shell import NOT_STARTED, process_group
+from ..shell import NOT_STARTED, ending, process_group
 from ..subject import Crash, Description, Malformed, Subject, Transformer, Unsupported
 
 __all__ = ["Command", "rebuild", "select"]
@@ -80,10 +80,9 @@ def _last_lines(output: bytes) -> list[str]:
 
 
 def _ending(status: int) -> str:
-    number = -status if status < 0 else status - _KILLED_BY_SIGNAL
-    if number in set(signal.Signals):
-        return f"died of {signal.Signals(number).name}"
-    return f"exited with status {status}"
+    """The shell reports a child's signal as a status."""
+    number = status - _KILLED_BY_SIGNAL
+    return ending(-number if number in set(signal.Signals) else status)
 
 
 def select(passes: str | None, *, command: str = "", **others: str) -> list[Subject]:

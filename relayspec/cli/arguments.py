@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import os
-import sys
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
@@ -22,7 +21,7 @@ from ..spec.errors import InputError, LimitError
 from ..spec.limits import MAX_TENSOR_BYTES
 from ..spec.module import Module
 from ..spec.operators.choices import SeededChoices
-from .common import fuel_option, input_option
+from .common import fuel_option, input_option, read_standard_input
 
 _MAX_SHOWN = 12
 _UNREADABLE = (ValueError, EOFError, MemoryError, SyntaxError, zipfile.BadZipFile, zlib.error)
@@ -105,7 +104,7 @@ def _single(text: str) -> Value:
 
 
 def _read_json(path: str) -> Any:
-    return parse_json(sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes(), path)
+    return parse_json(read_standard_input() if path == "-" else Path(path).read_bytes(), path)
 
 
 def _read_npz(path: str) -> dict[str, Value]:

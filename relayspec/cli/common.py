@@ -58,10 +58,16 @@ output_option = click.option(
 )
 
 
+def read_standard_input(most: int = -1) -> bytes:
+    if not sys.stdin:
+        raise InputError("standard input is closed")
+    return sys.stdin.buffer.read(most)
+
+
 def read_module(path: str, operators: OperatorTable = OPERATORS) -> Module:
     """The program in a file, or on standard input for `-`."""
     if path == "-":
-        return parse(sys.stdin.buffer.read(MAX_FILE_BYTES + 1), name="<stdin>", operators=operators)
+        return parse(read_standard_input(MAX_FILE_BYTES + 1), name="<stdin>", operators=operators)
     return load(path, operators=operators)
 
 

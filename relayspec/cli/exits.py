@@ -31,7 +31,8 @@ def exit_on_error() -> Iterator[None]:
         try:
             yield
         finally:
-            sys.stdout.flush()
+            if sys.stdout:
+                sys.stdout.flush()
     except (click.ClickException, click.exceptions.Exit):
         raise
     except BrokenPipeError:

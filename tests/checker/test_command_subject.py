@@ -57,3 +57,8 @@ def test_a_campaign_minimises_what_a_command_breaks():
     (finding,) = check(subject, programs=100, max_findings=1).findings
     assert "subtract(" in str(finding.program)
     assert size(finding.program) <= 6
+
+
+def test_a_command_that_never_ends_can_be_selected(monkeypatch):
+    monkeypatch.setattr("relayspec.checker.subjects.command._SECONDS_TO_START", 0.05)
+    assert [each.name for each in select(None, command="sleep 600; cat")] == ["sleep 600; cat"]

@@ -197,3 +197,15 @@ def test_passes_are_dropped_alone_and_in_runs():
 
     assert minimize_pipeline(["anf", "pe", "do", "undo", "dce", "cse"], still_fails) == ["pe", "dce"]
     assert minimize_pipeline(["anf", "pe"], lambda _: True) == ["anf"]
+
+
+def test_few_candidates_of_a_long_dump_are_large():
+    lets = [f"let %v{n + 1} = {'exp' if n == 700 else 'tanh'}(%v{n});" for n in range(1400)]
+    module, sizes = rs.parse(f"def @main(%v0: float32) {{ {' '.join(lets)} sqrt(%v1400) }}"), []
+
+    def still_fails(candidate):
+        sizes.append(rs.size(candidate))
+        return all(name in str(candidate) for name in ("exp(", "sqrt("))
+
+    assert rs.size(rs.minimize(module, still_fails)) <= 5
+    assert sum(sizes) < 9 * sizes[0]

@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 import pytest
 from click.testing import CliRunner
 
+import relayspec as rs
 from relayspec.cli import main
 
 WRONG = Path(__file__).parents[1] / "checker" / "wrong_passes.py"
@@ -53,6 +54,13 @@ def test_a_finding_from_the_report_to_its_fix():
     assert "fixed: noisy: differs" in relayspec(*command, "--known", "known.json").stdout
 
 
+def test_a_corpus_from_standard_input_and_a_report_to_standard_output():
+    command = ("check", "--command", "sed s/tanh/exp/", "--corpus", "-", "--programs", "1", "--no-save")
+    result = relayspec(*command, "--junit", "-", input="def @main(%x: float32) { tanh(%x) }")
+    assert ElementTree.fromstring(result.stdout).find(".//failure").get("type") == "differs"
+    assert list(Path().iterdir()) == []
+
+
 OPERATOR = """
 from relayspec.spec.operators import Operand, Operator
 
@@ -77,6 +85,15 @@ def test_a_users_operator_is_checked_and_its_finding_replays():
     assert "twice(" in finding["program"]
     Path("twice.py").write_text(OPERATOR.format("2.0"))
     assert relayspec("replay", finding["folder"]).exit_code == 0
+
+
+def test_operator_files_and_a_mixed_corpus_from_python():
+    Path("twice.py").write_text(OPERATOR.format(3))
+    Path("a.relay").write_text("def @main(%x: float32) { twice(%x) }")
+    corpus = [rs.parse("def @main(%x: float32) { %x }"), "a.relay"]
+    report = rs.check("gradient", operator_files=["twice.py"], corpus=corpus, programs=2, save="saved")
+    assert [finding.kind for finding in report.findings] == ["gradient"]
+    assert rs.replay(*rs.load_findings("saved")).status == "reproduced"
 
 
 def test_ctrl_c_gives_the_report_so_far():
@@ -107,6 +124,7 @@ def test_ctrl_c_gives_the_report_so_far():
         ("check", "--python", "python"),
         ("check", "--corpus", "."),
         ("check", "--html", f"{__file__}/r.html"),
+        ("check", "--html", "-", "--json"),
         ("replay", "."),
         ("replay", __file__),
         ("equiv", "missing.relay", "-"),

@@ -14,6 +14,18 @@ from relayspec.cli import main
 
 COMMANDS = main.list_commands(None)
 SCALE = 'def @main(%x: Tensor[(2), float32], %n: int32) { %x * cast(%n, dtype="float32") }'
+MINE = """
+from relayspec import OPERATORS
+
+ADD = OPERATORS["add"]
+
+def same(module):
+    print("running")
+    return module
+
+def to_add(module): return str(module).replace("multiply", "add")
+
+"""
 
 
 @pytest.fixture
@@ -155,6 +167,61 @@ def test_what_is_missing_is_named(relayspec, line):
     result = relayspec(line)
     assert result.exit_code == 2
     assert "absent" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("line", "key"),
+    [
+        ("type scale.relay --operators mine.py", "types"),
+        ("opt scale.relay anf -o -", "program"),
+        ("opt scale.relay mine.py:same", "program"),
+        ("grad scale.relay --print", "program"),
+        ("run -", "trap"),
+        ("check mine.py:same --programs 1", "findings"),
+        ("spec", "chapters"),
+        ("spec T-Let", "text"),
+        ("suite out", "written"),
+    ],
+)
+def test_json_is_all_that_goes_to_standard_output(relayspec, line, key, tmp_path):
+    (tmp_path / "mine.py").write_text(f"{MINE}\nprint('loading')")
+    assert key in json.loads(relayspec(f"{line} --json", "def @main() { 1 / 0 }").stdout)
+
+
+def test_opt_applies_a_users_pass(relayspec, tmp_path):
+    (tmp_path / "mine.py").write_text(MINE)
+    assert "let %v0 = cast(" in relayspec("opt scale.relay anf,mine.py:to_add").stdout
+    assert "add(%x, " in relayspec("opt scale.relay mine.py:to_add").stdout
+
+
+@pytest.mark.parametrize(
+    ("ending", "line", "message"),
+    [
+        ("raise SystemExit(0)", "type scale.relay --operators mine.py", "SystemExit"),
+        ("def f(module): 1 / 0", "opt scale.relay mine.py:f", "mine.py:12: ZeroDivisionError"),
+        ("def f(module): pass", "opt scale.relay mine.py:f", "f returned NoneType"),
+        ("", "run scale.relay -i 3", "write NAME=3"),
+        ("", "check scale.relay", "--corpus"),
+    ],
+)
+def test_a_users_slip_is_named(relayspec, ending, line, message, tmp_path):
+    (tmp_path / "mine.py").write_text(MINE + ending)
+    result = relayspec(line)
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert message in result.stderr
+
+
+def test_a_bug_of_ours_does_not_pass_for_a_finding(relayspec, monkeypatch):
+    monkeypatch.setattr("relayspec.cli.type.read_module", lambda *_: {}["key"])
+    result = relayspec("type scale.relay")
+    assert result.exit_code == 3
+    assert result.stderr.startswith("internal error in <lambda> (test_commands.py:")
+
+
+def test_a_replaced_file_keeps_its_permissions(relayspec, tmp_path):
+    (tmp_path / "scale.relay").chmod(0o600)
+    assert relayspec("opt scale.relay anf -o scale.relay").exit_code == 0
+    assert (tmp_path / "scale.relay").stat().st_mode & 0o777 == 0o600
 
 
 def start(*args):

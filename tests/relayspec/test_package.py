@@ -3,6 +3,8 @@ import sys
 import tomllib
 from pathlib import Path
 
+import pytest
+
 import relayspec as rs
 from relayspec.cli import main
 from relayspec.passes import PASSES
@@ -33,8 +35,14 @@ def test_every_command_and_pass_is_documented():
 
 
 def test_importing_loads_nothing_optional_or_slow():
-    code = "import sys, relayspec; print(*{'torch', 'tvm', 'distributed', 'z3', 'hypothesis'} & set(sys.modules))"
+    code = "import sys, relayspec.cli; print(*{'torch', 'tvm', 'distributed', 'z3', 'hypothesis', 'numpy'} & set(sys.modules))"
     assert (
         subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
         == "\n"
     )
+
+
+@pytest.mark.parametrize("name", ["gradient", "run", "size", "split", "transform", "typecheck", "vjp"])
+def test_text_in_place_of_a_module(name):
+    with pytest.raises(rs.InputError, match=f"{name} takes a module, not str"):
+        getattr(rs, name)("def @main() { 1 }")

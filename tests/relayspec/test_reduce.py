@@ -90,7 +90,7 @@ def test_a_hang_is_a_failure_to_keep(reduce, tmp_path):
     (tmp_path / "small.relay").write_text("def @main(%x: float32) { exp(tanh(%x)) }")
     args = ["reduce", "small.relay", "--test", "grep -q tanh {} && sleep 60", "--timeout", "1"]
     result = CliRunner().invoke(main, args)
-    assert "does not finish" in result.stderr
+    assert "did not finish" in result.stderr
     assert "tanh" in result.stdout and "exp" not in result.stdout
 
 
@@ -136,3 +136,10 @@ def test_a_program_that_always_traps_decides_nothing():
     result = CliRunner().invoke(main, ["reduce", "-", "anf"], input="def @main(%x: int32) { (%x + 1) / 0 }")
     assert result.exit_code == 3
     assert "trapped" in result.stderr
+
+
+def test_inexact_reaches_a_command(tmp_path):
+    (tmp_path / "a.relay").write_text("def @main(%x: float32) { multiply(%x, 3f) }")
+    line = ["reduce", str(tmp_path / "a.relay"), "--command", "sed s/3f/3.000001f/", "--seconds", "0.1"]
+    assert CliRunner().invoke(main, line).exit_code == 1
+    assert "does not fail" in CliRunner().invoke(main, [*line, "--inexact"]).stderr
