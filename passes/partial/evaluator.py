@@ -87,6 +87,9 @@ class PartialEvaluator:
         for name, function in self.module.functions.items():
             itself = StaticFunction(signature_of(function), name, self.scope, function, Environment(None, {}))
             functions[name] = run(self.residual_function(itself))
+        # A closure that is neither called nor let out is gone.
+        closures = (value for _, value in self.effects.survey.bindings() if isinstance(value, Function))
+        self.changed |= any(each not in self.policy.entered_in for each in closures)
         return self.module.with_functions(functions)
 
     def block(self, block: Expr, env: Environment) -> Step[Partial]:

@@ -228,3 +228,8 @@ def test_a_pipeline_must_be_text():
 def test_dce_keeps_a_write_at_each_level_of_a_nest():
     body = "if (%x < 9f) { ref_write(%c, ref_read(%c) + 1f); " * 3 + "()" + " } else { () }" * 3
     assert main_of("dce", f"let %c = ref(%x); let %dead = 1; {body}; ref_read(%c)").count("ref_write") == 3
+
+
+@pytest.mark.parametrize("name", ["pe", "inline"])
+def test_an_unused_closure_goes_even_if_nothing_else_changes(name):
+    assert main_of(name, "let %u = fn () { (fn () { 0f * 0f })() }; %x") == "%x"
