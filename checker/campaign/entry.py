@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Final, Literal, TypeAlias
 
 from ...spec.errors import InputError, RelayError
-from ...spec.module import Module
+from ...spec.module import MAIN, Module
 from ...spec.operators import OPERATORS, OperatorTable
 from ...spec.text import load
 from ...spec.typecheck import typecheck
@@ -120,7 +120,7 @@ def replay(
     """Run a finding's program again, in a new process, through `target` or the subject that it stored."""
     if not isinstance(finding, Finding):
         raise InputError("replay takes a finding; rs.load_findings(path) reads saved ones")
-    operators = operators or load_operators(finding.operator_files)
+    operators = operators or load_operators(finding.operator_files, finding.operators or OPERATORS)
     exact = all(each.get("exact", True) for each in finding.subjects if isinstance(each, dict))
     stored = (rebuild(each, operators) for each in finding.subjects)
     subject = Pipeline(list(stored)) if target is None else resolve(target, exact=exact)
@@ -211,7 +211,11 @@ def _modules(corpus: Corpus, table: OperatorTable) -> Iterator[Module]:
         files = sorted(path.rglob("*.relay")) if path.is_dir() else [path]
         if not files:
             raise InputError(f"there is no .relay file in {path}")
-        yield from _modules([load(file, operators=table) for file in files], table)
+        for file in files:
+            module = load(file, operators=table)
+            if MAIN not in module.functions:
+                raise InputError(f"{file} has no @main, so it cannot be run")
+            yield from _modules(module, table)
     elif isinstance(corpus, Iterable):
         for each in corpus:
             yield from _modules(each, table)

@@ -6,6 +6,7 @@ import json
 import sys
 import time
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -123,15 +124,17 @@ def command(
     max_findings = max_findings or (1 if settings["fault"] else None)
     subjects, progress = take_subjects(settings), _Progress()
     try:
-        report = check(
-            *subjects,
-            corpus=[_piped(settings["operator_files"]) if each == "-" else each for each in corpus],
-            max_findings=max_findings,
-            memory=memory << 20,
-            save=None if no_save else save,
-            progress=None if quiet else progress,
-            **settings,
-        )
+        # With no jobs a pass runs in this process, and may print.
+        with redirect_stdout(sys.stderr if shown else sys.stdout):
+            report = check(
+                *subjects,
+                corpus=[_piped(settings["operator_files"]) if each == "-" else each for each in corpus],
+                max_findings=max_findings,
+                memory=memory << 20,
+                save=None if no_save else save,
+                progress=None if quiet else progress,
+                **settings,
+            )
     finally:
         progress.clear()
     try:

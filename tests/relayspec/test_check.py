@@ -4,6 +4,7 @@ import json
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -94,6 +95,7 @@ def test_operator_files_and_a_mixed_corpus_from_python():
     report = rs.check("gradient", operator_files=["twice.py"], corpus=corpus, programs=2, save="saved")
     assert [finding.kind for finding in report.findings] == ["gradient"]
     assert rs.replay(*rs.load_findings("saved")).status == "reproduced"
+    assert rs.replay(replace(report.findings[0], operator_files=())).status == "reproduced"
 
 
 def test_ctrl_c_gives_the_report_so_far():

@@ -178,6 +178,7 @@ def test_what_is_missing_is_named(relayspec, line):
         ("grad scale.relay --print", "program"),
         ("run -", "trap"),
         ("check mine.py:same --programs 1", "findings"),
+        ("check mine.py:same --programs 1 --jobs 0", "findings"),
         ("spec", "chapters"),
         ("spec T-Let", "text"),
         ("suite out", "written"),
@@ -202,10 +203,12 @@ def test_opt_applies_a_users_pass(relayspec, tmp_path):
         ("def f(module): pass", "opt scale.relay mine.py:f", "f returned NoneType"),
         ("", "run scale.relay -i 3", "write NAME=3"),
         ("", "check scale.relay", "--corpus"),
+        ("", "check anf --corpus .", "library.relay has no @main"),
     ],
 )
 def test_a_users_slip_is_named(relayspec, ending, line, message, tmp_path):
     (tmp_path / "mine.py").write_text(MINE + ending)
+    (tmp_path / "library.relay").write_text("def @f() { 1 }")
     result = relayspec(line)
     assert (result.exit_code, result.stdout) == (2, "")
     assert message in result.stderr
