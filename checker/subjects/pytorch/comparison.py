@@ -9,14 +9,13 @@ from typing import Any, Final
 import numpy as np
 
 from ....interp import run
+from ....interp.comparison import TOLERANCE
 from ....passes import parse_pipeline, transform
 from ....passes.gradient import vjp
 from ....spec.errors import InputError
 from ....spec.types import Tensor, type_of_tensor
 from .graph import to_numpy
 from .importing import Model, import_torch, translate
-
-TOLERANCES: Final = {"float16": 2e-2, "float32": 1e-4, "float64": 1e-9}
 
 # A gradient that is zero on paper is rounding noise, so its error is taken against this share of the largest.
 _NOISE_FLOOR: Final = 0.01
@@ -148,7 +147,7 @@ def _entries(
         allowed = (
             tolerance
             if tolerance is not None and want.dtype.kind == "f"
-            else TOLERANCES.get(want.dtype.name, 0.0)
+            else (TOLERANCE[want.itemsize] if want.dtype.kind == "f" else 0.0)
         )
         entries[name] = Entry(got, want, _error(got, want, floor), allowed)
     return entries
