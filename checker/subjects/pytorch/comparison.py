@@ -144,11 +144,9 @@ def _entries(
 ) -> dict[str, Entry]:
     entries = {}
     for name, got, want in zip(names, ours, theirs, strict=True):
-        allowed = (
-            tolerance
-            if tolerance is not None and want.dtype.kind == "f"
-            else (TOLERANCE[want.itemsize] if want.dtype.kind == "f" else 0.0)
-        )
+        allowed = 0.0
+        if want.dtype.kind == "f":
+            allowed = TOLERANCE[want.itemsize] if tolerance is None else tolerance
         entries[name] = Entry(got, want, _error(got, want, floor), allowed)
     return entries
 
