@@ -17,14 +17,20 @@ def hunt(name: str, seeds: range, seconds: float) -> list[Finding]:
     return [report.findings[0] for report in reports if report.findings]
 
 
-def describe(found: list[Finding], runs: int) -> str:
+def describe(groups: list[list[Finding]], runs: int) -> str:
+    """Each group is one fault's findings. A median is over the groups, of their own medians."""
+    found = [each for group in groups for each in group]
     if not found:
         return f"found 0/{runs}"
-    times, nodes = [each.seconds_to_find for each in found], [each.nodes for each in found]
+
+    def typical(field: str) -> float:
+        return median(median(getattr(each, field) for each in group) for group in groups if group)
+
     return (
-        f"found {len(found)}/{runs}  seconds to find: median {median(times):5.2f} max {max(times):5.1f}  "
-        f"nodes: median {median(nodes):4.1f} max {max(nodes):3}  "
-        f"seconds to minimise: median {median(each.seconds_to_minimise for each in found):4.1f}"
+        f"found {len(found)}/{runs}  seconds to find: median {typical('seconds_to_find'):5.2f} "
+        f"max {max(each.seconds_to_find for each in found):5.1f}  "
+        f"nodes: median {typical('nodes'):4.1f} max {max(each.nodes for each in found):3}  "
+        f"seconds to minimise: median {typical('seconds_to_minimise'):4.1f}"
     )
 
 
@@ -37,14 +43,14 @@ def main() -> int:
     options = parser.parse_args()
     seeds = range(options.first_seed, options.first_seed + options.seeds)
     names = [name for name in FAULTS if any(fnmatch(name, pattern) for pattern in options.patterns)]
-    everything: list[Finding] = []
+    everything: list[list[Finding]] = []
     for name in names:
         found = hunt(name, seeds, options.seconds)
-        everything += found
+        everything.append(found)
         kinds = ",".join(sorted({each.kind for each in found}))
-        print(f"{name:30} {describe(found, len(seeds))}  {kinds}", flush=True)
+        print(f"{name:30} {describe([found], len(seeds))}  {kinds}", flush=True)
     print(f"{len(names)} faults: {describe(everything, len(names) * len(seeds))}")
-    return int(len(everything) < len(names) * len(seeds))
+    return int(any(len(found) < len(seeds) for found in everything))
 
 
 if __name__ == "__main__":

@@ -128,10 +128,20 @@ class Shrinker:
 
     def _holds_under_the_real_limits(self) -> bool:
         self.effort, self.memory = replace(self.effort, patience=self.plan.effort.patience), self.plan.memory
-        if self._fails(self.stages, self.program, self.best.trials, only=self._carries_one_input):
+        effort = replace(self.effort, inputs=1) if self._carries_one_input else self.effort
+        found = self.examiner.examine(self.stages, self.program, self.best.trials, effort, self.memory)
+        if isinstance(found, Finding) and (
+            found.signature == self.first.signature or _outgrew(found, self.first)
+        ):
+            self.best = found
             return True
         self.stages, self.program = self.plan.stages_of(self.first), self.plan.program_of(self.first)
         if not self._fails_again():
             return False
         self.first = self.best
         return True
+
+
+def _outgrew(found: Finding, hang: Finding) -> bool:
+    """A pass that hangs because its output explodes shows the explosion itself on a smaller program."""
+    return found.kind is Kind.EXPLOSION and found.guilty == hang.guilty
