@@ -18,7 +18,6 @@ __all__ = [
     "OUTSIDE_KINDS",
     "Target",
     "apply",
-    "load_function",
     "outside_subjects",
     "rebuild",
     "resolve",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
@@ -27,6 +28,8 @@ def parse(text: str | bytes, *, name: str = "<text>", operators: OperatorTable =
     """Read Relay text, which messages call `name`. Raises `ParseError` or `LimitError`."""
     if not isinstance(text, str | bytes):
         raise InputError(f"parse takes Relay text, not a {type(text).__name__}; load takes a path")
+    if isinstance(text, str) and re.fullmatch(r"[\w./\\-]+\.relay", text):
+        raise ParseError(f"{text} is the name of a file, not Relay text; load reads a file")
     with collector_paused():
         return _ModuleParser(decode(text, name), operators, prelude).module()
 
@@ -34,6 +37,8 @@ def parse(text: str | bytes, *, name: str = "<text>", operators: OperatorTable =
 def load(path: str | os.PathLike[str], *, operators: OperatorTable = OPERATORS) -> Module:
     """Read a file of Relay text."""
     name, content = os.fspath(path), bytearray()
+    if "{" in name and not os.path.exists(name):
+        raise InputError("load takes the path of a file, and this looks like Relay text; parse reads text")
     try:
         with open(name, "rb") as file:
             # A pipe has no size to ask for, so count while reading as well.

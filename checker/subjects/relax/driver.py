@@ -17,8 +17,8 @@ from ....interp.values import Value
 from ....spec.errors import InputError
 from ....spec.module import MAIN
 from ....spec.syntax import RefNew, RefRead, RefWrite
+from ...loading import load_function
 from ...subject import Malformed, TranslationError
-from ...targets import load_function
 from .errors import WRONG_GRADIENT_TYPE, blaming
 from .loss import ADJOINT
 from .stages import BUILD, GRADIENT, LIFT, Stage

@@ -14,9 +14,9 @@ from ....interp import run
 from ....interp.comparison import TOLERANCE, first_difference
 from ....interp.values import Value
 from ....spec.module import MAIN
+from ...loading import load_function
 from ...oracle.leaves import leaves, with_leaves
 from ...subject import Failure, Kind
-from ...targets import load_function
 from .driver import makes_a_pass
 from .listing import array, listing, python_tuple
 from .loss import ADJOINT

@@ -7,6 +7,7 @@ import re
 from typing import Final, NamedTuple
 
 from ....spec.errors import InputError
+from ...pipeline import split_pipeline
 
 BUILD: Final = "build"
 GRADIENT: Final = "Gradient"
@@ -51,7 +52,7 @@ class Stage(NamedTuple):
 
 def parse_stages(text: str) -> tuple[Stage, ...]:
     """`A,B(x=1),my.module:C,build`"""
-    stages = tuple(_stage(part.strip()) for part in re.split(r",(?![^(]*\))", text))
+    stages = tuple(map(_stage, split_pipeline(text)))
     names = [stage.name for stage in stages]
     if BUILD in names[:-1]:
         raise InputError(f"`{BUILD}` compiles and runs, so it can only be the last of a pipeline")

@@ -265,3 +265,10 @@ def test_load(tmp_path, monkeypatch):
     monkeypatch.setattr("relayspec.spec.text.parser.MAX_FILE_BYTES", 10)
     with pytest.raises(LimitError):
         load(path)
+
+
+def test_parse_and_load_each_point_at_the_other():
+    with pytest.raises(ParseError, match="load reads a file"):
+        parse("models/a.relay")
+    with pytest.raises(InputError, match="parse reads text"):
+        load("def @main() { 1 }")
