@@ -190,6 +190,8 @@ class Supervisor:
             self.urgent.appendleft(Confirm(finding))
         else:
             self._record(finding)
+            # A hang can come back as an explosion.
+            self.ledger.withdraw(first.signature)
 
     def _take_in_confirmation(self, finding: Finding, objection: Any) -> None:
         if objection is None:

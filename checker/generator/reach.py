@@ -10,7 +10,7 @@ from typing import Any, Final
 
 from ...interp.evaluator import Evaluator
 from ...interp.observation import Observation
-from ...interp.values import Frame, Ref, Store, Value
+from ...interp.values import Closure, Frame, Ref, Store, Value
 from ...spec.errors import InputError, LimitError
 from ...spec.module import Module, size
 from ...spec.operators.choices import SeededChoices
@@ -145,7 +145,7 @@ class _Tracer(Evaluator):
         return super().evaluate(node, frame)
 
     def apply(self, function: Value, args: Sequence[Value]) -> Step[Value]:
-        code = getattr(function, "function", None)
+        code = function.function if isinstance(function, Closure) else None
         if code is not None and code in self.active:
             self.events.add("RecursiveCall")
         if code is not None and code.type_params:

@@ -1,10 +1,12 @@
 import json
 import os
 import sys
+import time
 from dataclasses import replace
 
 import pytest
 
+import relayspec as rs
 from relayspec import RelayError, parse, size
 from relayspec.checker.campaign import assert_sound, check, replay
 from relayspec.checker.equivalence import equivalent
@@ -14,6 +16,7 @@ from relayspec.checker.pipeline import PythonPass
 from relayspec.checker.subject import Unsupported
 from relayspec.passes import PASSES
 from relayspec.spec.syntax import If
+from relayspec.syntax import Let, Tuple, Var
 from tests.checker import wrong_passes as wrong
 
 SMALL = Options(size=12, features=("let", "tuples", "if", "references", "dead_code"))
@@ -220,3 +223,17 @@ def test_filters_narrow_what_is_generated():
 def test_bad_arguments_are_refused_before_the_run(targets, settings, words):
     with pytest.raises(RelayError, match=words):
         check(*targets, **settings)
+
+
+def test_a_hang_that_is_an_explosion_on_a_smaller_program_is_reported_as_that():
+    def bloat(module):
+        time.sleep(60 if rs.size(module) > 5 else 0.2)
+        body = module.main.body
+        for _ in range(5000):
+            body = Let(Var("unused"), Tuple(()), body)
+        return module.with_main(module.main.with_children([body]))
+
+    module = rs.parse("def @main(%x: float32) { exp(exp(exp(exp(%x)))) }")
+    (finding,) = rs.check(bloat, corpus=[module], programs=1, patience=3).findings
+    assert finding.kind == "explosion"
+    assert finding.nodes <= 5

@@ -50,11 +50,3 @@ def test_a_fault_is_caught_for_its_own_reason(name, kind):
 def test_an_unknown_fault_is_named():
     with pytest.raises(rs.InputError, match="did you mean dce-drops-writes"):
         select("dce-drop-writes")
-
-
-def test_a_hang_that_is_an_explosion_is_still_minimised():
-    ladder = "".join(f"%{level + 1} = %{level} + %{level}; " for level in range(40))
-    module = rs.parse(f"def @main(%x: int32) {{ %0 = %x + %x; {ladder} %40 }}")
-    (finding,) = rs.check(select("gnf-copies-shared-nodes"), corpus=[module], programs=1, patience=2).findings
-    assert finding.kind in ("hang", "explosion")
-    assert finding.nodes <= 30
