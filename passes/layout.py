@@ -22,6 +22,8 @@ from .rewriting import Rule, Site, apply_rules, surely
 
 _POOLS: Final = tuple(each.name for each in (*nn_pooling.OPERATORS, *nn_adaptive_pooling.OPERATORS))
 _CONVOLUTIONS: Final = tuple(each.name for each in nn_convolution.OPERATORS)
+# In another order, a product can overflow before it meets a zero, and give NaN.
+_REORDERABLE: Final = tuple(name for name in REDUCTIONS if name != "prod")
 _ELEMENTWISE: Final = (
     *(each.name for each in (*unary.OPERATORS, *binary.OPERATORS) if each.name != "annotation.checkpoint"),
     "cast",
@@ -50,7 +52,7 @@ class Direction:
             Rule("concatenate", ("concatenate",), self.concatenate, after=_TRANSFORM),
             Rule("dropout", ("nn.dropout",), self.dropout, after=_TRANSFORM),
             Rule("pad", ("nn.pad",), self.pad, after=_TRANSFORM),
-            Rule("reduction", REDUCTIONS, self.reduction, after=_TRANSFORM),
+            Rule("reduction", _REORDERABLE, self.reduction, after=_TRANSFORM),
             Rule("merge-transforms", _TRANSFORM, _merge_transforms, after=_TRANSFORM),
         )
 

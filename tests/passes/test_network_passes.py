@@ -166,3 +166,10 @@ def test_fuse_cuts_a_long_chain():
 )
 def test_a_postcondition_notices_work_left_undone(name, body):
     assert PASSES[name].postcondition(program(body))
+
+
+def test_layout_does_not_reorder_a_product_into_an_overflow():
+    module = rs.parse(
+        "def @main(%x: Tensor[(1, 2, 1, 2), float32]) { prod(nn.max_pool2d(%x, pool_size=[1])) }"
+    )
+    assert rs.run(rs.transform(module, "layout"), [[[[1e30, 0]], [[1e30, 0]]]]) == 0
