@@ -57,7 +57,7 @@ def peak_bytes(stage: Callable[[], object]) -> int:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--size", type=int, default=300, help="of the smaller program")
+    parser.add_argument("--size", type=int, default=200, help="of the smaller program")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--shape", action="append", choices=SHAPES)
     options = parser.parse_args()

@@ -141,14 +141,19 @@ def _spread(term: Term, axis: int, window: Window, count: Size, filler: float) -
 
 def _max_pool_grad_gradient(call: Backward, grad: Term, data: Term) -> list[Term | None]:
     """Each window takes the upstream element at its first maximum: in each row first, then among rows."""
-    chosen, attrs = call.upstream, call.attrs
+    chosen, inside, attrs = call.upstream, data.apply("ones_like"), call.attrs
     for axis, window in reversed(list(zip(plane_axes(attrs), windows(attrs, attrs.pool_size), strict=True))):
         count = best_known(grad.shape[axis], window.count(data.shape[axis], attrs.ceil_mode))
-        data, chosen = _spread(data, axis, window, count, -np.inf), _spread(chosen, axis, window, count, 0)
-        first = data.apply("argmax", axis=(axis + 1,), keepdims=True)
-        data, chosen = (
+        chosen, inside = (_spread(each, axis, window, count, 0) for each in (chosen, inside))
+        data = _spread(data, axis, window, count, -np.inf)
+        first, first_inside = (
+            each.apply("argmax", axis=(axis + 1,), keepdims=True) for each in (data, inside)
+        )
+        # An element of -inf ties with the padding, which must not win.
+        first = data.apply("gather", first, axis=axis + 1).apply("equal", -np.inf).where(first_inside, first)
+        data, chosen, inside = (
             each.apply("gather", first, axis=axis + 1).apply("squeeze", axis=(axis + 1,))
-            for each in (data, chosen)
+            for each in (data, chosen, inside)
         )
     return [chosen, None]
 

@@ -190,3 +190,9 @@ def test_a_rule_that_calls_an_unknown_operator_is_blamed():
     module = rs.parse("def @main(%x: float32) { exp(%x) }", operators=OPERATORS.extend(faulty))
     with pytest.raises(rs.TypeCheckError, match="rule of exp is ill-typed: there is no operator expp"):
         rs.gradient(module)
+
+
+def test_minus_infinity_wins_over_the_padding_in_a_second_derivative_of_max_pooling():
+    text = """def @main(%g: Tensor[(1, 1, 1, 1), float32], %x: Tensor[(1, 1, 1, 1), float32]) {
+        nn.max_pool2d_grad(%g, %x, pool_size=[2, 2], padding=[1, 1, 0, 0]) }"""
+    assert gradients(text, "first_order", [[[[5]]]], [[[[-np.inf]]]], wrt="g") == ([[[[1]]]],)
