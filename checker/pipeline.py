@@ -30,7 +30,7 @@ _LEANINGS: Final = {
     "fold": ("constants",),
     "cse": ("repeats",) * 3 * len(MIXED),
     "inline": ("functions",),
-    "simplify": ("algebra",),
+    "simplify": ("algebra", "algebra", "compositions"),
     "fuse": ("operators",),
     **dict.fromkeys(("layout", "layout-nchw"), ("networks",) * 3 * len(MIXED)),
 }

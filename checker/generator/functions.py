@@ -74,9 +74,14 @@ def bind_call(draft: Draft, size: int) -> None:
 
 
 def bind_closure(draft: Draft, size: int) -> None:
-    """A function, and calls of it: at once, or after something else has happened."""
+    """A function, and calls of it: at once, or after something else has happened.
+
+    Some only hand their parameters on, to a callee that they work out anew each time.
+    """
     type_ = palette.function_type(draft, draft.choices.pick((0, 1, 1)))
-    closure = draft.bind(function(draft, type_, 2 * size), type_)
+    wraps = draft.may("higher_order", 15)
+    body = (lambda params: Call(draft.expression(type_, size), params)) if wraps else None
+    closure = draft.bind(function(draft, type_, 2 * size, body), type_)
     if draft.choices.chance(35):
         draft.statements(4)
     bind_calls(draft, closure, 2, draft.choices.pick((1, 0, 2, 2, 2)))

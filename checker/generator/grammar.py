@@ -13,6 +13,7 @@ from ...spec.syntax import ATOMS, Expr, Function, Var, walk
 from ...spec.types import UNIT, RefType, TensorType, Type
 from . import (
     algebra,
+    compositions,
     data,
     dynamic,
     effects,
@@ -51,6 +52,7 @@ class Production(NamedTuple):
 _STATEMENTS: Final = (
     Production(values.bind_value, 4),
     Production(values.bind_fields, 2, ("tuples",)),
+    Production(values.bind_rebuilt, 1, ("tuples",)),
     Production(values.bind_alias, 1, ("let",)),
     Production(operators.bind_call, 3, (_OPERATORS,)),
     Production(values.bind_dead, 2, ("dead_code", "let")),
@@ -69,6 +71,7 @@ _STATEMENTS: Final = (
     Production(reuse.bind_spread, 2, ("repeats",)),
     Production(reuse.bind_spread, 1, ("sharing",)),
     Production(algebra.bind_identity, 5, ("identities",)),
+    Production(compositions.bind_composition, 2, ("compositions",)),
     Production(operators.bind_constant_call, 3, ("constants",)),
     Production(operators.bind_guarded_call, 2, ("guards",)),
     Production(data.bind_data, 1, ("data",)),
@@ -87,6 +90,7 @@ _BACKBONES: Final[Mapping[str, tuple[Callable[[Draft, int], None], int]]] = {
     _OPERATORS: (operators.bind_call, 3),
     "constants": (operators.bind_constant_call, 5),
     "identities": (algebra.bind_identity, 3),
+    "compositions": (compositions.bind_composition, 2),
     "data": (data.bind_match, 1),
     "closures": (functions.bind_closure, 1),
     "networks": (networks.bind_network, 1),

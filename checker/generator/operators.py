@@ -31,7 +31,7 @@ _ARITHMETIC: Final = ("add", "multiply", "subtract")
 _NO_FLOATS: Final = (*SIGNED, "bool")
 _MOSTLY_FLOATS: Final = ("float32", "float64", "int32", "bool")
 _ENOUGH_ELEMENTS: Final = 4
-_ROOMY: Final = ((2, 2, 2), (2, 3, 2), (3, 2, 4), (3, 3, 3), (2, 2, 3), (2, 3, 1, 2))
+_ROOMY: Final = ((2, 2, 2), (2, 3, 2), (3, 2, 4), (3, 3, 3), (2, 2, 3), (2, 3, 1, 2), (3, 3), (2, 2, 2, 2))
 _LOGIC: Final = ("logical_and", "logical_or", "not_equal")
 
 
@@ -59,8 +59,9 @@ def completed(
     size: int,
     *,
     constant: bool = False,
+    confined: bool = True,
 ) -> Typed | None:
-    """The call with its operands: seldom ones that trap, or that are outside the operator's domain."""
+    """The call with its operands: seldom ones that trap nor, if `confined`, ones outside its domain."""
     operands, attrs = drawn
     result = call_type(draft, operator.name, operands, attrs)
     if result is None:
@@ -71,7 +72,7 @@ def completed(
         fixed = harmless_operands(
             operator, settings, [draft.at_run_time(each) for each in operands], draft.choices
         )
-    narrow = narrow_operands(operator)
+    narrow = narrow_operands(operator) if confined else {}
     args: list[Expr] = []
     for at, type_ in enumerate(operands):
         pattern = narrow.get(at) if at in narrow and not draft.choices.chance(15) else None
@@ -110,7 +111,7 @@ def _kept_within(draft: Draft, value: Typed, pattern: str | None) -> Expr:
     return (kept or value).expr
 
 
-def _new_call(draft: Draft, operator: Operator) -> DrawnCall | None:
+def new_call(draft: Draft, operator: Operator) -> DrawnCall | None:
     """Left to itself, a draw seldom has signed integers, may have no float to differentiate, and often
     has too few elements to tell one axis, or one rounding, from another."""
     among: tuple[str, ...]
@@ -132,7 +133,8 @@ def _new_call(draft: Draft, operator: Operator) -> DrawnCall | None:
 
 
 def _roomy_operand(draft: Draft, operator: Operator, among: tuple[str, ...]) -> TensorType | None:
-    """Three real axes, as it takes to tell a permutation from its inverse, or the middle from an end."""
+    """Three real axes tell a permutation from its inverse, and the middle from an end. Equal sizes hide a
+    mixed-up axis from the type checker."""
     if not operator.operands or operator.operands[0].is_tuple:
         return None
     wanted = FLOATS[:2] if among is _MOSTLY_FLOATS else among
@@ -153,7 +155,7 @@ def table_call(
         operator = draft.choices.pick(urn)
         drawn = drawn_call(draft, operator, first.type) if first else None
         chained = first if drawn else None
-        drawn = drawn or _new_call(draft, operator)
+        drawn = drawn or new_call(draft, operator)
         if drawn and (result := completed(draft, operator, drawn, chained, size, constant=constant)):
             return result
     return None

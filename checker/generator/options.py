@@ -50,6 +50,7 @@ FEATURES: Final[Mapping[str, Feature]] = {
     "repeats": Feature("equal and nearly equal subexpressions", 65),
     "constants": Feature("operators called on constants alone", 40),
     "identities": Feature("added zeros, multiplied ones, cast chains, *_like calls", 30),
+    "compositions": Feature("one operator on another's result, with operands and attributes in common", 10),
     "guards": Feature("calls that can trap, behind a condition that rules it out", 25, ("if",)),
     "networks": Feature("convolution, bias, batch norm, pooling and reductions in NCHW or NHWC", 4),
     "histories": Feature(
@@ -62,7 +63,7 @@ FEATURES: Final[Mapping[str, Feature]] = {
 
 # What a gradient is refused for, and what has none.
 _NOT_DIFFERENTIABLE: Final = frozenset(
-    {"main_references", "main_functions", "dynamic", "constants", "guards", "traces"}
+    {"main_references", "main_functions", "dynamic", "constants", "compositions", "guards", "traces"}
 )
 _CONTROL: Final = ("if", "references", "closures", "globals", "recursion", "data", "dynamic")
 
@@ -80,7 +81,7 @@ class Profile(NamedTuple):
 
 
 _HIDING: Final = ("if", "closures", "higher_order", "recursion", "globals", "sharing")
-_IDIOMS: Final = ("identities", "constants", "guards", "networks", "checkpoint")
+_IDIOMS: Final = ("identities", "constants", "compositions", "guards", "networks", "checkpoint")
 
 PROFILES: Final[Mapping[str, Profile]] = {
     "general": Profile(),
@@ -93,10 +94,11 @@ PROFILES: Final[Mapping[str, Profile]] = {
     "repeats": Profile(("repeats",)),
     "dynamic": Profile(("dynamic",), ("networks",)),
     "constants": Profile(("constants",), (*_CONTROL, "identities", "networks"), length=100),
-    "operators": Profile(("operators",), (*_CONTROL, *_IDIOMS[:4], "dead_code"), length=100),
+    "operators": Profile(("operators",), (*_CONTROL, *_IDIOMS[:-1], "dead_code"), length=100),
     "algebra": Profile(
         ("identities",), ("recursion", "data", "globals", "networks", "references"), length=100
     ),
+    "compositions": Profile(("compositions",), (*_CONTROL, *_IDIOMS, "dead_code"), length=100),
     "networks": Profile(("networks",), ("recursion", "data", "globals", "closures", "identities"), length=30),
     "deep": Profile(("long_chains",)),
 }
@@ -104,7 +106,9 @@ PROFILES: Final[Mapping[str, Profile]] = {
 MIXED: Final = (
     *("general", "stores", "stores", "order") * 4,
     *("effects", "functions", "data", "repeats", "operators", "constants", "algebra") * 2,
-    *("operators", "constants", "algebra", "functions", "sharing", "dynamic", "networks"),
+    *("operators", "constants") * 2,
+    *("compositions",) * 7,
+    *("algebra", "functions", "sharing", "dynamic", "networks"),
 )
 
 

@@ -7,11 +7,12 @@ from functools import partial, reduce
 from ...spec.syntax import Expr, If, Projection, RefNew, Tuple
 from ...spec.types import BOOL, UNIT, DataType, FunctionType, RefType, TensorType, TupleType, Type
 from . import palette
-from .calls import literal, mixed, typed
+from .calls import call, literal, mixed, typed
 from .data import construct
 from .draft import Draft
 from .functions import function
 from .operators import comparison
+from .scope import Typed
 
 
 def leaf(draft: Draft, goal: Type) -> Expr:
@@ -42,7 +43,12 @@ def eliminate(draft: Draft, goal: Type, size: int) -> Expr | None:
 
 
 def condition(draft: Draft, size: int) -> Expr:
-    roll = draft.choices.integer(0, 9)
+    roll = draft.choices.integer(0, 12)
+    if roll == 12:
+        inner = Typed(condition(draft, size - 1), BOOL) if size > 0 else typed(draft, BOOL, 1)
+        return (call(draft, "logical_not", inner) or inner).expr
+    if roll >= 10 and (known := draft.existing(BOOL)):
+        return known
     if roll < 2:
         return draft.new_input(BOOL) or draft.expression(BOOL, 1)
     if roll == 2:
@@ -82,6 +88,15 @@ def bind_fields(draft: Draft, size: int) -> None:
     whole = draft.bind(*typed(draft, TupleType(fields), size // 2))
     parts = [draft.part_of(whole, TensorType) for _ in range(draft.choices.integer(2, 3))]
     draft.bind(*reduce(partial(mixed, draft), filter(None, parts)))
+
+
+def bind_rebuilt(draft: Draft, size: int) -> None:
+    """A tuple of another's fields: all in their order, fewer, or in another order."""
+    types = [palette.tensor_type(draft) for _ in range(draft.choices.integer(2, 3))]
+    whole = draft.bind(*typed(draft, TupleType(types), size // 2))
+    indices = draft.choices.pick((range(len(types)), (0, 1), (1, 0), (0, 0)))
+    fields = tuple(draft.follow(whole, (index,)) for index in indices)
+    draft.bind(Tuple(fields), TupleType(types[index] for index in indices))
 
 
 def bind_alias(draft: Draft, size: int) -> None:
