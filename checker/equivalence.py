@@ -11,8 +11,8 @@ from itertools import count
 from typing import Final, Literal, TypeAlias
 
 from ..interp.evaluator import DEFAULT_FUEL, Evaluator
-from ..interp.observation import Observation, copy_values
-from ..interp.values import Value
+from ..interp.observation import Observation
+from ..interp.values import Value, copy_values
 from ..spec.errors import InputError, LimitError, TypeCheckError
 from ..spec.module import Module, size
 from ..spec.operators.choices import SeededChoices

@@ -8,8 +8,7 @@ from functools import cached_property
 from typing import Final
 
 from ..interp.entry import run
-from ..interp.observation import Responder, copy_values
-from ..interp.values import Data, Ref, Value
+from ..interp.values import Data, Ref, Responder, Value, copy_values
 from ..spec import trampoline
 from ..spec.errors import InputError, LimitError, OutOfFuel, Trap
 from ..spec.module import Module

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Final, TypeAlias
 
-from ..interp.observation import Event, Observation, copy_values, has_plain_interface
-from ..interp.values import Value
+from ..interp.observation import Event, Observation, has_plain_interface
+from ..interp.values import Value, copy_values
 from ..spec.errors import InputError, LimitError, TypeCheckError, Unsupported
 from ..spec.module import Module
 from ..spec.operators.choices import Choices, SeededChoices

@@ -11,8 +11,8 @@ import numpy as np
 from ..interp.comparison import Difference, first_difference, mismatches, part_at
 from ..interp.display import show
 from ..interp.evaluator import Evaluator
-from ..interp.observation import Caller, Event, Handle, Observation
-from ..interp.values import Data, Value
+from ..interp.observation import Caller, Event, Observation
+from ..interp.values import Data, Handle, Value
 from ..spec.errors import OutOfFuel
 from ..spec.module import Module
 from ..spec.operators.choices import Choices, SeededChoices

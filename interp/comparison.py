@@ -8,8 +8,7 @@ from typing import Any, Final, NamedTuple
 import numpy as np
 
 from ..spec.types import Tensor
-from .observation import Handle
-from .values import Data, Value
+from .values import Data, Handle, Value
 
 __all__ = ["Difference", "first_difference", "mismatches", "part_at"]
 

@@ -23,15 +23,12 @@ from ..spec.typecheck import typecheck
 from ..spec.types import DataType, FunctionType, RefType, TupleType, Type
 from .entry import run_main
 from .evaluator import Evaluator
-from .values import Data, Ref, Value
+from .values import Data, Handle, Ref, Value, copy_values
 
 __all__ = [
     "Caller",
     "Event",
-    "Handle",
     "Observation",
-    "Responder",
-    "copy_values",
     "has_plain_interface",
     "is_plain",
 ]
@@ -43,28 +40,6 @@ _MAX_NESTED_CALLS = 4
 _MAX_PARTS = 2_000_000
 
 Draw: TypeAlias = Callable[[Type, Choices], Value]
-
-
-class Responder:
-    """A function to pass in: whatever its arguments, it returns each of `results` in turn."""
-
-    def __init__(self, results: Sequence[Value]) -> None:
-        self.results = tuple(results)
-        self.calls = 0
-
-    def __call__(self, *args: Value) -> Value:
-        self.calls += 1
-        return self.results[(self.calls - 1) % len(self.results)]
-
-    def __repr__(self) -> str:
-        return "<function>"
-
-
-class Handle(str):
-    """Stands for a reference or a function in an event. Aliases have one handle; functions never share."""
-
-    def __repr__(self) -> str:
-        return str(self)
 
 
 class Event(NamedTuple):
@@ -93,34 +68,6 @@ def is_plain(module: Module, of: Type) -> bool:
 def has_plain_interface(module: Module) -> bool:
     """Whether @main's arguments and result are all that a caller can see."""
     return all(is_plain(module, each) for each in typecheck(module).parts)
-
-
-def copy_values(values: Sequence[Value]) -> tuple[Value, ...]:
-    """Equal values with the same aliasing, whose references and responders are new."""
-    copies: dict[int, Value] = {}
-
-    def each(parts: Sequence[Value]) -> Step[tuple[Value, ...]]:
-        copied = []
-        for part in parts:
-            copied.append((yield one(part)) if isinstance(part, tuple | Data | Ref | Responder) else part)
-        return tuple(copied)
-
-    def one(value: Value) -> Step[Value]:
-        if id(value) in copies:
-            return copies[id(value)]
-        if isinstance(value, Ref):
-            ref = copies[id(value)] = Ref(None)
-            (ref.value,) = yield each((value.value,))
-        elif isinstance(value, Responder):
-            responder = copies[id(value)] = Responder(())
-            responder.results = yield each(value.results)
-        elif isinstance(value, Data):
-            copies[id(value)] = Data(value.constructor, (yield each(value.fields)))
-        else:
-            copies[id(value)] = yield each(value)
-        return copies[id(value)]
-
-    return trampoline.run(each(values))
 
 
 @dataclass

@@ -6,11 +6,13 @@ function: a `Closure`, or any Python callable that a caller passed in.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
+from ..spec import trampoline
 from ..spec.sharing import Sharing
 from ..spec.syntax import Expr, Function
+from ..spec.trampoline import Step
 
 Value: TypeAlias = Any
 
@@ -43,6 +45,28 @@ class Ref:
         from .display import show
 
         return show(self)
+
+
+class Responder:
+    """A function to pass in: whatever its arguments, it returns each of `results` in turn."""
+
+    def __init__(self, results: Sequence[Value]) -> None:
+        self.results = tuple(results)
+        self.calls = 0
+
+    def __call__(self, *args: Value) -> Value:
+        self.calls += 1
+        return self.results[(self.calls - 1) % len(self.results)]
+
+    def __repr__(self) -> str:
+        return "<function>"
+
+
+class Handle(str):
+    """Stands for a reference or a function in an event. Aliases have one handle; functions never share."""
+
+    def __repr__(self) -> str:
+        return str(self)
 
 
 class Store:
@@ -108,3 +132,31 @@ class Closure:
 
     def __repr__(self) -> str:
         return "<function>"
+
+
+def copy_values(values: Sequence[Value]) -> tuple[Value, ...]:
+    """Equal values with the same aliasing, whose references and responders are new."""
+    copies: dict[int, Value] = {}
+
+    def each(parts: Sequence[Value]) -> Step[tuple[Value, ...]]:
+        copied = []
+        for part in parts:
+            copied.append((yield one(part)) if isinstance(part, tuple | Data | Ref | Responder) else part)
+        return tuple(copied)
+
+    def one(value: Value) -> Step[Value]:
+        if id(value) in copies:
+            return copies[id(value)]
+        if isinstance(value, Ref):
+            ref = copies[id(value)] = Ref(None)
+            (ref.value,) = yield each((value.value,))
+        elif isinstance(value, Responder):
+            responder = copies[id(value)] = Responder(())
+            responder.results = yield each(value.results)
+        elif isinstance(value, Data):
+            copies[id(value)] = Data(value.constructor, (yield each(value.fields)))
+        else:
+            copies[id(value)] = yield each(value)
+        return copies[id(value)]
+
+    return trampoline.run(each(values))

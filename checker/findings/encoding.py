@@ -12,8 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ...interp.observation import Handle, Responder
-from ...interp.values import Data, Ref, Value
+from ...interp.values import Data, Handle, Ref, Responder, Value
 from ...spec import trampoline
 from ...spec.trampoline import Step
 from ...spec.types import DTYPES

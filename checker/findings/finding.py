@@ -14,8 +14,8 @@ from typing import Any, Final
 import numpy as np
 
 from ...interp.display import show
-from ...interp.observation import Responder, has_plain_interface
-from ...interp.values import Ref, Value
+from ...interp.observation import has_plain_interface
+from ...interp.values import Ref, Responder, Value
 from ...spec.errors import InputError, RelayError
 from ...spec.module import Module, size
 from ...spec.operators import OPERATORS, OperatorTable

@@ -13,8 +13,7 @@ import numpy as np
 from ...interp.comparison import first_difference
 from ...interp.display import show
 from ...interp.entry import run as run_module
-from ...interp.observation import copy_values
-from ...interp.values import Value
+from ...interp.values import Value, copy_values
 from ...spec.errors import OutOfFuel, Trap
 from ...spec.module import Module
 from ...spec.operators.choices import Choices

@@ -11,8 +11,8 @@ import numpy as np
 
 from ...interp.entry import run_main
 from ...interp.evaluator import DEFAULT_FUEL, Evaluator
-from ...interp.observation import copy_values, is_plain
-from ...interp.values import Value
+from ...interp.observation import is_plain
+from ...interp.values import Value, copy_values
 from ...spec.errors import InputError, Unsupported
 from ...spec.module import MAIN, Module
 from ...spec.typecheck import typecheck

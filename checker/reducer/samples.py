@@ -9,8 +9,7 @@ from functools import cached_property
 
 from ...interp.entry import run_main
 from ...interp.evaluator import Evaluator
-from ...interp.observation import copy_values
-from ...interp.values import Frame, Value
+from ...interp.values import Frame, Value, copy_values
 from ...spec.errors import RelayError
 from ...spec.module import MAIN, Module
 from ...spec.operators.choices import SeededChoices

@@ -9,8 +9,7 @@ from typing import Final, NamedTuple
 
 from ...interp.display import show
 from ...interp.evaluator import Evaluator
-from ...interp.observation import Handle
-from ...interp.values import Data, Ref, Store, Value
+from ...interp.values import Data, Handle, Ref, Store, Value
 from ...spec.errors import RelayError
 from ...spec.module import Module
 from ..trial import Trial, observe

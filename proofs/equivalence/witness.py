@@ -12,8 +12,7 @@ from typing import Final
 import numpy as np
 import z3
 
-from ...interp.observation import Responder
-from ...interp.values import Data, Ref, Value
+from ...interp.values import Data, Ref, Responder, Value
 from ...spec.module import Module
 from ...spec.operators.numerics import convert
 from ...spec.syntax import Constant, walk

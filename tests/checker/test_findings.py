@@ -18,7 +18,7 @@ from relayspec.checker.pipeline import PythonPass
 from relayspec.checker.reports import as_html, as_junit, as_text
 from relayspec.checker.reports.dataflow import draw
 from relayspec.interp.comparison import first_difference
-from relayspec.interp.observation import Responder
+from relayspec.interp.values import Responder
 from relayspec.spec.operators.choices import SeededChoices
 from tests.checker.wrong_passes import write_dropping_dce
 

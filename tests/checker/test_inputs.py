@@ -5,7 +5,7 @@ from relayspec.checker.inputs import draw_inputs
 from relayspec.checker.tensors import EXTREME, PATTERNS, draw_tensor
 from relayspec.interp.display import show
 from relayspec.interp.entry import run
-from relayspec.interp.observation import copy_values
+from relayspec.interp.values import copy_values
 from relayspec.spec.errors import InputError, LimitError
 from relayspec.spec.operators.choices import SeededChoices
 from relayspec.spec.text import parse

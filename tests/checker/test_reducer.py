@@ -6,7 +6,7 @@ from relayspec.checker.equivalence import equivalent
 from relayspec.checker.generator import Options, generate
 from relayspec.checker.inputs import draw_inputs
 from relayspec.checker.reducer import Reduction, minimize, minimize_inputs, minimize_pipeline
-from relayspec.interp.observation import copy_values
+from relayspec.interp.values import copy_values
 from relayspec.spec.errors import InputError, OutOfFuel
 from relayspec.spec.operators.choices import SeededChoices
 from relayspec.spec.syntax import Call, Let, OpCall, RefWrite, rewrite, walk
