@@ -12,7 +12,7 @@ from typing import Final
 
 from ...spec.operators import Operator
 from ...spec.operators.drawing import DrawnCall
-from ...spec.syntax import OpCall, Projection, Tuple
+from ...spec.syntax import Expr, OpCall, Projection, Tuple
 from ...spec.types import TensorType, TupleType, Type
 from . import calls
 from .draft import Draft
@@ -84,9 +84,25 @@ def _outer_call(draft: Draft, operator: Operator, inner: Typed) -> Typed | None:
     if draft.choices.chance(40):
         drawn = _with_attributes_of(draft, inner.expr, operator, drawn)
     result = completed(draft, operator, drawn, first, 0, confined=False)
+    is_parallel = len(drawn[0]) > 1 and draft.choices.chance(35)
+    kin = [_sibling(draft, inner)] if is_parallel else _inputs_of(draft, inner.expr)
+    return result and _with_kindred_operands(draft, result, drawn[0], kin)
+
+
+def _inputs_of(draft: Draft, call: Expr) -> list[Typed]:
     inputs = {each.expr: each.type for each in draft.inputs or ()}
-    earlier = [Typed(each, inputs[each]) for each in inner.expr.args if each in inputs]
-    return result and _with_kindred_operands(draft, result, drawn[0], earlier)
+    return [Typed(each, inputs[each]) for each in call.operands() if each in inputs]
+
+
+def _sibling(draft: Draft, call: Typed) -> Typed:
+    """The same call with one input changed, as in `a * b + a * c`."""
+    inputs = _inputs_of(draft, call.expr)
+    old = draft.choices.pick(inputs) if inputs else None
+    new = draft.new_input(old.type) if old else None
+    operands = [
+        new if old and new and each is old.expr else draft.again(each) for each in call.expr.operands()
+    ]
+    return Typed(call.expr.with_children(operands), call.type)
 
 
 def _as_first_operand(draft: Draft, operator: Operator, value: Typed) -> Typed | None:
@@ -100,7 +116,8 @@ def _as_first_operand(draft: Draft, operator: Operator, value: Typed) -> Typed |
         return Typed(Projection(value.expr, index), value.type.fields[index])
     if "tuples" not in draft.features:
         return None
-    fields = value.expr, draft.new_input(value.type) or draft.expression(value.type, 1)
+    other = _sibling(draft, value).expr if draft.choices.chance(40) else draft.new_input(value.type)
+    fields = value.expr, other or draft.expression(value.type, 1)
     return Typed(Tuple(fields[:: draft.choices.pick((1, -1))]), TupleType((value.type, value.type)))
 
 
@@ -127,9 +144,9 @@ def _with_kindred_operands(draft: Draft, call: Typed, types: Sequence[Type], ear
 
 def _kindred(draft: Draft, operand: Typed, earlier: Sequence[Typed]) -> Typed:
     roll = draft.choices.integer(0, 9)
-    if roll < 3:
+    if roll < 4:
         chosen = draft.choices.pick(earlier)
         return Typed(draft.again(chosen.expr), chosen.type)
-    if roll < 6 and isinstance(operand.type, TensorType):
+    if roll < 7 and isinstance(operand.type, TensorType):
         return calls.number(draft.choices.pick((2, 1, 0, -1, 0.5, 3)), operand.type.dtype)
     return operand

@@ -23,6 +23,14 @@ def division_is_undone(node, value_of):
     return None
 
 
+def a_factor_is_taken_out(node, value_of):
+    products = [value_of(each) for each in node.args] if is_call(node, "add") else []
+    if products and all(is_call(each, "multiply") for each in products):
+        (a, b), (c, d) = (each.args for each in products)
+        return OpCall("multiply", (a, OpCall("add", (b, d)))) if a is c else None
+    return None
+
+
 def transposes_commute(node, value_of):
     if is_call(node, "transpose") and is_call(inner := value_of(node.args[0]), "transpose"):
         return inner.with_children([node.with_children(inner.args)])
@@ -53,6 +61,7 @@ def a_wrapper_is_its_callee(node, value_of):
     [
         (log_is_undone, "compositions"),
         (division_is_undone, "compositions"),
+        (a_factor_is_taken_out, "compositions"),
         (transposes_commute, "compositions"),
         (negation_is_dropped, "general"),
         (two_fields_are_the_tuple, "general"),
