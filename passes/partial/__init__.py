@@ -7,8 +7,9 @@ from itertools import pairwise
 from ...spec.module import Module
 from ...spec.syntax import Projection, RefNew, RefRead, RefWrite, Tuple
 from ..definition import Pass
+from ..effects import WRITE, Effects
 from ..fold import unfolded_constant
-from ..restore import restore
+from ..restore import restore_analysed
 from ..survey import Survey
 from ..typed_anf import lower
 from .evaluator import PartialEvaluator
@@ -17,7 +18,22 @@ from .evaluator import PartialEvaluator
 def partially_evaluate(module: Module, evaluator_class: type[PartialEvaluator] = PartialEvaluator) -> Module:
     evaluator = evaluator_class(lower(module), module.typing.hides_sizes)
     residual = evaluator.result()
-    return restore(residual) if evaluator.changed else module
+    if not evaluator.changed:
+        return module
+    effects = Effects(Survey(residual))
+    # Evaluation can take the last write out of a callee, and then the store was forgotten for nothing.
+    for _ in range(len(evaluator.suspects)):
+        if not _clears_a_suspect(effects, evaluator):
+            break
+        evaluator = evaluator_class(effects.module, evaluator.hides_sizes)
+        evaluator.policy.stop_unfolding()
+        effects = Effects(Survey(evaluator.result()))
+    return restore_analysed(effects)
+
+
+def _clears_a_suspect(effects: Effects, evaluator: PartialEvaluator) -> bool:
+    calls = (value for var, value in effects.survey.bindings() if var in evaluator.suspects)
+    return any(not effects.of(call) & WRITE for call in calls)
 
 
 def check_evaluated(module: Module) -> str | None:

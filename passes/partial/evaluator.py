@@ -52,7 +52,10 @@ from .values import (
 
 
 class PartialEvaluator:
-    """Works on typed ANF. `hides_sizes` is that of the module's `Typing`; `changed` says if anything ran."""
+    """Works on typed ANF. `hides_sizes` is that of the module's `Typing`; `changed` says if anything ran.
+
+    `suspects` are the results of the residual calls at which it forgot the store.
+    """
 
     policy_class = Policy
 
@@ -65,6 +68,7 @@ class PartialEvaluator:
         self.reify = Reifier(lowered, self.residual_function)
         self.scope = Scope(StaticStore())
         self.changed = False
+        self.suspects: set[Partial] = set()
         self.rules: dict[type, Callable[[Any, Var, Environment], Step[Partial] | Partial]] = {
             Var: self.atom,
             Constant: self.atom,
@@ -186,6 +190,7 @@ class PartialEvaluator:
         result: Partial = yield self.residual(node, var, env)
         if self.effects.of(node) & WRITE:
             self.scope.store.forget()
+            self.suspects.add(result)
         return result
 
     def operator(self, node: OpCall, var: Var, env: Environment) -> Step[Partial] | Partial:

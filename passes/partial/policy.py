@@ -42,6 +42,9 @@ class Policy:
     def leave(self, function: Function) -> None:
         self.entered_in[function].pop()
 
+    def stop_unfolding(self) -> None:
+        self.steps_left = 0
+
     def unfolds(self, callee: StaticFunction, args: Sequence[Partial], scope: Scope) -> bool:
         if self.steps_left <= 0 or self.output_left <= 0:
             return False

@@ -135,6 +135,30 @@ def test_pe_ends_with_a_small_program(text):
     assert rs.size(residual) < 2500
 
 
+def idle_call(condition):
+    """A call that seems to write `%c`, and does so only if the condition holds."""
+    write = f"fn (%r: ref(float32)) {{ if ({condition}) {{ ref_write(%r, %x) }} else {{ () }} }}"
+    return f"(if (%x < 0f) {{ {write} }} else {{ fn (%s: ref(float32)) {{ () }} }})(%c)"
+
+
+@pytest.mark.parametrize(
+    "between",
+    [
+        f"let %u = ref({idle_call('False')})",
+        f"let %u = ref(if (%x < 1f) {{ {idle_call('False')} }} else {{ () }})",
+        f"let %u = ref({idle_call('False')}); let %test = ref_read(%c) < 0f;"
+        "let %w = if (%test) { ref_write(%c, %x) } else { () }",
+    ],
+    ids=["call", "call in a branch", "write that depends on the read"],
+)
+def test_pe_reads_past_a_call_that_turns_out_not_to_write(between):
+    assert main_of("pe,dce", f"let %c = ref(2f); {between}; ref_read(%c) + 1f") == "3f"
+
+
+def test_pe_does_not_read_past_a_call_that_still_writes():
+    assert "ref_read" in main_of("pe", f"let %c = ref(2f); let %u = {idle_call('True')}; ref_read(%c)")
+
+
 def test_pe_ties_a_knot_that_escapes():
     text = """def @main() {
         let %k = ref(fn (%n: int32) { 0 });
