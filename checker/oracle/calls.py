@@ -96,11 +96,12 @@ class Call:
             (magnitude > self.precision.largest / 2) | (lost > 0.1 / self.precision.unit), np.inf, lost
         )
 
-    def may_overflow(self) -> bool:
-        """Whether an infinity or a NaN could arise in a sound reverse rule here."""
-        if self.precision is PRECISIONS[2]:
-            return True
-        limit = self.precision.largest**0.25
+    def gain(self) -> float:
+        """The most that a partial derivative here magnifies an adjoint by, and at least 1."""
+        return max((float(np.abs(each).max(initial=1)) for each in self.factors), default=1.0)
+
+    def has_extremes(self, limit: float) -> bool:
+        """Whether a number here is beyond `limit`, or so small that dividing by it gives one that is."""
         large = any(not (np.abs(each) < limit).all() for each in (*self.floats, *self.factors))
         return large or any(((each != 0) & (np.abs(each) < 1 / limit)).any() for each in self.floats)
 

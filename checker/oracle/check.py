@@ -155,7 +155,7 @@ def _compare(claimed: Tensor, directions: Tensor, run: Run, upstream: Value) -> 
     found = terms.sum(0)
     scale = np.fmax(1, np.fmax(np.abs(slopes), np.linalg.norm(terms, axis=0)))
     decided = np.isfinite(slopes) & np.isfinite(tolerance) & (tolerance <= _HOPELESS * scale)
-    if not np.isfinite(found).all() and run.may_overflow():
+    if not np.isfinite(found).all() and run.may_overflow(upstream):
         decided &= np.isfinite(found)
     gaps = np.abs(found - slopes) - tolerance
     return _Outcome(

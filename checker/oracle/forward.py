@@ -59,6 +59,7 @@ class ForwardEvaluator(Evaluator):
     """`shake` changes each operand before use.
 
     `underflow` bounds, per direction, what reverse mode may lose to adjoints too small for their dtype.
+    `steepest` bounds the finite tangents of all operands.
     """
 
     def __init__(self, module: Module, fuel: int, shake: Callable[[Tensor], Tensor] | None = None) -> None:
@@ -66,6 +67,7 @@ class ForwardEvaluator(Evaluator):
         self.shake = shake
         self.calls: list[Call] = []
         self.underflow: Any = 0.0
+        self.steepest = 0.0
 
     def apply_operator(self, node: OpCall, operands: Sequence[Value]) -> Value:
         given = map_tensors(value_of, tuple(operands))
@@ -88,7 +90,9 @@ class ForwardEvaluator(Evaluator):
             return ZERO
         tangent = operand.tangent
         reach = (np.abs(tangent.slopes) + tangent.error).reshape(-1, tangent.slopes.shape[-1])
-        self.underflow += _UNDERFLOWS * precision.smallest * reach.sum(0, where=np.isfinite(reach))
+        total = reach.sum(0, where=np.isfinite(reach))
+        self.underflow += _UNDERFLOWS * precision.smallest * total
+        self.steepest = max(self.steepest, total.max())
         # An adjoint may be a long sum, whose error grows like a random walk.
         return tangent.rounded(precision.unit * (1 + len(reach) ** 0.5 / 16))
 

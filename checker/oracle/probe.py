@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from itertools import accumulate
@@ -58,10 +59,23 @@ class Run:
             return Reading(*np.zeros((2, self._directions)))
         return Reading(total.slopes[0], total.error[0] + self._evaluator.underflow)
 
-    def may_overflow(self) -> bool:
-        """Whether a sound reverse pass could meet an infinity, even in a value that the result ignores."""
+    def may_overflow(self, upstream: Value) -> bool:
+        """Whether a sound reverse pass could meet an infinity, even in a value that the result ignores.
+
+        An adjoint travels from call to call, so it must fit the narrowest dtype, and its factors compound.
+        """
+        calls = self._evaluator.calls
+        largest = min((call.precision.largest for call in calls), default=math.inf)
+        if largest == PRECISIONS[2].largest:
+            return True
+        limit = largest**0.25
+        seed = max((float(np.abs(each).max(initial=1)) for each in leaves(upstream)), default=1.0)
         with np.errstate(all="ignore"):
-            return any(call.may_overflow() for call in self._evaluator.calls)
+            return (
+                any(call.has_extremes(limit) for call in calls)
+                or seed * self._evaluator.steepest >= limit
+                or seed * math.prod(call.gain() for call in calls) >= largest / limit
+            )
 
 
 class Probe:

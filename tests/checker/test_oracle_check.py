@@ -152,3 +152,36 @@ def test_a_users_operator_is_judged_by_finite_differences():
     assert status(3, X) == "passed"
     assert status(3.03, X) == "differs"
     assert status(3, np.array([1, 0, 2], np.float32)) == "inconclusive"
+
+
+def repeated(step, times, start="%x"):
+    return f"let %y = {start}; " + f"let %y = {step}; " * times + "%y"
+
+
+@pytest.mark.parametrize(
+    ("body", "x"),
+    [
+        pytest.param('exp(cast(%x, dtype="float64"))', 100, id="fits only the wider dtype"),
+        pytest.param(repeated("%y + %y", 130), 0, id="many paths"),
+        pytest.param(repeated("sin(%y * 1e9f)", 5), 0, id="many moderate factors"),
+        pytest.param(repeated("sin(%y * 1e9f)", 5, "%x * 0f"), 0, id="an adjoint that the input never sees"),
+    ],
+)
+def test_a_right_gradient_that_overflows_is_no_finding(body, x):
+    source = f"def @main(%x: float32) {{ {body} }}"
+    found = check(source, rs.gradient(rs.parse(source)), x)
+    assert not np.isfinite(found.actual[1][0])
+    assert found.status == "inconclusive"
+    assert "overflow" in found.message
+
+
+def test_a_large_upstream_may_overflow_the_gradient():
+    source = "def @main(%x: float32) { %x * 8f }"
+    derived = "def @main(%x: float32, %g: float32) { (%x * 8f, (%g * 8f,)) }"
+    found = check(source, derived, 1, seeding=Seeding.PARAMETER, upstream=np.array(1e38, np.float32))
+    assert found.status == "inconclusive"
+
+
+def test_an_infinity_where_nothing_is_large_differs_across_dtypes():
+    header, body = "def @main(%x: float32)", 'exp(cast(%x, dtype="float64"))'
+    assert check(f"{header} {{ {body} }}", f"{header} {{ ({body}, (1f / 0f,)) }}", 2).status == "differs"
