@@ -17,7 +17,7 @@ from fnmatch import fnmatch
 from statistics import median
 
 import relayspec as rs
-from relayspec.checker.tensors import draw_tensor
+from relayspec.checker.tensors import draw_constant
 from relayspec.spec.operators.attributes import REQUIRED
 from relayspec.spec.operators.choices import Choices, SeededChoices
 from relayspec.spec.operators.drawing import draw_call
@@ -95,7 +95,7 @@ def result_type(call: OpCall, operands: tuple[Type, ...]) -> Type:
 
 def constant(of: Type, choices: Choices) -> Expr:
     if isinstance(of, TensorType):
-        return Constant(draw_tensor(of, choices, choices.pick(("small", "bits", "halves"))))
+        return Constant(draw_constant(of, choices, choices.pick(("small", "bits", "halves"))))
     return Tuple(tuple(constant(each, choices) for each in of.parts))
 
 
