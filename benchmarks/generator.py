@@ -7,8 +7,9 @@ import argparse
 import statistics
 import time
 
-from relayspec.checker.generator import PROFILES, Options, Reach, generate
-from relayspec.checker.inputs import draw_inputs
+from relayspec.checker.generate import PROFILES, Options, generate
+from relayspec.checker.generate.inputs import draw_inputs
+from relayspec.checker.reports.reach import Reach
 from relayspec.passes import PASSES
 from relayspec.spec.module import size
 from relayspec.spec.operators.choices import SeededChoices

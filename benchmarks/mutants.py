@@ -17,7 +17,7 @@ from fnmatch import fnmatch
 from statistics import median
 
 import relayspec as rs
-from relayspec.checker.tensors import draw_constant
+from relayspec.checker.generate.tensors import draw_constant
 from relayspec.spec.operators.attributes import REQUIRED
 from relayspec.spec.operators.choices import Choices, SeededChoices
 from relayspec.spec.operators.drawing import draw_call

@@ -12,12 +12,12 @@ from collections import Counter
 import numpy as np
 
 import relayspec as rs
-from relayspec.checker.generator import Options, generate
-from relayspec.checker.inputs import draw_inputs
-from relayspec.checker.oracle import check_gradient
-from relayspec.checker.oracle.leaves import leaves, with_leaves
-from relayspec.checker.reducer import Reduction
-from relayspec.checker.subject import Seeding
+from relayspec.checker.generate import Options, generate
+from relayspec.checker.generate.inputs import draw_inputs
+from relayspec.checker.gradcheck import check_gradient
+from relayspec.checker.gradcheck.leaves import leaves, with_leaves
+from relayspec.checker.reduce import Reduction
+from relayspec.checker.subjects.subject import CotangentMode
 from relayspec.passes.gradient import vjp
 from relayspec.spec.operators.choices import SeededChoices
 from relayspec.spec.syntax import walk
@@ -28,7 +28,9 @@ SPARE_INPUTS = 3
 
 
 def judge(module, derived, inputs):
-    return check_gradient(module, derived, inputs, SeededChoices(0), seeding=Seeding.PARAMETER, exact=True)
+    return check_gradient(
+        module, derived, inputs, SeededChoices(0), cotangent_mode=CotangentMode.PARAMETER, exact=True
+    )
 
 
 def spoiled(answer, choices):

@@ -9,7 +9,7 @@ import sys
 import time
 from collections import Counter
 
-from relayspec.checker.generator import Options, generate
+from relayspec.checker.generate import Options, generate
 from relayspec.passes import transform
 from relayspec.proofs.equivalence import prove_equivalent
 from relayspec.spec.operators.choices import SeededChoices

@@ -13,10 +13,10 @@ import sys
 import time
 
 import relayspec as rs
-from relayspec.checker.equivalence import equivalent
-from relayspec.checker.generator import Options, generate
-from relayspec.checker.reducer import minimize
-from relayspec.checker.reducer.editing import substitute
+from relayspec.checker.compare.equivalence import equivalent
+from relayspec.checker.generate import Options, generate
+from relayspec.checker.reduce import minimize
+from relayspec.checker.reduce.editing import substitute
 from relayspec.spec.operators.choices import SeededChoices
 from relayspec.spec.syntax import Function, Let, free_vars, walk
 

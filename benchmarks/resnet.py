@@ -18,7 +18,7 @@ import torch  # noqa: E402
 from torch import nn  # noqa: E402
 
 import relayspec as rs  # noqa: E402
-from relayspec.checker.subjects.pytorch import from_torch  # noqa: E402
+from relayspec.frontends.pytorch import from_torch  # noqa: E402
 
 TARGET = 3.0
 

@@ -13,7 +13,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 from relayspec.checker.campaign import check
-from relayspec.checker.files import write_file
+from relayspec.checker.findings.files import write_file
 
 MOST_INCONCLUSIVE = 0.02
 LEAST_CHANGED = 0.25

@@ -16,9 +16,10 @@ from functools import cache
 from multiprocessing import get_context
 from typing import NamedTuple
 
-from relayspec.checker.generator import Options, generate
-from relayspec.checker.judge import Status, judge
-from relayspec.checker.subjects.relax import select
+from relayspec.checker.compare.status import Status
+from relayspec.checker.compilers.relax import select
+from relayspec.checker.generate import Options, generate
+from relayspec.checker.properties.pipeline_check import check_pipeline
 from relayspec.spec.module import size
 from relayspec.spec.operators.choices import SeededChoices
 from relayspec.spec.typecheck import typecheck
@@ -44,9 +45,9 @@ def judged(passes, last, seed):
     module = generate(SeededChoices(seed), options_for(passes))
     typecheck(module)
     start = time.process_time()
-    judgement = judge(subject, module, SeededChoices(seed))
+    outcome = check_pipeline(subject, module, SeededChoices(seed))
     seconds = time.process_time() - start
-    return Row(seconds, judgement.changed, size(module)) if judgement.status is Status.PASSED else None
+    return Row(seconds, outcome.changed, size(module)) if outcome.status is Status.PASSED else None
 
 
 def measure(passes, last, programs):

@@ -8,10 +8,10 @@ from ..spec.module import Module
 from ..spec.syntax import Call, Constant, Construct, Expr, Global, OpCall, Projection, Tuple, Var
 from ..spec.trampoline import Step
 from .blocks import LetList, Rewriter
+from .def_use import DefUse
 from .definition import Pass, until_stable
 from .effects import TRAP, Effects, is_size_check
 from .restore import restore
-from .survey import Survey
 from .typed_anf import lower
 
 
@@ -63,7 +63,7 @@ class Merger(Rewriter):
 
     def operand_key(self, operand: Expr) -> Hashable:
         atom = self.atom(operand)
-        value = self.effects.survey.values.get(atom, atom)
+        value = self.effects.def_use.values.get(atom, atom)
         if isinstance(value, Global):
             return value.name
         if isinstance(value, Constant) and not (isinstance(atom, Var) and is_size_check(atom, value)):
@@ -73,7 +73,7 @@ class Merger(Rewriter):
 
 def _merge(module: Module) -> tuple[Module, list[Expr]]:
     lowered = lower(module)
-    merger = Merger(Effects(Survey(lowered)))
+    merger = Merger(Effects(DefUse(lowered)))
     return merger.functions(lowered), merger.merged
 
 

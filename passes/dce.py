@@ -9,11 +9,11 @@ from ..spec.module import MAIN, Module
 from ..spec.syntax import Expr, RefNew, RefWrite, Tuple, Var
 from ..spec.trampoline import Step
 from .blocks import TEMPORARY, LetList, Rewriter
+from .def_use import DefUse
 from .definition import Pass
 from .effects import WRITE, Effects
 from .liveness import Liveness
 from .restore import inline_lets, movable_lets, stays_in_function, temporaries
-from .survey import Survey
 from .typed_anf import lower
 
 
@@ -45,69 +45,69 @@ class Sweeper(Rewriter):
 
 def sweep_once(lowered: Module) -> Module:
     """Removes nearly all dead code, at half the cost of making sure that none is left."""
-    return Sweeper(Liveness(Effects(Survey(lowered)))).module()
+    return Sweeper(Liveness(Effects(DefUse(lowered)))).module()
 
 
 def sweep_dead_code(lowered: Module) -> Effects:
     """The analysis of a module in typed ANF without its dead code. If it has none, it is of `lowered`."""
     while True:
-        effects = Effects(Survey(lowered))
+        effects = Effects(DefUse(lowered))
         broom = Sweeper(Liveness(effects))
         swept = broom.module()
         if swept is lowered:
             return effects
         lowered = swept
         # Only what is known about writes gets better when code goes: its own, or those of outside functions.
-        values = (value for _, value in effects.survey.bindings())
+        values = (value for _, value in effects.def_use.bindings())
         if not any(effects.of(value) & WRITE and value in broom.live for value in values):
-            return Effects(Survey(lowered))
+            return Effects(DefUse(lowered))
 
 
 def eliminate_dead_code(module: Module, *, inline_once: bool = False) -> Module:
     lowered = lower(module)
     effects = sweep_dead_code(lowered)
     movable = movable_lets(effects)
-    once = _used_once(effects.survey, movable) if inline_once else set()
+    once = _used_once(effects.def_use, movable) if inline_once else set()
     if effects.module is lowered and not once:
         return module
-    return inline_lets(effects.module, once | temporaries(effects.survey, movable))
+    return inline_lets(effects.module, once | temporaries(effects.def_use, movable))
 
 
 def _eliminate_and_inline(module: Module) -> Module:
     return eliminate_dead_code(module, inline_once=True)
 
 
-def _used_once(survey: Survey, movable: set[Var]) -> set[Var]:
+def _used_once(def_use: DefUse, movable: set[Var]) -> set[Var]:
     named = (var for var in movable if var.name != TEMPORARY)
-    return {var for var in named if len(survey.uses[var]) == 1 and stays_in_function(survey, var)}
+    return {var for var in named if len(def_use.uses[var]) == 1 and stays_in_function(def_use, var)}
 
 
 def check_no_dead_code(module: Module) -> str | None:
-    return _dead_code(Effects(Survey(lower(module))))
+    return _dead_code(Effects(DefUse(lower(module))))
 
 
 def _check_inlined(module: Module) -> str | None:
-    effects = Effects(Survey(lower(module)))
-    for var in _used_once(effects.survey, movable_lets(effects)):
+    effects = Effects(DefUse(lower(module)))
+    for var in _used_once(effects.def_use, movable_lets(effects)):
         return f"%{var.name} is pure and used once, but was not inlined"
     return _dead_code(effects)
 
 
 def _dead_code(effects: Effects) -> str | None:
     """Looks for the plain cases directly, without asking `Liveness`."""
-    survey, module = effects.survey, effects.module
+    def_use, module = effects.def_use, effects.module
     if MAIN in module.functions and len(module.functions) > 1:
         for name in module.functions.keys() - CallGraph(module).reachable([MAIN]):
             return f"@{name} cannot be reached"
-    for var, value in survey.bindings():
-        users = [use.user for use in survey.uses[var]]
+    for var, value in def_use.bindings():
+        users = [use.user for use in def_use.uses[var]]
         if not users and not effects.of(value) & WRITE:
             return f"%{var.name} is unused and writes nothing"
         if isinstance(value, RefNew) and all(
             isinstance(each, RefWrite) and each.ref is var for each in users
         ):
             return f"the reference %{var.name} is never read"
-    for block in survey.blocks:
+    for block in def_use.blocks:
         for (_, first), (_, second) in pairwise(block.bindings):
             if isinstance(first, RefWrite) and isinstance(second, RefWrite) and first.ref is second.ref:
                 return "a write is overwritten at once"

@@ -32,7 +32,7 @@ from ..spec.syntax import (
 )
 from ..spec.types import HAS_ANY, FunctionType, TensorType
 from .blocks import signature_of, type_of
-from .survey import Block, Survey
+from .def_use import Block, DefUse
 
 PURE: Final = 0
 TRAP: Final = 1
@@ -55,14 +55,14 @@ class Effects:
     A key is a value, a function (for the effects of calling it), or an arity (for any unknown callee).
     """
 
-    def __init__(self, survey: Survey) -> None:
-        self.survey = survey
-        self.module = survey.module
+    def __init__(self, def_use: DefUse) -> None:
+        self.def_use = def_use
+        self.module = def_use.module
         self.included_in: defaultdict[Hashable, list[Hashable]] = defaultdict(list)
         self.outside: set[int] = set()
         self._found: dict[Hashable, int] = {}
         self._is_open = self.takes_functions_from_outside()
-        for block in survey.blocks:
+        for block in def_use.blocks:
             self.add_block(block)
         self._propagate()
 
@@ -71,7 +71,7 @@ class Effects:
         return PURE if isinstance(value, Function) else self._found.get(value, PURE)
 
     def known_function(self, atom: Expr) -> Function | None:
-        value = self.survey.values.get(atom, atom)
+        value = self.def_use.values.get(atom, atom)
         if isinstance(value, Global):
             return self.module.functions[value.name]
         return value if isinstance(value, Function) else None
@@ -103,7 +103,7 @@ class Effects:
     def _add_function(self, var: Var) -> None:
         function = self.known_function(var)
         assert function is not None
-        users = (use.user for use in self.survey.uses[var])
+        users = (use.user for use in self.def_use.uses[var])
         if not all(isinstance(user, Call) and var not in user.args for user in users):
             self.included_in[function].append(len(function.params))
 
@@ -137,7 +137,7 @@ class Effects:
     def _has_safe_constants(self, call: OpCall) -> bool:
         """A kernel traps on the operands that have a domain. If those are constants, trying it tells."""
         operator = self.module.operators[call.op]
-        values = [self.survey.values.get(arg, arg) for arg in call.args]
+        values = [self.def_use.values.get(arg, arg) for arg in call.args]
         deciding = [value for value, each in zip(values, operator.operands, strict=True) if each.domain]
         types = [each for each in map(type_of, call.args) if isinstance(each, TensorType)]
         if (

@@ -14,10 +14,10 @@ from ..spec.syntax import Constant, Expr, If, OpCall, Projection, Tuple, Var
 from ..spec.trampoline import Step
 from ..spec.types import ANY, TensorType, Type
 from .blocks import LetList, Rewriter
+from .def_use import DefUse
 from .definition import Pass
 from .effects import is_size_check
 from .restore import restore
-from .survey import Survey
 from .typed_anf import lower
 
 # A larger constant costs more to store and print than the call that makes it.
@@ -103,20 +103,22 @@ def fold_constants(module: Module) -> Module:
 
 
 def check_folded(module: Module) -> str | None:
-    return unfolded_constant(Survey(lower(module)))
+    return unfolded_constant(DefUse(lower(module)))
 
 
-def unfolded_constant(survey: Survey) -> str | None:
+def unfolded_constant(def_use: DefUse) -> str | None:
     def known(atom: Expr) -> Any:
-        value = survey.values.get(atom, atom)
+        value = def_use.values.get(atom, atom)
         if isinstance(atom, Var) and is_size_check(atom, value):
             return atom
         return tuple(map(known, value.fields)) if isinstance(value, Tuple) else value
 
-    for _, value in survey.bindings():
+    for _, value in def_use.bindings():
         if isinstance(value, If) and isinstance(known(value.condition), Constant):
             return "an if on a constant remains"
-        if isinstance(value, OpCall) and fold_call(survey.module.operators, value, [*map(known, value.args)]):
+        if isinstance(value, OpCall) and fold_call(
+            def_use.module.operators, value, [*map(known, value.args)]
+        ):
             return f"a call of {value.op} on constants remains"
     return None
 

@@ -28,9 +28,9 @@ from ..spec.operators import (
 from ..spec.syntax import Call, Constant, Expr, Function, OpCall, Projection, Tuple, Var
 from ..spec.trampoline import Step
 from .blocks import Binding, LetList, Rewriter, signature_of, type_of
+from .def_use import Block, DefUse
 from .definition import Pass
 from .restore import restore
-from .survey import Block, Survey
 from .typed_anf import lower
 
 # A longer chain is cut, as in TVM, since compilers take superlinear time on one kernel.
@@ -80,13 +80,13 @@ class Group:
 class Grouping:
     """Sweeps each block backwards, so that a call's uses are placed before it is."""
 
-    def __init__(self, survey: Survey) -> None:
-        self.survey = survey
+    def __init__(self, def_use: DefUse) -> None:
+        self.def_use = def_use
         self.groups: dict[Expr, Group] = {}
         # The members that may take in a producer, and those with only elementwise calls down to the result.
         self.open: set[Expr] = set()
         self.elementwise: set[Expr] = set()
-        for block in unfused_blocks(survey):
+        for block in unfused_blocks(def_use):
             for var, value in reversed(block.bindings):
                 if value not in self.groups:
                     self.place(var, value, block)
@@ -99,7 +99,7 @@ class Grouping:
         if not isinstance(last, OpCall | Tuple):
             return
         pattern = _PATTERNS.get(last.op, Pattern.OPAQUE) if isinstance(last, OpCall) else Pattern.INJECTIVE
-        users = [use.user for use in self.survey.uses[var]]
+        users = [use.user for use in self.def_use.uses[var]]
         group = self.group_to_join(users, pattern, block)
         if group is None and isinstance(last, Tuple):
             return
@@ -115,9 +115,9 @@ class Grouping:
     def sole_producer(self, projection: Projection, block: Block) -> Binding | None:
         """A call that gives a tuple, of which only this field is used, counts as giving the field."""
         packed = projection.operand
-        value = self.survey.values.get(packed)
-        if isinstance(packed, Var) and isinstance(value, OpCall) and self.survey.homes[packed] is block:
-            return (packed, value) if len(self.survey.uses[packed]) == 1 else None
+        value = self.def_use.values.get(packed)
+        if isinstance(packed, Var) and isinstance(value, OpCall) and self.def_use.homes[packed] is block:
+            return (packed, value) if len(self.def_use.uses[packed]) == 1 else None
         return None
 
     def group_to_join(self, users: list[Expr | None], pattern: Pattern, block: Block) -> Group | None:
@@ -134,13 +134,13 @@ class Grouping:
         return group if fits else None
 
 
-def unfused_blocks(survey: Survey) -> list[Block]:
+def unfused_blocks(def_use: DefUse) -> list[Block]:
     """The blocks that are not inside a primitive function."""
     inside: set[Block] = set()
-    for block in survey.blocks:
+    for block in def_use.blocks:
         if is_primitive(block.owner) or block.parent in inside:
             inside.add(block)
-    return [block for block in survey.blocks if block not in inside]
+    return [block for block in def_use.blocks if block not in inside]
 
 
 class Fuser(Rewriter):
@@ -179,12 +179,12 @@ def _outline(group: Group) -> tuple[Function, tuple[Expr, ...]]:
 
 def fuse(module: Module) -> Module:
     lowered = lower(module)
-    fuser = Fuser(Grouping(Survey(lowered)).groups)
+    fuser = Fuser(Grouping(DefUse(lowered)).groups)
     return restore(fuser.functions(lowered)) if fuser.groups else module
 
 
 def check_fused(module: Module) -> str | None:
-    for block in unfused_blocks(Survey(lower(module))):
+    for block in unfused_blocks(DefUse(lower(module))):
         for _, value in block.bindings:
             if isinstance(value, OpCall):
                 return f"a call of {value.op} is outside every primitive function"

@@ -8,13 +8,13 @@ from ..spec.callgraph import CallGraph
 from ..spec.module import MAIN, Module, size
 from ..spec.syntax import Call, Expr, Var, walk
 from ..spec.trampoline import Step
+from .def_use import DefUse
 from .definition import Pass
 from .effects import Effects
 from .partial import partially_evaluate
 from .partial.evaluator import PartialEvaluator
 from .partial.policy import OUTPUT_BUDGET, Policy
 from .partial.values import Environment, Partial, Scope, StaticFunction
-from .survey import Survey
 from .typed_anf import lower
 
 
@@ -47,8 +47,8 @@ def check_inlined(module: Module) -> str | None:
     """A function that calls nothing is always inlined, unless the budget for growth may have run out."""
     if size(module) >= OUTPUT_BUDGET[0]:
         return None
-    effects = Effects(Survey(lower(module)))
-    for _, value in effects.survey.bindings():
+    effects = Effects(DefUse(lower(module)))
+    for _, value in effects.def_use.bindings():
         callee = effects.known_function(value.callee) if isinstance(value, Call) else None
         if callee and not callee.type_params and not any(isinstance(node, Call) for node in walk(callee)):
             return "a call of a known function that calls nothing remains"

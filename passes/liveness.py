@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 from ..spec.module import MAIN
 from ..spec.syntax import ATOMS, Expr, Function, Global, RefNew, RefRead, RefWrite, Var
+from .def_use import Block
 from .effects import READ, WRITE, Effects
-from .survey import Block
 
 _ALWAYS = "always"
 
@@ -28,19 +28,19 @@ class Mutates(NamedTuple):
 class Liveness:
     def __init__(self, effects: Effects) -> None:
         self.effects = effects
-        self.survey = effects.survey
+        self.def_use = effects.def_use
         self.functions = effects.module.functions
         self._consequences: defaultdict[Hashable, list[tuple[Hashable, Hashable]]] = defaultdict(list)
         self._climbed: set[tuple[Expr, Block]] = set()
         self._confined = {
             var
-            for var, value in self.survey.bindings()
+            for var, value in self.def_use.bindings()
             if isinstance(value, RefNew) and self.is_confined(var)
         }
         for root in [MAIN] if MAIN in self.functions else self.functions:
             self.implies(_ALWAYS, self.functions[root])
         self._add_calls()
-        for block in self.survey.blocks:
+        for block in self.def_use.blocks:
             self.add_block(block)
         self._facts = self._solve()
 
@@ -56,14 +56,14 @@ class Liveness:
 
     def is_confined(self, ref: Var) -> bool:
         """Whether a new reference is only ever read and written, and by its own function."""
-        function = self.survey.homes[ref].function
+        function = self.def_use.homes[ref].function
         return all(
             use.block.function is function
             and (
                 isinstance(use.user, RefRead)
                 or (isinstance(use.user, RefWrite) and use.user.value is not ref)
             )
-            for use in self.survey.uses[ref]
+            for use in self.def_use.uses[ref]
         )
 
     def add_block(self, block: Block) -> None:
@@ -102,10 +102,10 @@ class Liveness:
                 exposed = {}
 
     def _is_private(self, ref: Var) -> bool:
-        return all(use.block is self.survey.homes[ref] for use in self.survey.uses[ref])
+        return all(use.block is self.def_use.homes[ref] for use in self.def_use.uses[ref])
 
     def anyone_can_read(self, ref: Expr) -> Hashable:
-        return ref if isinstance(self.survey.values.get(ref), RefNew) else _ALWAYS
+        return ref if isinstance(self.def_use.values.get(ref), RefNew) else _ALWAYS
 
     def _add_write(self, write: RefWrite, observers: Iterable[Hashable], block: Block) -> None:
         """A write to a confined reference keeps the branches around it, but no call of its function."""
@@ -113,7 +113,7 @@ class Liveness:
             self.implies(observer, write if write.ref in self._confined else Mutates(write))
         if write.ref in self._confined:
             needed: Hashable = write
-            while block is not self.survey.homes[write.ref] and block.parent is not None:
+            while block is not self.def_use.homes[write.ref] and block.parent is not None:
                 self.implies(needed, block.owner)
                 if (write.ref, block) in self._climbed:
                     break

@@ -8,37 +8,37 @@ from ..spec.module import Module
 from ..spec.syntax import Call, Constant, Expr, Function, Global, Var
 from ..spec.trampoline import Step
 from .blocks import TEMPORARY, LetList, Rewriter
+from .def_use import DefUse
 from .effects import PURE, Effects, is_size_check
 from .pins import Pins, is_polymorphic
-from .survey import Survey
 
 
 def restore(lowered: Module) -> Module:
     """Undo `lower` as far as is safe: pure temporaries go, unless that moves work into a closure."""
-    return restore_analysed(Effects(Survey(lowered)))
+    return restore_analysed(Effects(DefUse(lowered)))
 
 
 def restore_analysed(effects: Effects) -> Module:
-    return inline_lets(effects.module, temporaries(effects.survey, movable_lets(effects)))
+    return inline_lets(effects.module, temporaries(effects.def_use, movable_lets(effects)))
 
 
-def temporaries(survey: Survey, movable: set[Var]) -> set[Var]:
-    return {var for var in movable if var.name == TEMPORARY and stays_in_function(survey, var)}
+def temporaries(def_use: DefUse, movable: set[Var]) -> set[Var]:
+    return {var for var in movable if var.name == TEMPORARY and stays_in_function(def_use, var)}
 
 
-def stays_in_function(survey: Survey, var: Var) -> bool:
+def stays_in_function(def_use: DefUse, var: Var) -> bool:
     """Whether the value is computed no more often once it stands at its uses."""
-    free = isinstance(survey.values[var], Var | Constant | Global)
-    return free or not survey.uses[var] or survey.is_used_in_own_function(var)
+    free = isinstance(def_use.values[var], Var | Constant | Global)
+    return free or not def_use.uses[var] or def_use.is_used_in_own_function(var)
 
 
 def movable_lets(effects: Effects) -> set[Var]:
     """The lets whose value means the same at its uses as it does here."""
-    survey, pins = effects.survey, Pins(effects.module)
+    def_use, pins = effects.def_use, Pins(effects.module)
     return {
         var
-        for var, value in survey.bindings()
-        if effects.of(value) == PURE and var not in survey.recursive and not pins.holds(var, value)
+        for var, value in def_use.bindings()
+        if effects.of(value) == PURE and var not in def_use.recursive and not pins.holds(var, value)
     }
 
 

@@ -17,10 +17,10 @@ from ..spec.operators.axes import broadcasts_to
 from ..spec.syntax import Constant, Expr, OpCall
 from ..spec.types import HAS_ANY
 from .blocks import type_of
+from .def_use import DefUse
 from .definition import Pass
 from .rewriting import Rule, Site, apply_rules, surely
 from .static_shapes import RESHAPES, SAME_TYPE, STATIC_FORMS, filled, is_static, reshaped
-from .survey import Survey
 from .typed_anf import lower
 
 _KEEP_ONES: Final = (*RESHAPES, "transpose", "broadcast_to", "cast")
@@ -94,15 +94,15 @@ def simplify(module: Module, rules: Iterable[Rule] = RULES) -> Module:
 
 
 def check_simplified(module: Module) -> str | None:
-    survey = Survey(lower(module))
+    def_use = DefUse(lower(module))
 
     def holds_only(atom: Expr, number: int) -> bool:
-        value = survey.values.get(atom, atom)
+        value = def_use.values.get(atom, atom)
         if isinstance(value, Constant):
             return bool(value.value.size and (value.value == number).all())
         return isinstance(value, OpCall) and value.op == ("zeros", "ones")[number]
 
-    for _, value in survey.bindings():
+    for _, value in def_use.bindings():
         if not isinstance(value, OpCall) or any(type_of(arg).contains & HAS_ANY for arg in value.args):
             continue
         if value.op.endswith("_like") and value.op != "slice_like":

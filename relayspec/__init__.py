@@ -24,12 +24,13 @@ from .spec.errors import (
 
 if TYPE_CHECKING:
     from .checker.campaign import Report, assert_sound, check, replay
-    from .checker.equivalence import Verdict, equivalent
+    from .checker.compare.equivalence import Verdict, equivalent
+    from .checker.compilers.pytorch import compare_with_torch
     from .checker.findings import Finding, load_findings
-    from .checker.generator import programs
-    from .checker.pipeline import PythonPass
-    from .checker.reducer import minimize
-    from .checker.subjects.pytorch import compare_with_torch, from_torch
+    from .checker.generate import programs
+    from .checker.reduce import minimize
+    from .checker.subjects.pipeline import PythonPass
+    from .frontends.pytorch import from_torch
     from .interp import Data, Ref, run
     from .passes import transform
     from .passes.gradient import gradient, split, vjp
@@ -77,12 +78,13 @@ __all__ = [
 
 _ON_FIRST_USE = {
     ".checker.campaign": ("Report", "assert_sound", "check", "replay"),
-    ".checker.equivalence": ("Verdict", "equivalent"),
+    ".checker.compare.equivalence": ("Verdict", "equivalent"),
     ".checker.findings": ("Finding", "load_findings"),
-    ".checker.generator": ("programs",),
-    ".checker.pipeline": ("PythonPass",),
-    ".checker.reducer": ("minimize",),
-    ".checker.subjects.pytorch": ("compare_with_torch", "from_torch"),
+    ".checker.generate": ("programs",),
+    ".checker.subjects.pipeline": ("PythonPass",),
+    ".checker.reduce": ("minimize",),
+    ".checker.compilers.pytorch": ("compare_with_torch",),
+    ".frontends.pytorch": ("from_torch",),
     ".interp": ("Data", "Ref", "run"),
     ".passes": ("transform",),
     ".passes.gradient": ("gradient", "split", "vjp"),

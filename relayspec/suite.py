@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from .checker.generator import Options, generate
-from .checker.inputs import draw_inputs
+from .checker.generate import Options, generate
+from .checker.generate.inputs import draw_inputs
 from .interp import Data, run
 from .interp.display import show
 from .interp.entry import admit

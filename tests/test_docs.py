@@ -18,9 +18,10 @@ import pytest
 
 import relayspec as rs
 from relayspec import suite
+from relayspec.checker.campaign.targets import resolve
+from relayspec.checker.compare.status import Status
 from relayspec.checker.faults import select
-from relayspec.checker.judge import Effort, Status, judge
-from relayspec.checker.targets import resolve
+from relayspec.checker.properties.pipeline_check import CheckSettings, check_pipeline
 from relayspec.spec.operators.choices import SeededChoices
 
 ROOT = Path(__file__).parents[1]
@@ -67,7 +68,10 @@ def check_relay(text):
             (select(fault), Status.FAILED),
             (resolve(fault.split("-")[0]), Status.PASSED),
         ]:
-            assert judge(subject, module, SeededChoices(0), effort=Effort(inputs=20)).status is status, fault
+            assert (
+                check_pipeline(subject, module, SeededChoices(0), effort=CheckSettings(inputs=20)).status
+                is status
+            ), fault
     elif expected.keys() & {"type", "value", "trap", "refused"}:
         assert suite.failure(text) is None
     else:

@@ -13,9 +13,9 @@ from functools import partial
 from typing import Any, Final
 
 from ...spec.errors import InputError
+from ..sandbox.process import Process
 from .plan import Plan
 from .pools import Pool, answer_of
-from .process import Process
 from .tasks import Task, serve
 
 _CONNECT_SECONDS: Final = 10

@@ -13,20 +13,21 @@ from ...spec.module import MAIN, Module
 from ...spec.operators import OPERATORS, OperatorTable
 from ...spec.text import load
 from ...spec.typecheck import typecheck
-from ..files import require_writable
+from ..compare.status import Status
 from ..findings import Finding, storage
-from ..generator import Options
-from ..judge import Effort
-from ..judgement import Judgement, Status
-from ..loading import load_operators
-from ..pipeline import Pipeline, PythonPass, stages_of
-from ..subject import Subject
-from ..targets import Target, rebuild, resolve, users_operators
+from ..findings.files import require_writable
+from ..generate import Options
+from ..properties.outcome import Outcome
+from ..properties.pipeline_check import CheckSettings
+from ..reports.report import Report
+from ..subjects.loading import load_operators
+from ..subjects.pipeline import Pipeline, PythonPass, stages_of
+from ..subjects.subject import Subject
 from .cluster import ClusterPool
 from .plan import DEFAULT_MEMORY, Lane, Plan, default_lanes, lane_of
 from .pools import local_pool
-from .report import Report
 from .supervisor import Budget, Supervisor
+from .targets import Target, rebuild, resolve, users_operators
 from .tasks import Rerun
 
 DEFAULT_SECONDS: Final = 30.0
@@ -78,7 +79,7 @@ def check(
         operators = load_operators(operator_files, operators or OPERATORS)
     options = _narrowed(options or Options(), features, ops, operators)
     subjects = [resolve(target, exact=exact) for target in targets if target is not None]
-    effort = Effort(prove=prove, patience=patience)
+    effort = CheckSettings(prove=prove, patience=patience)
     modules = () if corpus is None else tuple(_modules(corpus, options.table))
     plan = Plan(_lanes(subjects, options.table), seed, options, modules, effort, reach, memory)
     listed = [] if known is None else storage.load_findings(known)
@@ -137,9 +138,9 @@ def replay(
         )
     if isinstance(answer, RelayError):
         raise answer
-    if isinstance(answer, Judgement) and answer.status in (Status.PASSED, Status.PROVED):
+    if isinstance(answer, Outcome) and answer.status in (Status.PASSED, Status.PROVED):
         return Replay("fixed")
-    return Replay("inconclusive", reason=answer.reason if isinstance(answer, Judgement) else repr(answer))
+    return Replay("inconclusive", reason=answer.reason if isinstance(answer, Outcome) else repr(answer))
 
 
 def _run_alone(plan: Plan, task: Rerun) -> Any:

@@ -7,16 +7,17 @@ from dataclasses import dataclass, replace
 
 from ...spec.module import Module
 from ...spec.text import parse
+from ..compare.status import Status
+from ..compare.trial import Trial
 from ..findings.encoding import Json, decode, encode
 from ..findings.finding import Finding, finding_from
-from ..judge import Effort, judge
-from ..judgement import Judgement, Status, failed
-from ..pipeline import Pipeline
-from ..subject import Failure, Kind, OperatorsUnderTest, Subject, Transformer
-from ..tables import with_accepting_operators
-from ..trial import Trial
+from ..properties.operator_table import with_accepting_operators
+from ..properties.outcome import Outcome, failed
+from ..properties.pipeline_check import CheckSettings, check_pipeline
+from ..sandbox.process import NOBODY, Process, Watch, WorkerExit, limit_memory
+from ..subjects.pipeline import Pipeline
+from ..subjects.subject import Failure, Kind, OperatorsUnderTest, Subject, Transformer
 from .plan import Plan, input_choices
-from .process import NOBODY, Death, Process, Watch, limit_memory
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class _Request:
     pipeline: tuple[str, ...]
     text: str
     trials: list[tuple[Json | None, int]]
-    effort: Effort
+    effort: CheckSettings
     memory: int
 
 
@@ -45,8 +46,13 @@ class Examiner:
             self.sandbox.stop()
 
     def examine(
-        self, stages: Sequence[Subject], program: Module, trials: Sequence[Trial], effort: Effort, memory: int
-    ) -> Finding | Judgement:
+        self,
+        stages: Sequence[Subject],
+        program: Module,
+        trials: Sequence[Trial],
+        effort: CheckSettings,
+        memory: int,
+    ) -> Finding | Outcome:
         if self.sandbox is None:
             return self._examine(stages, program, trials, effort, self.watch)
         encoded = [(encode(trial.inputs), trial.seed) for trial in trials]
@@ -55,8 +61,8 @@ class Examiner:
             _Request(tuple(s.name for s in stages), str(program), encoded, effort, memory)
         )
         self.watch.begin(self.watch.slots.case)
-        if not isinstance(answer, Death):
-            assert isinstance(answer, Finding | Judgement)
+        if not isinstance(answer, WorkerExit):
+            assert isinstance(answer, Finding | Outcome)
             return answer
         only_trial = trials[0] if trials and effort.inputs == 1 else None
         return outcome_of_death(answer, stages, program, self.case, only_trial)
@@ -66,14 +72,16 @@ class Examiner:
         stages: Sequence[Subject],
         program: Module,
         trials: Sequence[Trial],
-        effort: Effort,
+        effort: CheckSettings,
         watch: Watch,
-    ) -> Finding | Judgement:
+    ) -> Finding | Outcome:
         choices = input_choices(self.case)
-        judgement = judge(Pipeline(stages), program, choices, trials=trials, effort=effort, watch=watch)
-        return finding_from(stages, program, judgement, self.case) if judgement.failure else judgement
+        outcome = check_pipeline(
+            Pipeline(stages), program, choices, trials=trials, effort=effort, watch=watch
+        )
+        return finding_from(stages, program, outcome, self.case) if outcome.failure else outcome
 
-    def _serve(self, request: _Request, watch: Watch) -> Finding | Judgement:
+    def _serve(self, request: _Request, watch: Watch) -> Finding | Outcome:
         stages = [self.plan.stages[name] for name in request.pipeline]
         watch.begin(0)
         for stage in stages:
@@ -87,18 +95,18 @@ class Examiner:
 
 
 def outcome_of_death(
-    death: Death, stages: Sequence[Subject], program: Module, case: str, trial: Trial | None = None
-) -> Finding | Judgement:
+    death: WorkerExit, stages: Sequence[Subject], program: Module, case: str, trial: Trial | None = None
+) -> Finding | Outcome:
     """A death is the subject's doing only if it came in the subject's turn."""
     if death.stage == NOBODY:
-        return Judgement(Status.INCONCLUSIVE, f"the checker failed: {death.how}")
+        return Outcome(Status.INCONCLUSIVE, f"the checker failed: {death.how}")
     given = program
     for stage in stages[: death.stage]:
         assert isinstance(stage, Transformer)
         given = stage.transform(given)
     kind = Kind.HANG if death.timed_out else Kind.CRASH
     symptom = "" if death.timed_out else f"{death.how} in {death.place}".removesuffix(" in ")
-    message = f"{death.how}\n{death.last_words}".rstrip()
+    message = f"{death.how}\n{death.stderr_tail}".rstrip()
     failure = Failure(kind, message, given, inputs=trial.inputs if trial else None, symptom=symptom)
-    judgement = replace(failed(failure, trial), guilty=death.stage)
-    return replace(finding_from(stages, program, judgement, case), killed_process=True)
+    outcome = replace(failed(failure, trial), guilty=death.stage)
+    return replace(finding_from(stages, program, outcome, case), killed_process=True)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Final, TypeAlias
 
 from ..findings import Cause, Finding, storage
-from ..subject import Kind
+from ..subjects.subject import Kind
 
 Signature: TypeAlias = tuple[str, Kind, str]
 

@@ -15,11 +15,11 @@ from ...spec.syntax import Expr, Let, OpCall, Projection, Tuple, Var
 from ...spec.typecheck import typecheck
 from ...spec.types import FLOATS, HAS_ANY, TensorType, TupleType, Type
 from ..findings import Finding
-from ..generator import Options, generate, mutate
-from ..judge import Effort
-from ..pipeline import OurPass, Pipeline, lean, stages_of
-from ..subject import OperatorsUnderTest, Seeding, Subject
-from ..tables import with_accepting_operators
+from ..generate import Options, generate, mutate
+from ..properties.operator_table import with_accepting_operators
+from ..properties.pipeline_check import CheckSettings
+from ..subjects.pipeline import OurPass, Pipeline, lean, stages_of
+from ..subjects.subject import CotangentMode, OperatorsUnderTest, Subject
 
 DEFAULT_MEMORY: Final = 2 << 30
 
@@ -41,8 +41,8 @@ class Lane:
     def subject(self, choices: Choices) -> Subject:
         if not self.mixed:
             return self.subjects[0]
-        rewrites = [each for each in self.subjects if not each.seeding]
-        gradients = [each for each in self.subjects if each.seeding]
+        rewrites = [each for each in self.subjects if not each.cotangent_mode]
+        gradients = [each for each in self.subjects if each.cotangent_mode]
         stages = [choices.pick(rewrites) for _ in range(choices.integer(2, _LONGEST_PIPELINE))]
         if gradients and choices.chance(_PIPELINES_WITH_A_GRADIENT):
             stages[choices.integer(0, 1)] = choices.pick(gradients)
@@ -75,7 +75,7 @@ class Plan:
     seed: int = 0
     options: Options = field(default_factory=Options)
     corpus: tuple[Module, ...] = ()
-    effort: Effort = field(default_factory=Effort)
+    effort: CheckSettings = field(default_factory=CheckSettings)
     reach: bool = False
     memory: int = DEFAULT_MEMORY
 
@@ -114,7 +114,9 @@ class Plan:
         if self.corpus and choices.chance(_FROM_THE_CORPUS):
             return mutate(choices.pick(self.corpus), choices, options)
         program = generate(choices, options)
-        seeded_with_ones = any(each.seeding not in (None, Seeding.PARAMETER) for each in stages_of(subject))
+        seeded_with_ones = any(
+            each.cotangent_mode not in (None, CotangentMode.PARAMETER) for each in stages_of(subject)
+        )
         return with_weighted_result(program) if seeded_with_ones and _can_weight(options) else program
 
     def _options(self, subject: Subject, choices: Choices) -> Options:
@@ -125,7 +127,7 @@ class Plan:
             options = replace(
                 options, table=table, profiles=("operators",), differentiable=choices.chance(60)
             )
-        elif any(stage.seeding for stage in stages_of(subject)):
+        elif any(stage.cotangent_mode for stage in stages_of(subject)):
             options = replace(lean(options, ["operators"]), differentiable=True)
         return subject.restrict(options)
 

@@ -1,4 +1,4 @@
-"""Where tasks run. A task's answer is what it returned, what it raised, or the `Death` of its process."""
+"""Where tasks run. A task gives what it returned, what it raised, or a `WorkerExit`."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from functools import partial
 from multiprocessing.connection import wait
 from typing import Any
 
+from ..sandbox.process import Process, Watch
 from .plan import Plan
-from .process import Process, Watch
 from .tasks import Task, serve
 
 

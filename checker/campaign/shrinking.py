@@ -11,12 +11,12 @@ from ...interp.observation import has_plain_interface
 from ...interp.values import Value
 from ...spec.errors import InputError
 from ...spec.module import Module
+from ..compare.trial import Trial, draw_trial
 from ..findings import Cause, Finding
-from ..judge import needs_tame_inputs
-from ..pipeline import Pipeline
-from ..reducer import Reduction, minimize_inputs, minimize_pipeline
-from ..subject import Kind, Runner, Subject
-from ..trial import Trial, draw_trial
+from ..properties.pipeline_check import needs_tame_inputs
+from ..reduce import Reduction, minimize_inputs, minimize_pipeline
+from ..subjects.pipeline import Pipeline
+from ..subjects.subject import Kind, Runner, Subject
 from .examine import Examiner
 from .plan import input_choices
 

@@ -11,19 +11,20 @@ from pathlib import Path
 from typing import Any, Final
 
 from ...spec.errors import InputError, RelayError
+from ..compare.status import Status
 from ..findings import Finding
-from ..generator import Reach
-from ..judgement import Judgement, Status
-from ..subject import Kind
+from ..properties.outcome import Outcome
+from ..reports.reach import Reach
+from ..reports.report import Report
+from ..reports.tally import Tally
+from ..sandbox.process import NOBODY, WorkerExit
+from ..subjects.subject import Kind
 from .cluster import ClusterLost
 from .ledger import Ledger
 from .plan import Plan
 from .pools import Pool
-from .process import NOBODY, Death
-from .report import Report
 from .schedule import Schedule
-from .tally import Tally
-from .tasks import CHECKER_FAILED, Autopsy, Batch, Confirm, Harvest, Rerun, Shrink, ShrinkInSandbox, Task
+from .tasks import CHECKER_FAILED, Batch, Confirm, CrashReport, Harvest, Rerun, Shrink, ShrinkInSandbox, Task
 
 # The part of the workers' time that may go to minimising what turns out to be known already.
 _SHARE_FOR_REPEATS: Final = 0.25
@@ -126,7 +127,7 @@ class Supervisor:
         return replace(task, seconds=seconds, settled=self.ledger.causes)
 
     def _take_in(self, task: Task, answer: Any) -> None:
-        if isinstance(task, Batch | Autopsy):
+        if isinstance(task, Batch | CrashReport):
             self._take_in_cases(task, answer)
         elif isinstance(task, Shrink):
             self._take_in_shrunk(task, answer)
@@ -135,18 +136,18 @@ class Supervisor:
         elif isinstance(task, Rerun):
             self._take_in_known(task.finding, answer)
 
-    def _take_in_cases(self, task: Batch | Autopsy, answer: Any) -> None:
+    def _take_in_cases(self, task: Batch | CrashReport, answer: Any) -> None:
         if isinstance(task, Batch):
             self.schedule.spent[task.lane] -= task.seconds
         if isinstance(answer, Harvest):
             self._reap(task.lane, answer)
-        elif isinstance(task, Autopsy):
-            self.rows[task.lane].add(Judgement(Status.INCONCLUSIVE, f"{CHECKER_FAILED}: {_trouble(answer)}"))
-        elif isinstance(answer, Death) and answer.case != NOBODY:
+        elif isinstance(task, CrashReport):
+            self.rows[task.lane].add(Outcome(Status.INCONCLUSIVE, f"{CHECKER_FAILED}: {_trouble(answer)}"))
+        elif isinstance(answer, WorkerExit) and answer.case != NOBODY:
             # The counts of the cases before it died with the worker, so those are run again.
             self.schedule.give_back(task.lane, range(task.numbers.start, answer.case))
             self.schedule.give_back(task.lane, range(answer.case + 1, task.numbers.stop))
-            self.urgent.append(Autopsy(task.lane, answer))
+            self.urgent.append(CrashReport(task.lane, answer))
         elif isinstance(answer, RelayError):
             raise answer
         else:
@@ -169,7 +170,7 @@ class Supervisor:
 
     def _take_in_shrunk(self, task: Shrink, answer: Any) -> None:
         first = task.finding
-        if isinstance(answer, Death) and not isinstance(task, ShrinkInSandbox):
+        if isinstance(answer, WorkerExit) and not isinstance(task, ShrinkInSandbox):
             self.urgent.appendleft(ShrinkInSandbox(first, 0, frozenset()))
             return
         if isinstance(answer, Finding):
@@ -230,7 +231,7 @@ class Supervisor:
         if isinstance(answer, Finding) and answer.kind.family is finding.kind.family:
             self.known.append(finding)
             self.ledger.findings.append(finding)
-        elif isinstance(answer, Judgement) and answer.status in (Status.PASSED, Status.PROVED):
+        elif isinstance(answer, Outcome) and answer.status in (Status.PASSED, Status.PROVED):
             self.fixed.append(finding)
         else:
             self.unchecked.append(finding)
@@ -262,6 +263,6 @@ def _shrink_task(failure: Finding) -> Shrink:
 
 
 def _trouble(answer: Any) -> str:
-    if isinstance(answer, Death):
-        return f"{answer.how}\n{answer.last_words}".rstrip()
+    if isinstance(answer, WorkerExit):
+        return f"{answer.how}\n{answer.stderr_tail}".rstrip()
     return f"{type(answer).__name__}: {answer}"

@@ -12,19 +12,21 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, Final
 
+from ..compare.status import Status
+from ..compare.trial import draw_trial
 from ..findings import Cause, Finding
 from ..findings.finding import finding_from
-from ..generator import Reach
-from ..judge import judge
-from ..judgement import Judgement, Status, failed, gist
-from ..pipeline import stages_of
-from ..subject import Kind, Subject
-from ..trial import draw_trial
+from ..properties.outcome import Outcome, failed
+from ..properties.pipeline_check import check_pipeline
+from ..reports.reach import Reach
+from ..reports.tally import Tally
+from ..sandbox.process import NOBODY, Watch, WorkerExit, limit_memory
+from ..subjects.messages import gist
+from ..subjects.pipeline import stages_of
+from ..subjects.subject import Kind, Subject
 from .examine import Examiner, outcome_of_death
 from .plan import Case, Plan, input_choices
-from .process import NOBODY, Death, Watch, limit_memory
 from .shrinking import Shrinker
-from .tally import Tally
 
 CHECKER_FAILED: Final = "the checker failed"
 
@@ -85,37 +87,39 @@ class Batch(Task):
         case = None
         try:
             case = plan.case(self.lane, number)
-            judgement = _judge_case(plan, case, watch, harvest)
+            outcome = _judge_case(plan, case, watch, harvest)
         except Exception as error:
             place = traceback.extract_tb(error.__traceback__)[-1]
             reason = f"{CHECKER_FAILED}: {type(error).__name__} in {place.name}: {gist(str(error))}"
-            judgement = Judgement(Status.INCONCLUSIVE, reason)
-        harvest.tally.add(judgement)
-        if case and judgement.reason and judgement.reason not in harvest.tally.examples:
+            outcome = Outcome(Status.INCONCLUSIVE, reason)
+        harvest.tally.add(outcome)
+        if case and outcome.reason and outcome.reason not in harvest.tally.examples:
             with suppress(Exception):
-                harvest.tally.examples[judgement.reason] = str(case.program)
+                harvest.tally.examples[outcome.reason] = str(case.program)
 
 
-def _judge_case(plan: Plan, case: Case, watch: Watch, harvest: Harvest) -> Judgement:
-    judgement = judge(case.subject, case.program, input_choices(case.name), effort=plan.effort, watch=watch)
-    if judgement.failure:
-        harvest.suspects.append(finding_from(stages_of(case.subject), case.program, judgement, case.name))
+def _judge_case(plan: Plan, case: Case, watch: Watch, harvest: Harvest) -> Outcome:
+    outcome = check_pipeline(
+        case.subject, case.program, input_choices(case.name), effort=plan.effort, watch=watch
+    )
+    if outcome.failure:
+        harvest.suspects.append(finding_from(stages_of(case.subject), case.program, outcome, case.name))
     if harvest.reach is not None:
         harvest.reach.add(case.program, draw_trial(case.program, input_choices(case.name)).inputs)
-    return judgement
+    return outcome
 
 
 @dataclass(frozen=True)
-class Autopsy(Task):
+class CrashReport(Task):
     """Make the program again on which a worker died."""
 
     lane: int
-    death: Death
+    death: WorkerExit
 
     def run(self, plan: Plan, watch: Watch) -> Harvest:
         harvest = Harvest(range(0), Tally(seconds=self.death.seconds))
         if self.death.stage == NOBODY:
-            harvest.tally.add(Judgement(Status.INCONCLUSIVE, f"{CHECKER_FAILED}: {self.death.how}"))
+            harvest.tally.add(Outcome(Status.INCONCLUSIVE, f"{CHECKER_FAILED}: {self.death.how}"))
             return harvest
         watch.begin(self.death.case)
         case = plan.case(self.lane, self.death.case)
@@ -167,7 +171,7 @@ class Rerun(Task):
     inputs: int = 0
     fresh = True
 
-    def run(self, plan: Plan, watch: Watch) -> Finding | Judgement:
+    def run(self, plan: Plan, watch: Watch) -> Finding | Outcome:
         watch.begin(0)
         trials = self.finding.trials
         effort = replace(plan.effort, inputs=self.inputs + len(trials) or plan.effort.inputs)
@@ -204,5 +208,5 @@ def _objection_of_script(subject: Subject, finding: Finding, script: str) -> str
             return None if finding.kind is Kind.HANG else "its script did not finish"
     if done.returncode == 1 or (done.returncode < 0 and finding.kind in (Kind.CRASH, Kind.MEMORY)):
         return None
-    last_words = gist(done.stderr.decode(errors="replace").strip().rpartition("\n")[2])
-    return f"its script ended with status {done.returncode}: {last_words}".removesuffix(": ")
+    stderr_tail = gist(done.stderr.decode(errors="replace").strip().rpartition("\n")[2])
+    return f"its script ended with status {done.returncode}: {stderr_tail}".removesuffix(": ")

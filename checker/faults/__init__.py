@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from types import MappingProxyType
 
 from ...spec.errors import InputError
-from ..subject import Description, Subject
+from ..subjects.subject import Description, Subject
 from . import dead_code, differentiation, evaluation, normal_forms, relations, rewriting, rules
 from .fault import Fault
 

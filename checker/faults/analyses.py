@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from ...passes.def_use import Block
 from ...passes.effects import Effects
-from ...passes.survey import Block
 from ...spec.syntax import Call, Expr, If, Let, Match, Tuple
 
 
@@ -26,7 +26,7 @@ class RecursiveCallsArePure(Effects):
     def add_call(self, call: Call) -> None:
         callee = self.known_function(call.callee)
         if not any(
-            use.user is call and use.block.function is callee for use in self.survey.uses[call.callee]
+            use.user is call and use.block.function is callee for use in self.def_use.uses[call.callee]
         ):
             super().add_call(call)
 

@@ -6,10 +6,10 @@ from collections.abc import Hashable, Iterable, Iterator
 from functools import partial
 
 from ...passes.dce import Sweeper
+from ...passes.def_use import Block, DefUse
 from ...passes.effects import READ, Effects
 from ...passes.liveness import Liveness
 from ...passes.restore import inline_lets, restore, stays_in_function
-from ...passes.survey import Block, Survey
 from ...passes.typed_anf import lower
 from ...spec.module import MAIN, Module, map_nodes
 from ...spec.syntax import Call, Expr, Function, Global, Let, RefNew, RefRead, RefWrite, Var, walk
@@ -23,7 +23,7 @@ def _dce(
     liveness: type[Liveness] = Liveness,
     sweeper: type[Sweeper] = Sweeper,
 ) -> Module:
-    return restore(sweeper(liveness(effects(Survey(lower(module))))).module())
+    return restore(sweeper(liveness(effects(DefUse(lower(module))))).module())
 
 
 class _OnlyUsedLets(Sweeper):
@@ -35,14 +35,14 @@ class _OnlyDirectReads(Liveness):
     """A reference that is never read under its own name is taken never to be read."""
 
     def anyone_can_read(self, ref: Expr) -> Hashable:
-        is_read = any(isinstance(use.user, RefRead) for use in self.survey.uses[ref])
-        is_new = isinstance(self.survey.values.get(ref), RefNew)
+        is_read = any(isinstance(use.user, RefRead) for use in self.def_use.uses[ref])
+        is_new = isinstance(self.def_use.values.get(ref), RefNew)
         return super().anyone_can_read(ref) if is_read or not is_new else None
 
 
 class _ClosuresDoNotCapture(Liveness):
     def is_confined(self, ref: Var) -> bool:
-        users = (use.user for use in self.survey.uses[ref])
+        users = (use.user for use in self.def_use.uses[ref])
         return all(
             isinstance(each, RefRead) or (isinstance(each, RefWrite) and each.ref is ref) for each in users
         )
@@ -102,10 +102,10 @@ def _only_called_globals(module: Module) -> Module:
 
 
 def _inline_reads_once(module: Module) -> Module:
-    survey = Survey(lower(module))
-    reads = (var for var, value in survey.bindings() if isinstance(value, RefRead))
+    def_use = DefUse(lower(module))
+    reads = (var for var, value in def_use.bindings() if isinstance(value, RefRead))
     return inline_lets(
-        survey.module, {v for v in reads if len(survey.uses[v]) == 1 and stays_in_function(survey, v)}
+        def_use.module, {v for v in reads if len(def_use.uses[v]) == 1 and stays_in_function(def_use, v)}
     )
 
 

@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 
 from ...spec.module import Module
 from ...spec.operators import OPERATORS, Operator
-from ..pipeline import PythonPass
-from ..subject import Description, OperatorsUnderTest, Subject
+from ..subjects.pipeline import PythonPass
+from ..subjects.subject import Description, OperatorsUnderTest, Subject
 
 Transformation: TypeAlias = Callable[[Module], Module]
 

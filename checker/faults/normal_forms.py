@@ -5,10 +5,10 @@ from __future__ import annotations
 from functools import partial
 
 from ...passes.anf import check_anf, to_anf
+from ...passes.def_use import DefUse
 from ...passes.effects import ALLOCATE, PURE, READ, Effects
 from ...passes.gnf import to_gnf
 from ...passes.restore import inline_lets, movable_lets
-from ...passes.survey import Survey
 from ...passes.typed_anf import Lowering, Scope, lower
 from ...spec.module import Module, map_nodes
 from ...spec.syntax import Call, Constant, Expr, Global, If, Let, OpCall, RefWrite, Var, free_vars
@@ -83,7 +83,7 @@ def _anf_with_nested_lets(module: Module) -> Module:
 
 def _gnf(analysis: type[Effects], module: Module) -> Module:
     lowered = lower(module)
-    return inline_lets(lowered, movable_lets(analysis(Survey(lowered))))
+    return inline_lets(lowered, movable_lets(analysis(DefUse(lowered))))
 
 
 class _Blind(Effects):
@@ -102,9 +102,9 @@ class _BlindToAllocation(_Blind):
 
 
 def _gnf_without_recursion(module: Module) -> Module:
-    survey = Survey(lower(module))
-    survey.recursive.clear()
-    return inline_lets(survey.module, movable_lets(Effects(survey)))
+    def_use = DefUse(lower(module))
+    def_use.recursive.clear()
+    return inline_lets(def_use.module, movable_lets(Effects(def_use)))
 
 
 def _gnf_without_sharing(module: Module) -> Module:

@@ -7,9 +7,9 @@ from typing import TypeAlias
 
 from ...passes.blocks import Rewriter, type_of
 from ...passes.cse import Merger
+from ...passes.def_use import DefUse
 from ...passes.effects import WRITE, Effects
 from ...passes.restore import restore
-from ...passes.survey import Survey
 from ...passes.typed_anf import lower
 from ...spec.module import Module, map_nodes
 from ...spec.operators.reductions import reduced_axes
@@ -22,7 +22,7 @@ from .fault import Fault, in_pass
 def _cse(name: str, summary: str, merger: type[Merger]) -> Fault:
     def run(module: Module) -> Module:
         lowered = lower(module)
-        return restore(merger(Effects(Survey(lowered))).functions(lowered))
+        return restore(merger(Effects(DefUse(lowered))).functions(lowered))
 
     return in_pass(name, summary, run)
 
@@ -66,57 +66,57 @@ class _BranchesDominate(Merger):
 
 
 # From a call in typed ANF, and the value of each variable: a replacement of the same type, or None.
-_Rule: TypeAlias = Callable[[OpCall, Survey], Expr | None]
+_Rule: TypeAlias = Callable[[OpCall, DefUse], Expr | None]
 
 
 def _rewrite(name: str, summary: str, rule: _Rule, report: str = "") -> Fault:
     def run(module: Module) -> Module:
-        survey = Survey(lower(module))
+        def_use = DefUse(lower(module))
         return map_nodes(
-            survey.module, lambda node: (isinstance(node, OpCall) and rule(node, survey)) or node
+            def_use.module, lambda node: (isinstance(node, OpCall) and rule(node, def_use)) or node
         )
 
     return in_pass(name, summary, run, report)
 
 
-def _producer(survey: Survey, atom: Expr, op: str) -> OpCall | None:
-    value = survey.values.get(atom)
+def _producer(def_use: DefUse, atom: Expr, op: str) -> OpCall | None:
+    value = def_use.values.get(atom)
     return value if isinstance(value, OpCall) and value.op == op else None
 
 
-def _is_zero(survey: Survey, atom: Expr) -> bool:
-    value = survey.values.get(atom, atom)
+def _is_zero(def_use: DefUse, atom: Expr) -> bool:
+    value = def_use.values.get(atom, atom)
     if isinstance(value, Constant):
         return not value.value.any()
     return isinstance(value, OpCall) and value.op in ("zeros", "zeros_like")
 
 
-def _merge_casts(call: OpCall, survey: Survey) -> Expr | None:
-    inner = _producer(survey, call.args[0], "cast") if call.op == "cast" else None
+def _merge_casts(call: OpCall, def_use: DefUse) -> Expr | None:
+    inner = _producer(def_use, call.args[0], "cast") if call.op == "cast" else None
     return inner and call.with_children(inner.args)
 
 
-def _reassociate(call: OpCall, survey: Survey) -> Expr | None:
-    inner = _producer(survey, call.args[0], "add") if call.op == "add" else None
+def _reassociate(call: OpCall, def_use: DefUse) -> Expr | None:
+    inner = _producer(def_use, call.args[0], "add") if call.op == "add" else None
     return inner and OpCall("add", (inner.args[0], OpCall("add", (inner.args[1], call.args[1]))))
 
 
-def _drop_added_zero(call: OpCall, survey: Survey) -> Expr | None:
-    if call.op != "add" or not _is_zero(survey, call.args[1]):
+def _drop_added_zero(call: OpCall, def_use: DefUse) -> Expr | None:
+    if call.op != "add" or not _is_zero(def_use, call.args[1]):
         return None
     return call.args[0] if type_of(call.args[0]) == type_of(call.args[1]) else None
 
 
-def _negate_comparison(call: OpCall, survey: Survey) -> Expr | None:
+def _negate_comparison(call: OpCall, def_use: DefUse) -> Expr | None:
     return OpCall("logical_not", (OpCall("less", call.args),)) if call.op == "greater_equal" else None
 
 
-def _spell_out_axes(call: OpCall, survey: Survey) -> Expr | None:
+def _spell_out_axes(call: OpCall, def_use: DefUse) -> Expr | None:
     if call.op not in ("sum", "mean", "max", "min", "prod"):
         return None
     data = type_of(call.args[0])
     assert isinstance(data, TensorType)
-    axes = reduced_axes(survey.module.operators[call.op].settings(call.attrs), data.rank)
+    axes = reduced_axes(def_use.module.operators[call.op].settings(call.attrs), data.rank)
     return OpCall(call.op, call.args, {**call.attrs, "axis": axes}) if axes else None
 
 

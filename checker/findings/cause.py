@@ -22,7 +22,7 @@ from ...spec.syntax import (
     Tuple,
     walk,
 )
-from ..subject import Failure, Kind, Subject, Transformer
+from ..subjects.subject import Failure, Kind, Subject, Transformer
 
 # For these, what went wrong says little, and what the smallest program needs says more.
 _TOLD_APART_BY_PROGRAM = (Kind.DIFFERS, Kind.GRADIENT, Kind.INVALID, Kind.RELATION)
@@ -58,7 +58,7 @@ def cause_of(stage: Subject, failure: Failure) -> Cause:
     key = f"{stage.name}: {'time or memory' if failure.kind.family is Kind.HANG else failure.kind}"
     if failure.kind not in _TOLD_APART_BY_PROGRAM:
         return Cause(f"{key}: {failure.symptom}" if failure.symptom else key)
-    rewrites = isinstance(stage, Transformer) and stage.seeding is None
+    rewrites = isinstance(stage, Transformer) and stage.cotangent_mode is None
     return Cause(key, _needs(failure.program, name_every_operator=not rewrites))
 
 

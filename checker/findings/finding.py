@@ -20,9 +20,9 @@ from ...spec.errors import InputError, RelayError
 from ...spec.module import Module, size
 from ...spec.operators import OPERATORS, OperatorTable
 from ...spec.text import parse
-from ..judgement import Judgement
-from ..subject import Description, Failure, Kind, Subject
-from ..trial import Trial
+from ..compare.trial import Trial
+from ..properties.outcome import Outcome
+from ..subjects.subject import Description, Failure, Kind, Subject
 from .cause import Cause, cause_of
 from .encoding import Json, decode, encode
 
@@ -191,8 +191,8 @@ class Finding:
         return parse(text, name="<finding>", operators=self.operators or OPERATORS)
 
 
-def finding_from(stages: Sequence[Subject], program: Module, judgement: Judgement, case: str) -> Finding:
-    failure, kept = judgement.failure, stages[: judgement.guilty + 1]
+def finding_from(stages: Sequence[Subject], program: Module, outcome: Outcome, case: str) -> Finding:
+    failure, kept = outcome.failure, stages[: outcome.guilty + 1]
     assert failure is not None
     names = ("inputs", "expected", "actual", "upstream")
     return Finding(
@@ -203,10 +203,10 @@ def finding_from(stages: Sequence[Subject], program: Module, judgement: Judgemen
         pipeline=tuple(stage.name for stage in kept),
         subjects=tuple({**stage.description(), "exact": stage.exact} for stage in kept),
         text=str(program),
-        before_text=str(failure.program) if judgement.guilty else None,
+        before_text=str(failure.program) if outcome.guilty else None,
         output_text=_printed(failure.output),
         values={name: encode(getattr(failure, name)) for name in names},
-        caller_seed=judgement.trial.seed if judgement.trial else 0,
+        caller_seed=outcome.trial.seed if outcome.trial else 0,
         case=case,
         nodes=size(program),
         original_nodes=size(program),

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, Final
 
 from ...spec.errors import InputError
-from ..files import draft_of, write_through, writing
+from .files import draft_of, write_through, writing
 from .finding import Finding, require_format
 
 KNOWN_FORMAT: Final = "relayspec-known-findings"

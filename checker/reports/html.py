@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Final
 
 from ...spec.module import Module
 from ..findings import Finding
-from ..subject import Kind
+from ..subjects.subject import Kind
 from .dataflow import draw
 from .store_steps import MAX_STEPS, StoreStep, first_different_step, store_steps
 from .terminal import printable, reach_lines, remarks, replay_hint, table
 
 if TYPE_CHECKING:
-    from ..campaign.report import Report
+    from .report import Report
 
 _STYLE: Final = """
 :root { color-scheme: light dark; --ink: #1c2128; --faint: #59636e; --page: #fff; --panel: #f5f7f9;

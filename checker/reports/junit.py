@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 from xml.etree import ElementTree
 
-from ..judgement import Status
+from ..compare.status import Status
 from .terminal import printable, replay_hint
 
 if TYPE_CHECKING:
-    from ..campaign.report import Report
+    from .report import Report
 
 
 def as_junit(report: Report) -> str:

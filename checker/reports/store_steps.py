@@ -12,7 +12,7 @@ from ...interp.evaluator import Evaluator
 from ...interp.values import Data, Handle, Ref, Store, Value
 from ...spec.errors import RelayError
 from ...spec.module import Module
-from ..trial import Trial, observe
+from ..compare.trial import Trial, observe
 
 MAX_STEPS: Final = 200
 

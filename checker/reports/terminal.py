@@ -6,12 +6,12 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Final
 
+from ..compare.status import Status
 from ..findings import Finding
-from ..judgement import Status
 
 if TYPE_CHECKING:
-    from ..campaign.report import Report
-    from ..campaign.tally import Tally
+    from .report import Report
+    from .tally import Tally
 
 _SHOWN_REASONS: Final = 8
 

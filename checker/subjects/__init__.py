@@ -1,1 +1,1 @@
-"""Compilers outside relayspec, each behind the interface of `checker/subject.py`."""
+"""What is checked: a stage, a pipeline of stages, and what they declare."""

@@ -32,7 +32,7 @@ from ...spec.syntax import (
 from ...spec.trampoline import Step, run
 from ...spec.types import DataType, FunctionType, TupleType, Type
 from ..blocks import Binding, LetList, Rewriter, type_of, unroll
-from ..survey import Survey
+from ..def_use import DefUse
 from .request import Request
 from .sweep import Adjoint, Sweep
 from .traversal import Arithmetic
@@ -57,7 +57,7 @@ class Derivative:
 
 class PullbackSweep(Sweep):
     def __init__(self, forward: FirstOrder, out: LetList) -> None:
-        super().__init__(forward.arithmetic, forward.survey, out, forward.active, lambda atom: atom)
+        super().__init__(forward.arithmetic, forward.def_use, out, forward.active, lambda atom: atom)
         self.pullbacks = forward.pullbacks
 
     def step(self, var: Var, value: Expr, adjoint: Adjoint) -> None:
@@ -86,7 +86,7 @@ class PullbackSweep(Sweep):
         if isinstance(pattern, Var):
             return self.out.coerce(self.gradient_of(pattern), matched)
         parts = tuple(
-            map(self.close_pattern, pattern.fields, _field_types(self.survey.module, pattern, matched))
+            map(self.close_pattern, pattern.fields, _field_types(self.def_use.module, pattern, matched))
         )
         if isinstance(pattern, TuplePattern):
             return self.out.pack(parts)
@@ -100,7 +100,7 @@ class FirstOrder:
         self.arithmetic = arithmetic
         self.shop = arithmetic.shop
         self.function = _Renamer().renamed(self.shop.source.functions[name])
-        self.survey = Survey(self.shop.source.with_functions({name: self.function}))
+        self.def_use = DefUse(self.shop.source.with_functions({name: self.function}))
         self.inputs = [self.function.params[index] for index in active_positions]
         self.active: set[Expr] = {each for each in self.inputs if self.shop.has_floats(type_of(each))}
         self.pullbacks: dict[Expr, Pullback] = {}

@@ -33,7 +33,7 @@ from ...spec.syntax import (
 from ...spec.trampoline import Step, run
 from ...spec.types import HAS_PARAMETER, UNIT, FunctionType, RefType, Type
 from ..blocks import Binding, LetList, type_of, unroll
-from ..survey import Survey
+from ..def_use import DefUse
 from .duals import Duals
 from .request import Request
 from .sweep import Adjoint, Sweep, is_straight
@@ -48,10 +48,10 @@ class HigherOrder:
 
     sweep_class = Sweep
 
-    def __init__(self, duals: Duals, survey: Survey, backpropagator: Var) -> None:
+    def __init__(self, duals: Duals, def_use: DefUse, backpropagator: Var) -> None:
         self.duals = duals
         self.shop = duals.shop
-        self.survey = survey
+        self.def_use = def_use
         self.backpropagator = backpropagator
         self.primals: dict[Expr, Expr] = {}
         self.translated: dict[Expr, Expr] = {}
@@ -61,7 +61,7 @@ class HigherOrder:
     def differentiate(cls, lowered: Module, request: Request) -> Module:
         duals, out, nothing = Duals(Arithmetic(Workshop(lowered))), LetList(), LetList()
         backpropagator = out.ref(out.function([], nothing, nothing.pack([])), "backpropagator")
-        return duals.shop.module(cls(duals, Survey(lowered), backpropagator).main(request, out))
+        return duals.shop.module(cls(duals, DefUse(lowered), backpropagator).main(request, out))
 
     def main(self, request: Request, out: LetList) -> Function:
         main, duals = self.shop.source.main, self.duals
@@ -152,12 +152,12 @@ class HigherOrder:
         results = [
             var
             for var, _ in bindings
-            if var in self.active and any(use.user not in inside for use in self.survey.uses[var])
+            if var in self.active and any(use.user not in inside for use in self.def_use.uses[var])
         ]
         if not results:
             return
         body = LetList()
-        sweep = self.sweep_class(self.duals.arithmetic, self.survey, body, self.active, self.primal)
+        sweep = self.sweep_class(self.duals.arithmetic, self.def_use, body, self.active, self.primal)
         for var in results:
             self.translated[var] = self.duals.lift(out, type_of(var), self.primals[var])
             sweep.accumulate(var, self.duals.adjoint(body, type_of(var), self.translated[var]))
@@ -212,7 +212,7 @@ class HigherOrder:
 
         def make() -> Function:
             backpropagator = Var("backpropagator", BACKPROPAGATOR)
-            inner = type(self)(self.duals, self.survey, backpropagator)
+            inner = type(self)(self.duals, self.def_use, backpropagator)
             function: Function = run(inner.function(self.shop.source.functions[source.name]))
             return replace(function, params=(backpropagator, *function.params))
 

@@ -13,7 +13,7 @@ from ...spec.syntax import Expr, OpCall, Projection, Tuple, Var
 from ...spec.typecheck.unify import Mismatch, Unifier
 from ...spec.types import TensorType, Type
 from ..blocks import Binding, LetList, type_of
-from ..survey import Survey
+from ..def_use import DefUse
 from .traversal import Arithmetic
 
 CHECKPOINT = "annotation.checkpoint"
@@ -32,13 +32,13 @@ class Sweep:
     def __init__(
         self,
         arithmetic: Arithmetic,
-        survey: Survey,
+        def_use: DefUse,
         out: LetList,
         active: Container[Expr],
         primal: Callable[[Expr], Expr],
     ) -> None:
         self.arithmetic = arithmetic
-        self.survey = survey
+        self.def_use = def_use
         self.out = out
         self.active = active
         self.adjoints: dict[Expr, Adjoint] = {}
@@ -107,7 +107,7 @@ class Sweep:
                 self.accumulate(operand, self.emit(gradient, type_of(operand), call, emitted))
 
     def apply_rule(self, call: OpCall, result: Expr, upstream: Expr) -> Sequence[Any]:
-        operator, builder = self.survey.module.operators[call.op], self.arithmetic.shop.builder()
+        operator, builder = self.def_use.module.operators[call.op], self.arithmetic.shop.builder()
         if operator.gradient is None:
             raise Unsupported(f"{call.op} has no gradient rule", call.span)
         atoms = [result, upstream, *map(self.primal, call.args)]
@@ -148,7 +148,7 @@ class Sweep:
         while pending:
             var = pending.pop()
             uses_inside[var] += 1
-            if isinstance(var, Var) and var in here and uses_inside[var] == len(self.survey.uses[var]):
+            if isinstance(var, Var) and var in here and uses_inside[var] == len(self.def_use.uses[var]):
                 value = here[var]
                 if is_straight(value) and not (isinstance(value, OpCall) and value.op == CHECKPOINT):
                     region.append((var, value))

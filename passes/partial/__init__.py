@@ -6,11 +6,11 @@ from itertools import pairwise
 
 from ...spec.module import Module
 from ...spec.syntax import Projection, RefNew, RefRead, RefWrite, Tuple
+from ..def_use import DefUse
 from ..definition import Pass
 from ..effects import WRITE, Effects
 from ..fold import unfolded_constant
 from ..restore import restore_analysed
-from ..survey import Survey
 from ..typed_anf import lower
 from .evaluator import PartialEvaluator
 
@@ -20,36 +20,36 @@ def partially_evaluate(module: Module, evaluator_class: type[PartialEvaluator] =
     residual = evaluator.result()
     if not evaluator.changed:
         return module
-    effects = Effects(Survey(residual))
+    effects = Effects(DefUse(residual))
     # Evaluation can take the last write out of a callee, and then the store was forgotten for nothing.
     for _ in range(len(evaluator.suspects)):
         if not _clears_a_suspect(effects, evaluator):
             break
         evaluator = evaluator_class(effects.module, evaluator.hides_sizes)
         evaluator.policy.stop_unfolding()
-        effects = Effects(Survey(evaluator.result()))
+        effects = Effects(DefUse(evaluator.result()))
     return restore_analysed(effects)
 
 
 def _clears_a_suspect(effects: Effects, evaluator: PartialEvaluator) -> bool:
-    calls = (value for var, value in effects.survey.bindings() if var in evaluator.suspects)
+    calls = (value for var, value in effects.def_use.bindings() if var in evaluator.suspects)
     return any(not effects.of(call) & WRITE for call in calls)
 
 
 def check_evaluated(module: Module) -> str | None:
     """Looks for what is static however few calls were unfolded."""
-    survey = Survey(lower(module))
-    for _, value in survey.bindings():
-        if isinstance(value, Projection) and isinstance(survey.values.get(value.operand), Tuple):
+    def_use = DefUse(lower(module))
+    for _, value in def_use.bindings():
+        if isinstance(value, Projection) and isinstance(def_use.values.get(value.operand), Tuple):
             return "a projection of a known tuple remains"
-    for block in survey.blocks:
+    for block in def_use.blocks:
         for (var, first), (_, second) in pairwise(block.bindings):
             just_set = (
                 var if isinstance(first, RefNew) else first.ref if isinstance(first, RefWrite) else None
             )
             if isinstance(second, RefRead) and second.ref is just_set:
                 return "a reference is read straight after it was set"
-    return unfolded_constant(survey)
+    return unfolded_constant(def_use)
 
 
 PARTIAL_EVALUATION = Pass(

@@ -32,10 +32,10 @@ from ...spec.syntax import (
 from ...spec.trampoline import Step, run
 from ...spec.types import DataType, FunctionType, TupleType, Type, substitute
 from ..blocks import TEMPORARY, signature_of, type_of, unroll
+from ..def_use import DefUse
 from ..effects import WRITE, Effects
 from ..fold import fold_call
 from ..instances import type_arguments
-from ..survey import Survey
 from .policy import Policy
 from .reify import Reifier
 from .values import (
@@ -60,11 +60,11 @@ class PartialEvaluator:
     policy_class = Policy
 
     def __init__(self, lowered: Module, hides_sizes: bool) -> None:
-        survey = Survey(lowered)
+        def_use = DefUse(lowered)
         self.module = lowered
         self.hides_sizes = hides_sizes
-        self.effects = Effects(survey)
-        self.policy = self.policy_class(survey)
+        self.effects = Effects(def_use)
+        self.policy = self.policy_class(def_use)
         self.reify = Reifier(lowered, self.residual_function)
         self.scope = Scope(StaticStore())
         self.changed = False
@@ -92,7 +92,7 @@ class PartialEvaluator:
             itself = StaticFunction(signature_of(function), name, self.scope, function, Environment(None, {}))
             functions[name] = run(self.residual_function(itself))
         # A closure that is neither called nor let out is gone.
-        closures = (value for _, value in self.effects.survey.bindings() if isinstance(value, Function))
+        closures = (value for _, value in self.effects.def_use.bindings() if isinstance(value, Function))
         self.changed |= any(each not in self.policy.entered_in for each in closures)
         return self.module.with_functions(functions)
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from ...spec.callgraph import CallGraph
 from ...spec.syntax import ATOMS, Expr, Function, If, Match, Var
 from ..blocks import unroll
-from ..survey import Survey
+from ..def_use import DefUse
 from .values import Partial, Scope, StaticFunction
 
 # Each budget is a constant plus so much per binding of the source.
@@ -20,16 +20,16 @@ _MAX_TYPE_ARGUMENT_DEPTH = 10
 
 
 class Policy:
-    def __init__(self, survey: Survey) -> None:
-        functions = survey.module.functions
-        recursive_globals = CallGraph(survey.module).recursive()
-        self.recursive = {survey.values[var] for var in survey.recursive}
+    def __init__(self, def_use: DefUse) -> None:
+        functions = def_use.module.functions
+        recursive_globals = CallGraph(def_use.module).recursive()
+        self.recursive = {def_use.values[var] for var in def_use.recursive}
         self.recursive.update(functions[name] for name in recursive_globals)
         self.sizes: Counter[Expr] = Counter()
-        for block in reversed(survey.blocks):
+        for block in reversed(def_use.blocks):
             self.sizes[block.owner] += sum(1 + self.sizes[value] for _, value in block.bindings) + 1
-        self.steps_left = STEP_BUDGET[0] + STEP_BUDGET[1] * len(survey.values)
-        self.output_left = OUTPUT_BUDGET[0] + OUTPUT_BUDGET[1] * len(survey.values)
+        self.steps_left = STEP_BUDGET[0] + STEP_BUDGET[1] * len(def_use.values)
+        self.output_left = OUTPUT_BUDGET[0] + OUTPUT_BUDGET[1] * len(def_use.values)
         self.entered_in: defaultdict[Function, list[Scope | None]] = defaultdict(list)
         self._deciders: dict[Function, set[Expr] | None] = {}
 

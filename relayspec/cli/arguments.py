@@ -13,7 +13,7 @@ from typing import Any
 import click
 import numpy as np
 
-from ..checker.inputs import draw_inputs
+from ..checker.generate.inputs import draw_inputs
 from ..interp.display import show
 from ..interp.json_values import from_json, parse_json
 from ..interp.values import Value

@@ -13,11 +13,11 @@ from typing import Any
 import click
 
 from ..checker.campaign import Report, check
-from ..checker.files import require_writable, write_file
 from ..checker.findings import known_list
-from ..checker.loading import load_operators
+from ..checker.findings.files import require_writable, write_file
 from ..checker.reports import as_html, as_junit, as_text
 from ..checker.reports.terminal import printable
+from ..checker.subjects.loading import load_operators
 from ..spec.module import Module
 from .common import json_option, operator_files_option, read_module
 from .exits import Exit

@@ -10,8 +10,8 @@ from typing import Any, TypeAlias
 
 import click
 
-from ..checker.files import write_file
-from ..checker.loading import load_operators
+from ..checker.findings.files import write_file
+from ..checker.subjects.loading import load_operators
 from ..interp import DEFAULT_FUEL
 from ..spec.errors import InputError
 from ..spec.limits import MAX_FILE_BYTES

@@ -9,7 +9,7 @@ from typing import Any, Final
 
 import click
 
-from ..checker.equivalence import Verdict, equivalent
+from ..checker.compare.equivalence import Verdict, equivalent
 from ..checker.findings.encoding import encode
 from ..checker.findings.finding import aligned, label_inputs
 from ..checker.reports.terminal import printable

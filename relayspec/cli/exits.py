@@ -59,7 +59,7 @@ def exit_on_error() -> Iterator[None]:
 
 def _fail_unforeseen(error: Exception) -> NoReturn:
     """Python's own status for an exception is 1, which would pass for a finding."""
-    from ..checker.loading import users_line
+    from ..checker.subjects.loading import users_line
 
     what = f"{type(error).__name__}: {error}"
     if place := users_line(error):

@@ -34,7 +34,7 @@ def _apply(pipeline: str, module: Module) -> Module:
     if ":" not in pipeline and ".py" not in pipeline:
         return transform(module, pipeline)
     # Slow to import, and only a user's own pass needs it.
-    from ..checker.targets import apply
+    from ..checker.campaign.targets import apply
 
     with redirect_stdout(sys.stderr):
         return apply(pipeline, module)

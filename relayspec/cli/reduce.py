@@ -15,14 +15,14 @@ from typing import Any
 
 import click
 
-from ..checker.files import write_file
+from ..checker.campaign.reduce_file import reduce_failure
+from ..checker.compare.status import Status
 from ..checker.findings import Finding
+from ..checker.findings.files import write_file
 from ..checker.findings.finding import aligned
-from ..checker.judgement import Status
-from ..checker.loading import load_function
-from ..checker.reducer import Reduction
-from ..checker.reducer.command import CommandTest
-from ..checker.reducing import reduce_failure
+from ..checker.reduce import Reduction
+from ..checker.reduce.command import CommandTest
+from ..checker.subjects.loading import load_function
 from ..interp.values import Value
 from ..spec.errors import InputError
 from ..spec.module import Module, size

@@ -12,8 +12,8 @@ import click
 
 from ..checker.campaign import Replay, replay
 from ..checker.findings import Finding, load_findings
-from ..checker.loading import load_operators
 from ..checker.reports.terminal import printable
+from ..checker.subjects.loading import load_operators
 from ..spec.errors import InputError
 from .common import json_option, operator_files_option
 from .exits import Exit

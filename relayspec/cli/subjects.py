@@ -7,8 +7,8 @@ from typing import Any
 
 import click
 
-from ..checker.subject import Subject
-from ..checker.targets import OUTSIDE_KINDS, outside_subjects, rebuild, resolve
+from ..checker.campaign.targets import OUTSIDE_KINDS, outside_subjects, rebuild, resolve
+from ..checker.subjects.subject import Subject
 
 _OPTIONS = (
     click.option("--fault", metavar="NAME", help="A seeded fault; `relayspec faults` lists them."),

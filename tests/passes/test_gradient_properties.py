@@ -7,10 +7,10 @@ from functools import partial
 import pytest
 
 import relayspec as rs
-from relayspec.checker.generator import Options, generate
-from relayspec.checker.inputs import draw_inputs
-from relayspec.checker.oracle import check_gradient
-from relayspec.checker.subject import Seeding
+from relayspec.checker.generate import Options, generate
+from relayspec.checker.generate.inputs import draw_inputs
+from relayspec.checker.gradcheck import check_gradient
+from relayspec.checker.subjects.subject import CotangentMode
 from relayspec.passes.gradient import MODES, gradient, split, vjp
 from relayspec.spec.errors import Unsupported
 from relayspec.spec.operators import OPERATORS
@@ -59,7 +59,10 @@ def test_gradient(mode):
 
 @pytest.mark.parametrize("mode", MODES)
 def test_vjp(mode):
-    hold(f"vjp {mode}", lambda module, _: (module, vjp(module, mode), {"seeding": Seeding.PARAMETER}))
+    hold(
+        f"vjp {mode}",
+        lambda module, _: (module, vjp(module, mode), {"cotangent_mode": CotangentMode.PARAMETER}),
+    )
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -68,7 +71,7 @@ def test_wrt(mode):
         wrt = some_parameters(module, choices)
         if choices.chance(50):
             return module, gradient(module, mode, wrt), {"wrt": wrt}
-        return module, vjp(module, mode, wrt), {"wrt": wrt, "seeding": Seeding.PARAMETER}
+        return module, vjp(module, mode, wrt), {"wrt": wrt, "cotangent_mode": CotangentMode.PARAMETER}
 
     hold(f"wrt {mode}", case)
 
@@ -82,7 +85,7 @@ def test_split():
 
     def case(module, choices):
         wrt = some_parameters(module, choices) if choices.chance(30) else None
-        options = {"wrt": wrt, "seeding": Seeding.PARAMETER, "exact": True}
+        options = {"wrt": wrt, "cotangent_mode": CotangentMode.PARAMETER, "exact": True}
         return module, partial(joined, split(module, wrt)), options
 
     hold("split", case)
@@ -104,7 +107,7 @@ def test_checkpoints_change_no_gradient(mode):
             return marked[function]
 
         marked = module.with_functions({name: mark(each) for name, each in module.functions.items()})
-        return module, vjp(marked, mode), {"seeding": Seeding.PARAMETER}
+        return module, vjp(marked, mode), {"cotangent_mode": CotangentMode.PARAMETER}
 
     hold(f"checkpoints {mode}", case)
 
@@ -115,7 +118,7 @@ def test_checkpoints_change_no_gradient(mode):
 def test_second_derivatives(inner, outer):
     def case(module, _):
         first = vjp(module, inner)
-        return first, vjp(first, outer), {"seeding": Seeding.PARAMETER}
+        return first, vjp(first, outer), {"cotangent_mode": CotangentMode.PARAMETER}
 
     hold(f"second {inner} {outer}", case, replace(OPTIONS, size=20))
 
@@ -127,11 +130,13 @@ def test_a_rule_and_the_rules_of_what_it_emits(name):
         dtypes = DTYPES if number % 4 == 3 else (FLOATS[number % 4], "int32", "bool")
         module, inputs = draw_program(OPERATORS[name], choices, dtypes, ties=choices.chance(50))
         first = vjp(module, "first_order")
-        found = check_gradient(module, first, inputs, choices, seeding=Seeding.PARAMETER)
+        found = check_gradient(module, first, inputs, choices, cotangent_mode=CotangentMode.PARAMETER)
         assert found.status != "differs", f"{found.message}\n{module}\ninputs: {inputs}"
         if found.status == "passed":
             second = vjp(first, "first_order")
             statuses[
-                verdict(first, second, [*inputs, found.upstream], choices, seeding=Seeding.PARAMETER)
+                verdict(
+                    first, second, [*inputs, found.upstream], choices, cotangent_mode=CotangentMode.PARAMETER
+                )
             ] += 1
     assert statuses["passed"] >= 2

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from relayspec.checker.equivalence import equivalent
-from relayspec.checker.proving import by_proof
+from relayspec.checker.compare.equivalence import equivalent
+from relayspec.checker.compare.proving import by_proof
 from relayspec.proofs.equivalence import prove_equivalent
 from relayspec.spec.operators import OPERATORS
 from relayspec.spec.text import parse

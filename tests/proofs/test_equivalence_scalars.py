@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import z3
 
-from relayspec.checker.tensors import draw_tensor
+from relayspec.checker.generate.tensors import draw_tensor
 from relayspec.interp.comparison import first_difference
 from relayspec.proofs.equivalence.operators import TYPE_ONLY
 from relayspec.proofs.equivalence.ranges import Ranges

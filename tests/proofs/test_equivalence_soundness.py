@@ -6,10 +6,10 @@ from functools import cache
 
 import pytest
 
-from relayspec.checker.equivalence import Runs, compare
+from relayspec.checker.compare.equivalence import Runs, compare
+from relayspec.checker.compare.trial import Mismatch, draw_trial, interface_change
 from relayspec.checker.faults import FAULTS
-from relayspec.checker.generator import Options, generate, mutate
-from relayspec.checker.trial import Mismatch, draw_trial, interface_change
+from relayspec.checker.generate import Options, generate, mutate
 from relayspec.passes import transform
 from relayspec.proofs.equivalence import prove_equivalent
 from relayspec.spec.errors import RelayError
@@ -85,7 +85,7 @@ def miscompilations(subject, seeds):
 def test_no_seeded_pass_fault_is_proved_where_a_run_differs():
     subjects = [fault.subject() for fault in FAULTS.values() if fault.place == "pass"]
     caught = 0
-    for subject in (each for each in subjects if each.seeding is None):
+    for subject in (each for each in subjects if each.cotangent_mode is None):
         for pair in miscompilations(subject, range(PROGRAMS_PER_FAULT)):
             assert_not_proved(*pair)
             caught += 1

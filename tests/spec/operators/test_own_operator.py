@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import relayspec as rs
-from relayspec.checker.loading import load_operators
+from relayspec.checker.subjects.loading import load_operators
 from relayspec.proofs import prove, theorems
 from relayspec.spec.operators.choices import SeededChoices
 from relayspec.spec.operators.drawing import draw_call

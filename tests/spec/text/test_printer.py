@@ -5,7 +5,7 @@ import struct
 import numpy as np
 import pytest
 
-from relayspec.checker.generator import Options, generate
+from relayspec.checker.generate import Options, generate
 from relayspec.spec.errors import ParseError
 from relayspec.spec.module import Module, size
 from relayspec.spec.operators.choices import SeededChoices

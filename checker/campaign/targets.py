@@ -1,0 +1,118 @@
+"""From what a user names, or a finding has stored, to a subject."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable, Sequence
+from typing import Final, TypeAlias
+
+from ...passes import Pass, parse_pipeline
+from ...spec.errors import InputError, RelayError
+from ...spec.module import Module
+from ...spec.operators import OPERATORS, OperatorTable
+from ..subjects.loading import load_function
+from ..subjects.pipeline import OurPass, Pipeline, PythonPass, split_pipeline, stages_of
+from ..subjects.subject import Description, OperatorsUnderTest, Subject, Transformer
+
+__all__ = [
+    "OUTSIDE_KINDS",
+    "Target",
+    "apply",
+    "outside_subjects",
+    "rebuild",
+    "resolve",
+    "users_operators",
+]
+
+OUTSIDE_KINDS: Final = ("relax", "relay", "command")
+
+Target: TypeAlias = "str | Subject | Pass | Callable[[Module], Module | str] | Sequence[Target]"
+
+
+def resolve(target: Target, *, exact: bool = True) -> Subject:
+    """A subject for a function, a list of targets in a row, or text like `anf,my.py:my_pass,dce`.
+
+    `exact` is declared for the Python functions among them.
+    """
+    if isinstance(target, Subject):
+        return target
+    if isinstance(target, Pass):
+        return OurPass(target)
+    if callable(target):
+        return PythonPass(target, exact=exact)
+    if isinstance(target, str):
+        stages = [stage for part in split_pipeline(target) for stage in _named(part, exact)]
+    elif isinstance(target, list | tuple):
+        stages = [resolve(each, exact=exact) for each in target]
+    else:
+        raise InputError(f"a pass is a function, the text of a pipeline or a list of those, not {target!r}")
+    return stages[0] if len(stages) == 1 else Pipeline(stages)
+
+
+def apply(pipeline: str, module: Module) -> Module:
+    """The module after a pipeline that may hold a user's functions. They run in this process."""
+    module.typing  # noqa: B018
+    for stage in stages_of(resolve(pipeline)):
+        assert isinstance(stage, Transformer)
+        module = stage.transform(module)
+        if not isinstance(module, Module):
+            raise InputError(f"{stage.name} returned {type(module).__name__}, not a module")
+    return module
+
+
+def _named(text: str, exact: bool) -> list[Subject]:
+    if ":" in text:
+        return [PythonPass(load_function(text), name=text.rpartition(":")[2], exact=exact, address=text)]
+    if text.endswith(".py"):
+        raise InputError(f"say which function of {text} is the pass: {text}:FUNCTION")
+    if text.endswith(".relay"):
+        raise InputError(f"{text} is no pass; to check passes on that program, give it as --corpus")
+    return [OurPass(each) for each in parse_pipeline(text)] if text else []
+
+
+def users_operators(table: OperatorTable) -> Subject:
+    """A user's table is its own authority on types and values, but not on kernels' types or gradients."""
+    return OperatorsUnderTest("operators", table, {"kind": "operators"}, trusted=table)
+
+
+def outside_subjects(kind: str, passes: str | None, *, exact: bool = True, **settings: str) -> list[Subject]:
+    if kind not in OUTSIDE_KINDS:
+        raise InputError(f"there is no subject `{kind}`; there are {', '.join(OUTSIDE_KINDS)}")
+    subjects = list(importlib.import_module(f"..compilers.{kind}", __package__).select(passes, **settings))
+    for stage in () if exact else (stage for subject in subjects for stage in stages_of(subject)):
+        stage.exact = False
+    return subjects
+
+
+def rebuild(description: Description, operators: OperatorTable = OPERATORS) -> Subject:
+    """The subject that gave this description. This imports the code that the description names."""
+    try:
+        return _rebuild(description, operators)
+    except RelayError:
+        raise
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        raise InputError(f"this is not the description of a subject: {description!r}") from error
+
+
+def _rebuild(description: Description, operators: OperatorTable) -> Subject:
+    kind = description["kind"]
+    if kind == "pipeline":
+        return Pipeline([_rebuild(stage, operators) for stage in description["stages"]])
+    if kind == "pass":
+        return resolve([OurPass(each) for each in parse_pipeline(description["name"])])
+    if kind == "operators":
+        return users_operators(operators)
+    if kind == "python":
+        name, address = description["name"], description["address"]
+        if address is None:
+            raise InputError(
+                f"`{name}` was a function that cannot be imported, so name the pass to replay with"
+            )
+        settings = {"exact": description.get("exact", True), "differentiates": description["differentiates"]}
+        return PythonPass(load_function(address), name=name, address=address, **settings)
+    if kind != "fault" and kind not in OUTSIDE_KINDS:
+        raise ValueError(kind)
+    home = importlib.import_module("..faults" if kind == "fault" else f"..compilers.{kind}", __package__)
+    subject: Subject = home.rebuild(description)
+    subject.exact = subject.exact and description.get("exact", True)
+    return subject

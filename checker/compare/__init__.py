@@ -1,0 +1,1 @@
+"""Running two programs on the same inputs, and deciding whether they differ."""

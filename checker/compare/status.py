@@ -1,0 +1,15 @@
+"""What a check can conclude."""
+
+from __future__ import annotations
+
+import enum
+
+
+class Status(enum.StrEnum):
+    """From best to worst."""
+
+    PROVED = "proved"
+    PASSED = "passed"
+    INCONCLUSIVE = "inconclusive"
+    UNSUPPORTED = "unsupported"
+    FAILED = "failed"

@@ -1,0 +1,1 @@
+"""Outside compilers as subjects: Relax, Relay, a command, and PyTorch."""

@@ -1,0 +1,60 @@
+"""What judging one program comes to."""
+
+from __future__ import annotations
+
+import traceback
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from ...spec.errors import RelayError
+from ...spec.module import Module
+from ..compare.status import Status
+from ..compare.trial import Trial
+from ..subjects.messages import gist
+from ..subjects.subject import Crash, Failure, Kind, Malformed
+
+_SHOWN_FRAMES = 4
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`reason` explains an inconclusive or unsupported one.
+
+    Of a failed one, `guilty` is the index of the first stage that broke its promise, and `trial` is the
+    input that showed it, if one was needed.
+    """
+
+    status: Status
+    reason: str = ""
+    changed: bool = False
+    failure: Failure | None = None
+    guilty: int = 0
+    trial: Trial | None = None
+
+
+def failed(failure: Failure, trial: Trial | None = None) -> Outcome:
+    return Outcome(Status.FAILED, changed=failure.output is not None, failure=failure, trial=trial)
+
+
+def failure_from(error: BaseException, program: Module) -> Failure:
+    """The failure of a subject that raised `error`."""
+    if isinstance(error, MemoryError):
+        return Failure(Kind.MEMORY, "it ran out of memory", program)
+    if isinstance(error, Crash | Malformed):
+        kind = Kind.CRASH if isinstance(error, Crash) else Kind.INVALID
+        return Failure(kind, str(error), program, symptom=error.rule or gist(error.message))
+    frames = traceback.extract_tb(error.__traceback__)
+    if isinstance(error, RecursionError):
+        # Where the stack happens to end says nothing; the function that fills it does.
+        counts = Counter(frame.name for frame in frames)
+        place = min(name for name, count in counts.items() if 2 * count >= max(counts.values()))
+    elif isinstance(error, RelayError):
+        place = error.rule or gist(error.message)
+    else:
+        place = f"{frames[-1].name}: {frames[-1].line}"
+    checker = Path(__file__).parents[1]
+    ours = (checker / "properties", checker / "subjects")
+    shown = [frame for frame in frames if Path(frame.filename).parent not in ours][-_SHOWN_FRAMES:]
+    message = f"{type(error).__name__}: {error}\n{''.join(traceback.format_list(shown))}".rstrip()
+    return Failure(Kind.CRASH, message, program, symptom=f"{type(error).__name__} in {place}")

@@ -1,0 +1,168 @@
+"""`--subject relay`. RELAYSPEC_RELAY_PYTHON names a Python with TVM 0.19, for the tests that need one."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from relayspec.checker.compare.status import Status
+from relayspec.checker.compare.trial import Trial
+from relayspec.checker.compilers.relay import rebuild, select
+from relayspec.checker.compilers.relay.bridge import bridge_to, cause_of
+from relayspec.checker.compilers.relay.dialect import for_tvm, without_boolean_sums
+from relayspec.checker.generate import Options, generate
+from relayspec.checker.properties.pipeline_check import check_pipeline
+from relayspec.checker.subjects.subject import Kind, Unsupported
+from relayspec.spec.errors import InputError
+from relayspec.spec.operators.choices import SeededChoices
+from relayspec.spec.text import parse
+from relayspec.spec.typecheck import typecheck
+
+PYTHON = os.environ.get("RELAYSPEC_RELAY_PYTHON", "")
+needs_tvm = pytest.mark.skipif(
+    not PYTHON, reason="TVM 0.19 has no wheel; build it and set RELAYSPEC_RELAY_PYTHON to its Python"
+)
+
+
+def test_the_dialect():
+    module = parse("""
+        def @get(%cell.0: ref((int32, int32))) { ref_read(%cell.0).1 }
+        def @main(%x) { let %none = Nil; @get(ref((%x, 1)));
+            match (%none) { Cons(%h, _) => %h, _ => %x } }""")
+    text = for_tvm(module)
+    assert "def @get(%cell_0: Ref[(int32, int32)]) -> int32 {\n  (ref_read(%cell_0)).1\n}" in text
+    assert "def @main(%x: int32) -> int32 {\n  let %none: List[int32] = Nil;\n  let %v = @get(" in text
+    assert "  (match (%none) {\n" in text
+    assert typecheck(parse(text)) == typecheck(module)
+
+
+def test_what_the_dialect_cannot_say_is_unsupported():
+    with pytest.raises(Unsupported, match="infinite"):
+        for_tvm(parse("clip(1f, a_min=0f, a_max=inff)"))
+
+
+def test_sums_of_boolean_adjoints():
+    module = without_boolean_sums(parse("fn (%p: bool, %x: int32) { (%p + %p, %x + %x) }"))
+    assert "(logical_or(%p, %p), add(%x, %x))" in str(module)
+
+
+def test_the_first_line_of_a_complaint_quotes_no_program():
+    error = 'InternalError: Traceback:\n  File "a.cc", line 1\n'
+    error += "InternalError: Check failed: n == 0 (1 vs. 0) : %f\nx"
+    assert cause_of(error, "") == "InternalError: Check failed: n == 0\n%f x"
+    assert cause_of("DiagnosticError: see above", "error: no such type\n --> 1:1") == "no such type"
+
+
+@pytest.mark.parametrize("python", ["", "/no/such/python", "true"])
+def test_without_tvm_it_says_what_is_needed(python):
+    with pytest.raises(InputError, match=r"TVM 0\.19 or older"):
+        select(None, python=python)
+
+
+def test_a_tvm_without_relay_is_refused(tmp_path, monkeypatch):
+    (tmp_path / "tvm.py").write_text("")
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(InputError, match="cannot import name 'relay'"):
+        select(None, python=sys.executable)
+
+
+@pytest.fixture(scope="module")
+def subject_for():
+    yield lambda name: rebuild({"kind": "relay", "pass": name, "python": PYTHON})
+    bridge_to(PYTHON).stop()
+
+
+def judged(subject, text, *inputs):
+    trials = [Trial(tuple(map(np.asarray, inputs)))] if inputs else []
+    return check_pipeline(subject, parse(text), SeededChoices(0), trials=trials)
+
+
+def status_of_script(script, tmp_path):
+    (tmp_path / "script.py").write_text(script)
+    return subprocess.run([PYTHON, tmp_path / "script.py"], capture_output=True, timeout=120).returncode
+
+
+@needs_tvm
+def test_every_digit_comes_back(subject_for):
+    body = "(1.2345678f, -0.123456789012f64, -0f, nn.leaky_relu(%x, alpha=0.123456789f), nanf, 3u8)"
+    output = subject_for("InferType").transform(parse(f"fn (%x: float32) {{ {body} }}"))
+    for part in ("1.2345678f", "-0.123456789012f64", "-0f", "alpha=0.123456789f", "nanf", "uint8 3"):
+        assert part in str(output)
+
+
+@needs_tvm
+def test_generated_programs_survive_the_round_trip(subject_for):
+    subject = subject_for("InferType")
+    programs = [generate(SeededChoices(seed), subject.restrict(Options())) for seed in range(40)]
+    statuses = [check_pipeline(subject, each, SeededChoices(0)).status for each in programs]
+    assert Status.FAILED not in statuses
+    assert statuses.count(Status.PASSED) >= 32
+
+
+@needs_tvm
+@pytest.mark.parametrize("name", ["gradient", "FirstOrderGradient"])
+def test_each_gradient_mode_has_its_own_seed(subject_for, name):
+    assert judged(subject_for(name), "fn (%x: float32) { (%x * %x, exp(%x)) }").status is Status.PASSED
+
+
+@needs_tvm
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("FirstOrderGradient", "fn (%x: float32) { let %y = %x; %y }"),
+        ("gradient", "fn (%x: (float32,)) { %x.0 }"),
+        ("DeadCodeElimination", "ref(1)"),
+    ],
+)
+def test_documented_limits_are_no_findings(subject_for, name, text):
+    assert judged(subject_for(name), text).status is Status.UNSUPPORTED
+
+
+@needs_tvm
+def test_another_choice_at_a_kink_is_no_finding(subject_for):
+    text = "fn (%x: float32, %y: float32) { maximum(%x, %y) }"
+    outcome = judged(subject_for("FirstOrderGradient"), text, np.float32(1), np.float32(1))
+    assert outcome.status is Status.UNSUPPORTED
+
+
+@needs_tvm
+def test_a_pipeline_blames_the_guilty_pass():
+    (pipeline,) = select("gradient, ToANormalForm, ToGraphNormalForm", python=PYTHON)
+    outcome = judged(pipeline, "fn (%x: float32) { %x * %x }", np.float32(3))
+    assert (outcome.failure.kind, outcome.guilty) == (Kind.DIFFERS, 2)
+
+
+@needs_tvm
+def test_a_script_shows_the_bug_and_only_the_bug(subject_for, tmp_path):
+    subject = subject_for("ToGraphNormalForm")
+    failure = judged(
+        subject, "fn (%r0: int32) { let %r = ref(%r0); ref_write(%r, %r0 + 1); ref_read(%r) }"
+    ).failure
+    assert failure.kind is Kind.DIFFERS
+    script = subject.reproducer(failure)
+    assert status_of_script(script, tmp_path) == 1
+    assert (
+        status_of_script(script.replace("transform.ToGraphNormalForm", "transform.InferType"), tmp_path) == 0
+    )
+
+
+@needs_tvm
+def test_a_segfault_is_a_finding_and_the_worker_goes_on(subject_for, tmp_path):
+    (tmp_path / "mine.py").write_text("import os\ndef die(mod): os.kill(os.getpid(), 11)\n")
+    subject = subject_for(f"{tmp_path}/mine.py:die")
+    failure = judged(subject, "1").failure
+    assert (failure.kind, failure.message) == (Kind.CRASH, "TVM died of SIGSEGV")
+    assert status_of_script(subject.reproducer(failure), tmp_path) == 1
+    assert judged(subject_for("ToANormalForm"), "1 + 2").status is Status.PASSED
+
+
+@needs_tvm
+@pytest.mark.parametrize(
+    ("name", "says"),
+    [("DeadCodeElimnation", "did you mean `DeadCodeElimination`"), ("ConvertLayout", "cannot make")],
+)
+def test_a_bad_pass_is_bad_usage(subject_for, name, says):
+    with pytest.raises(InputError, match=says):
+        subject_for(name).check_that_it_can_be_made()

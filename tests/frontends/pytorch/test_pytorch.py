@@ -1,0 +1,141 @@
+"""Importing PyTorch models, and comparing them with autograd."""
+
+import dataclasses
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import relayspec as rs
+from relayspec.checker.compilers.pytorch import compare_with_torch
+from relayspec.frontends.pytorch import from_torch, importing
+from relayspec.spec.errors import InputError, Unsupported
+from relayspec.spec.operators import OPERATORS
+
+
+@pytest.fixture
+def torch():
+    module = pytest.importorskip("torch", reason="needs the extra `torch`")
+    module.manual_seed(0)
+    module.set_num_threads(1)
+    return module
+
+
+def assert_agrees(model, inputs, **options):
+    comparison = compare_with_torch(model, inputs, **options)
+    assert comparison.agrees, comparison
+    return comparison
+
+
+def test_torch_is_imported_only_when_it_is_used():
+    script = "import sys, relayspec.checker.subjects.pytorch; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+def test_without_torch_the_error_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    with pytest.raises(InputError, match=r"relayspec\[torch\]"):
+        from_torch(abs, [np.ones(2)])
+
+
+def test_the_gradient_of_doubling_is_two(torch):
+    module, arguments = from_torch(lambda x: 2 * x, [torch.tensor([1.0, 2.0, 3.0])])
+    value, (gradient,) = rs.run(rs.gradient(module), arguments["x"])
+    assert (value.tolist(), gradient.tolist()) == ([2, 4, 6], [2, 2, 2])
+
+
+def test_two_convolutions_with_bias_agree_by_name(torch):
+    model = torch.nn.Sequential()
+    model.score4, model.score_fr = torch.nn.Conv2d(23, 22, 1), torch.nn.Conv2d(22, 21, 1)
+    comparison = assert_agrees(model, torch.randn(1, 23, 2, 5), pipeline="pe,dce,layout,simplify,fuse")
+    assert list(comparison.gradients) == [
+        "input",
+        "score4.weight",
+        "score4.bias",
+        "score_fr.weight",
+        "score_fr.bias",
+    ]
+
+
+def test_a_perceptron(torch):
+    nn = torch.nn
+    model = nn.Sequential(
+        nn.Flatten(), nn.Linear(6, 5), nn.ReLU(), nn.Dropout(), nn.Linear(5, 2), nn.LogSoftmax(1)
+    )
+    assert_agrees(model.eval(), torch.randn(4, 2, 3), mode="first_order")
+
+
+@pytest.mark.parametrize("training", [False, True])
+def test_a_residual_network_with_batch_norm_is_left_as_it_was(torch, training):
+    nn = torch.nn
+
+    class Residual(nn.Sequential):
+        def forward(self, x):
+            return x + super().forward(x)
+
+    block = Residual(nn.Conv2d(4, 4, 3, padding="same", groups=2), nn.BatchNorm2d(4), nn.ReLU(inplace=True))
+    pools = nn.MaxPool2d(2, 2, 1, ceil_mode=True), nn.AvgPool2d(2, 1), nn.AdaptiveAvgPool2d(1)
+    model = nn.Sequential(nn.ConvTranspose2d(2, 4, 3, 2, 1), block, *pools).double().train(training)
+    block[1].running_var.uniform_(0.5, 2)
+    assert_agrees(model, torch.randn(3, 2, 3, 3).double())
+    assert not block[1].running_mean.any() and all(each.grad is None for each in model.parameters())
+
+
+def test_a_transformer_encoder_layer(torch):
+    layer = torch.nn.TransformerEncoderLayer(8, 2, 16, activation="gelu", batch_first=True).eval()
+    assert len(assert_agrees(layer, torch.randn(2, 3, 8)).gradients) == 13
+
+
+def test_a_tied_weight_is_one_parameter(torch):
+    model = torch.nn.Sequential(torch.nn.Embedding(5, 4), torch.nn.Linear(4, 5, bias=False))
+    model[1].weight = model[0].weight
+    assert list(assert_agrees(model, torch.tensor([[1, 4, 1]])).gradients) == ["0.weight"]
+
+
+def test_tensor_methods(torch):
+    functional = torch.nn.functional
+
+    def model(x, y, labels):
+        changed = x.clone()
+        changed[0], changed[:, 1::2] = 1, y[:, :2]
+        image = functional.pad(x[None], (1, 2), "reflect")
+        return (
+            *(*x.max(1), x.max(), x.var(0), x.norm(), x.argmax(), x.cumsum(0), *x.chunk(2, 1), changed),
+            *(x.clamp(min=0), (x > 0) * y, 1 - x**2, x % y, x.double().T, x[labels - 2], torch.stack([x, y])),
+            *(
+                functional.elu(x),
+                functional.group_norm(image, 1),
+                functional.conv1d(image, y[None], stride=2),
+            ),
+            functional.cross_entropy(x @ y.T, labels),
+        )
+
+    assert_agrees(model, [torch.randn(2, 4), torch.randn(2, 4), torch.tensor([1, 0])])
+
+
+def test_everything_unsupported_is_listed_at_once(torch):
+    def model(x):
+        return x.sort()[0] + x.cummax(0)[0] + x.detach() + torch.nn.functional.dropout(x)
+
+    with pytest.raises(Unsupported) as refusal:
+        from_torch(model, torch.randn(3))
+    for part in ("aten.sort", "aten.cummax", "aten.detach", "model.eval()"):
+        assert part in str(refusal.value)
+
+
+def test_a_wrong_gradient_rule_is_pinned_on_its_parameter(torch, monkeypatch):
+    right = OPERATORS["nn.bias_add"]
+    wrong = dataclasses.replace(right, gradient=lambda *args: [args[0].upstream, -right.gradient(*args)[1]])
+    monkeypatch.setattr(
+        importing, "Module", lambda functions: rs.Module(functions, {}, OPERATORS.extend(wrong))
+    )
+    comparison = compare_with_torch(torch.nn.Linear(3, 2), torch.randn(4, 3))
+    assert not comparison
+    assert [line.split()[2] for line in str(comparison).splitlines() if "DIFFERS" in line] == ["bias"]
+
+
+def test_bad_arguments_are_input_errors(torch):
+    for model, inputs in [("model", []), (torch.sin, ["text"]), (torch.sin, [])]:
+        with pytest.raises(InputError):
+            from_torch(model, inputs)
