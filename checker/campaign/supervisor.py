@@ -19,12 +19,13 @@ from ..reports.report import Report
 from ..reports.tally import Tally
 from ..sandbox.process import NOBODY, WorkerExit
 from ..subjects.subject import Kind
+from .batch import CHECKER_FAILED, Batch, CrashReport, Harvest
 from .cluster import ClusterLost
 from .ledger import Ledger
 from .plan import Plan
 from .pools import Pool
 from .schedule import Schedule
-from .tasks import CHECKER_FAILED, Batch, Confirm, CrashReport, Harvest, Rerun, Shrink, ShrinkInSandbox, Task
+from .tasks import Confirm, Rerun, Shrink, ShrinkInSandbox, Task
 
 # The part of the workers' time that may go to minimising what turns out to be known already.
 _SHARE_FOR_REPEATS: Final = 0.25
