@@ -95,6 +95,10 @@ class Unsupported(RelayError):
     """A transformation refuses a valid program, for a documented reason that the message names."""
 
 
+class TranslationError(RelayError):
+    """Our translation to or from another compiler's IR failed."""
+
+
 class Trap(RelayError):
     """Evaluation ended in a trap: an outcome that the semantics defines."""
 

@@ -26,7 +26,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ...interp.values import Value
-from ...spec.errors import RelayError, Unsupported
+from ...spec.errors import RelayError, TranslationError, Unsupported
 from ...spec.module import Module
 from ...spec.operators import OPERATORS, OperatorTable
 
@@ -53,10 +53,6 @@ __all__ = [
 # `checker.subjects` also has `select(passes: str | None, **settings) -> list[Subject]` for `--subject`,
 # which raises `InputError` saying what to install. The settings are `python` and `command`, if given.
 Description: TypeAlias = Mapping[str, Any]
-
-
-class TranslationError(RelayError):
-    """Our translation to or from a subject failed."""
 
 
 class Malformed(RelayError):

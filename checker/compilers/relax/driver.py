@@ -13,6 +13,7 @@ import tvm
 import tvm_ffi
 from tvm import relax
 
+from ....frontends.relax.writer import PACKED
 from ....interp.values import Value
 from ....spec.errors import InputError
 from ....spec.module import MAIN
@@ -22,7 +23,6 @@ from ...subjects.subject import Malformed, TranslationError
 from .errors import WRONG_GRADIENT_TYPE, blaming
 from .loss import ADJOINT
 from .stages import BUILD, GRADIENT, LIFT, Stage
-from .writer import PACKED
 
 RelaxPass = Callable[[Any], Any]
 

@@ -14,10 +14,10 @@ import numpy as np
 import tvm
 from tvm import relax
 
+from ....frontends.relax.mappings import IndexMap
+from ....frontends.relax.reader import attributes
 from ....spec.trampoline import Step, run
 from ....spec.types import Tensor
-from .operators import IndexMap
-from .reader import attributes
 
 
 def listing(module: Any) -> str:

@@ -9,6 +9,8 @@ from dataclasses import replace
 from importlib import metadata
 from typing import TYPE_CHECKING, Any, Final
 
+from ....frontends.relax.mappings import DIFFERENTIATED
+from ....frontends.relax.writer_rules import REARRANGED, shared_operators
 from ....interp import run
 from ....interp.comparison import first_difference
 from ....interp.observation import is_plain
@@ -36,12 +38,10 @@ from ..undefined import is_rounding, undefined_in_constants, undefined_in_run
 from . import loss
 from .causes import dtype_key, error_key, kernel_key, rule_key
 from .errors import ours
-from .operators import DIFFERENTIATED
-from .spellings import REARRANGED, shared_operators
 from .stages import BUILD, FOLD, GRADIENT, REARRANGING, Stage
 
 if TYPE_CHECKING:
-    from .writer import Written
+    from ....frontends.relax.writer import Written
 
 _NOT_TRANSLATED: Final = (
     "data",
@@ -94,7 +94,8 @@ class RelaxSubject(Subject):
         return _restricted(options, self.names, exact=self.exact)
 
     def written(self, module: Module) -> Written:
-        from . import driver, writer
+        from ....frontends.relax import writer
+        from . import driver
 
         if not all(is_plain(module, each) for each in typecheck(module).parts):
             raise Unsupported("functions and references cannot be passed to or from a Relax module")
@@ -133,7 +134,7 @@ class RelaxSubject(Subject):
         return None
 
     def check_round_trip(self, program: Module, trials: Iterable[Sequence[Value]]) -> None:
-        from . import reader, writer
+        from ....frontends.relax import reader, writer
 
         with ours():
             back = reader.read(*writer.write(program), program.operators)
@@ -161,7 +162,8 @@ class RelaxSubject(Subject):
 
     def call_of_another_type(self, failure: Failure) -> Module | None:
         """A kernel of the wrong dtype breaks whatever comes next, each time with another error."""
-        from . import driver, writer
+        from ....frontends.relax import writer
+        from . import driver
 
         for program, _ in calls_alone(failure.program, failure.inputs, on_constants=False):
             with suppress(Unsupported):
@@ -193,7 +195,8 @@ class RelaxSubject(Subject):
 
 class ReadBack(RelaxSubject, Transformer):
     def transform(self, module: Module) -> Module:
-        from . import driver, reader
+        from ....frontends.relax import reader
+        from . import driver
 
         written = self.written(module)
         output = self.after_passes(module, written)

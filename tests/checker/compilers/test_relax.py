@@ -12,14 +12,14 @@ from relayspec.checker.compare.equivalence import equivalent
 from relayspec.checker.compare.status import Status
 from relayspec.checker.compare.trial import Trial
 from relayspec.checker.compilers import relax
-from relayspec.checker.compilers.relax import spellings
-from relayspec.checker.compilers.relax.operators import DIFFERENTIATED, OURS
 from relayspec.checker.compilers.relax.stages import Stage, parse_stages
 from relayspec.checker.compilers.undefined import undefined_in_constants, undefined_in_run
 from relayspec.checker.generate import Options, generate
 from relayspec.checker.generate.inputs import draw_inputs
 from relayspec.checker.properties.pipeline_check import check_pipeline
 from relayspec.checker.subjects.subject import Failure, Kind
+from relayspec.frontends.relax import writer_rules as spellings
+from relayspec.frontends.relax.mappings import DIFFERENTIATED, OURS
 from relayspec.interp import run
 from relayspec.spec.errors import InputError, Unsupported
 from relayspec.spec.module import Module
@@ -144,7 +144,8 @@ def test_generated_programs_survive_the_round_trip_and_their_listing():
     from tvm.script import from_source, ir, tirx
     from tvm.script import relax as script_relax
 
-    from relayspec.checker.compilers.relax import listing, reader
+    from relayspec.checker.compilers.relax import listing
+    from relayspec.frontends.relax import reader
 
     dead_code, survived = subject("DeadCodeElimination"), 0
     options = replace(dead_code.restrict(Options()), size=40)

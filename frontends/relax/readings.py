@@ -12,10 +12,10 @@ from typing import Any, Final
 
 import numpy as np
 
-from ....spec.operators import Settings, Term
-from ....spec.operators.indexing import positions, scatter_back
-from ....spec.operators.terms import Builder
-from ....spec.types import TupleType
+from ...spec.operators import Settings, Term
+from ...spec.operators.indexing import positions, scatter_back
+from ...spec.operators.terms import Builder
+from ...spec.types import TupleType
 
 Reading = Callable[..., Term]
 READINGS: Final[dict[str, Reading]] = {}

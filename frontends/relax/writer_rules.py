@@ -12,17 +12,17 @@ from typing import Any, Final
 
 import numpy as np
 
-from ....spec.errors import Unsupported
-from ....spec.operators import Settings, Term
-from ....spec.operators.definition import require_now
-from ....spec.operators.layouts import parse_layout
-from ....spec.operators.numerics import convert
-from ....spec.operators.reductions import reduced_axes
-from ....spec.operators.slicing import slice_ranges
-from ....spec.operators.windows import windows
-from ....spec.syntax import Constant
-from ....spec.types import FLOATS, TensorType, TupleType, Type
-from .operators import OURS, IndexMap, RelaxCall, Scalar
+from ...spec.errors import Unsupported
+from ...spec.operators import Settings, Term
+from ...spec.operators.definition import require_now
+from ...spec.operators.layouts import parse_layout
+from ...spec.operators.numerics import convert
+from ...spec.operators.reductions import reduced_axes
+from ...spec.operators.slicing import slice_ranges
+from ...spec.operators.windows import windows
+from ...spec.syntax import Constant
+from ...spec.types import FLOATS, TensorType, TupleType, Type
+from .mappings import OURS, IndexMap, RelaxCall, Scalar
 
 Spelling = Callable[..., Any]
 _SPELLINGS: Final[dict[str, Spelling]] = {}

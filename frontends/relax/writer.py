@@ -19,18 +19,17 @@ import tvm
 import tvm_ffi
 from tvm import relax
 
-from ....passes.blocks import TEMPORARY, Binding, type_of, unroll
-from ....passes.typed_anf import lower
-from ....spec import syntax
-from ....spec.errors import Unsupported
-from ....spec.module import MAIN, Module
-from ....spec.operators.terms import Builder, Term
-from ....spec.syntax import Constant, Expr, Function, Global, OpCall, Var
-from ....spec.trampoline import Step, run
-from ....spec.types import DTYPE_NAMES, HAS_ANY, FunctionType, RefType, TensorType, TupleType, Type
-from ...subjects.subject import TranslationError
-from .operators import IndexMap, RelaxCall, Scalar
-from .spellings import spell
+from ...passes.blocks import TEMPORARY, Binding, type_of, unroll
+from ...passes.typed_anf import lower
+from ...spec import syntax
+from ...spec.errors import TranslationError, Unsupported
+from ...spec.module import MAIN, Module
+from ...spec.operators.terms import Builder, Term
+from ...spec.syntax import Constant, Expr, Function, Global, OpCall, Var
+from ...spec.trampoline import Step, run
+from ...spec.types import DTYPE_NAMES, HAS_ANY, FunctionType, RefType, TensorType, TupleType, Type
+from .mappings import IndexMap, RelaxCall, Scalar
+from .writer_rules import spell
 
 PACKED: Final[Mapping[type[Expr], str]] = {
     syntax.RefNew: "relayspec.ref_new",

@@ -11,17 +11,16 @@ import tvm
 import tvm_ffi
 from tvm import relax
 
-from ....passes.blocks import roll
-from ....spec import syntax
-from ....spec.errors import TypeCheckError, Unsupported
-from ....spec.module import Module
-from ....spec.operators import OperatorTable, Term
-from ....spec.operators.terms import Builder
-from ....spec.syntax import Call, Constant, Expr, Function, Global, OpCall, Var
-from ....spec.trampoline import Step, run
-from ....spec.types import FunctionType, TensorType, TupleType, Type
-from ...subjects.subject import TranslationError
-from .operators import ARGUMENTS, THEIRS, IndexMap
+from ...passes.blocks import roll
+from ...spec import syntax
+from ...spec.errors import TranslationError, TypeCheckError, Unsupported
+from ...spec.module import Module
+from ...spec.operators import OperatorTable, Term
+from ...spec.operators.terms import Builder
+from ...spec.syntax import Call, Constant, Expr, Function, Global, OpCall, Var
+from ...spec.trampoline import Step, run
+from ...spec.types import FunctionType, TensorType, TupleType, Type
+from .mappings import ARGUMENTS, THEIRS, IndexMap
 from .readings import READINGS, Site
 from .writer import PACKED
 
