@@ -2,25 +2,21 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import partial
 from typing import Any, Final, TypeAlias
 
-from ...interp.observation import Event, Observation, has_plain_interface
+from ...interp.observation import has_plain_interface
 from ...interp.values import Value, copy_values
 from ...spec.errors import InputError, LimitError, TypeCheckError, Unsupported
 from ...spec.module import Module
-from ...spec.operators.choices import Choices, SeededChoices
+from ...spec.operators.choices import Choices
 from ...spec.typecheck import typecheck
 from ...spec.types import FunctionType, TupleType
-from ..compare.conditioning import is_ill_conditioned
-from ..compare.equivalence import ILL_CONDITIONED, Runs, compare
 from ..compare.status import Status
-from ..compare.trial import Mismatch, Trial, draw_trial, find_mismatch, interface_change, why_not_compared
-from ..gradcheck import check_gradient
+from ..compare.trial import Trial, interface_change
 from ..subjects.messages import gist
 from ..subjects.pipeline import PythonPass, stages_of
 from ..subjects.subject import (
@@ -34,29 +30,18 @@ from ..subjects.subject import (
     TranslationError,
 )
 from .operator_table import Differentiator, TableAudit
-from .outcome import Outcome, failed, failure_from
-from .structure import Seal, outline
+from .outcome import Outcome, failure_from
+from .results import CheckSettings, ResultCheck, Sampled, Trials
+from .structure import Seal
 
 __all__ = ["CheckSettings", "check_pipeline", "needs_tame_inputs"]
 
 # `watch(stage, seconds)` encloses each stretch of time that a subject answers for.
 Watch: TypeAlias = Callable[[int, float], AbstractContextManager[Any]]
 
-_SPARE_INPUTS: Final = 3
-_SECONDS_PER_PROOF: Final = 3.0
 _NODES_PER_PATIENCE: Final = 500
 _GROWTH_ALLOWED: Final = 100
 _SIZE_ALWAYS_ALLOWED: Final = 3000
-
-
-@dataclass(frozen=True)
-class CheckSettings:
-    """`inputs` are compared per program, with `fuel` for the source. `patience` overrides the subjects'."""
-
-    inputs: int = 3
-    fuel: int = 2000
-    prove: bool = False
-    patience: float | None = None
 
 
 def check_pipeline(
@@ -69,7 +54,7 @@ def check_pipeline(
     watch: Watch = lambda stage, seconds: nullcontext(),
 ) -> Outcome:
     """Judge each stage on the output of the one before, on `trials` first and then on drawn inputs."""
-    program = _Program(module, _Trials(module, choices, trials, tame=needs_tame_inputs(subject)))
+    program = Sampled(module, Trials(module, choices, trials, tame=needs_tame_inputs(subject)))
     worst, changed = Outcome(Status.PROVED), False
     for index, stage in enumerate(stages_of(subject)):
         hearing = StageCheck(stage, program, choices, effort or CheckSettings(), partial(watch, index))
@@ -94,30 +79,6 @@ def _severity(judgement: Outcome) -> int:
     return list(Status).index(judgement.status)
 
 
-class _Trials:
-    """Inputs for programs with the same parameters, drawn when they are first needed."""
-
-    def __init__(self, module: Module, choices: Choices, given: Sequence[Trial] = (), *, tame: bool) -> None:
-        self.draw = partial(draw_trial, module, choices, tame=tame)
-        self.known = list(given)
-
-    def __iter__(self) -> Iterator[Trial]:
-        yield from self.known
-        while True:
-            self.known.append(self.draw())
-            yield self.known[-1]
-
-
-class _Program(Runs):
-    def __init__(self, module: Module, trials: _Trials) -> None:
-        super().__init__(module)
-        self.trials = trials
-
-    @cached_property
-    def outline(self) -> object:
-        return outline(self.module)
-
-
 class _Decided(Exception):
     def __init__(self, judgement: Outcome) -> None:
         self.judgement = judgement
@@ -129,7 +90,7 @@ class StageCheck:
     def __init__(
         self,
         stage: Subject,
-        source: _Program,
+        source: Sampled,
         choices: Choices,
         effort: CheckSettings,
         watch: Callable[[float], AbstractContextManager[Any]],
@@ -138,10 +99,9 @@ class StageCheck:
         self.source = source
         self.choices = choices
         self.effort = effort
-        self.fuel = effort.fuel + source.size
         self.watch = watch
-        self.output: _Program | None = None
-        self.trial: Trial | None = None
+        self.output: Sampled | None = None
+        self.results = ResultCheck(source, effort, exact=stage.exact, strict_kinks=not stage.outside)
 
     def hold(self) -> Outcome:
         try:
@@ -181,8 +141,7 @@ class StageCheck:
     def fail(self, failure: Failure) -> Outcome:
         """A failure, with the output and the input that were in hand."""
         output = failure.output or (self.output.module if self.output else None)
-        inputs = self.trial.inputs if self.trial else None
-        return failed(replace(failure, output=output, inputs=inputs), self.trial)
+        return self.results.fail(replace(failure, output=output))
 
     def refuse(self, kind: Kind, message: str, symptom: str, output: Module | None = None) -> _Decided:
         return _Decided(self.fail(Failure(kind, message, self.source.module, output, symptom=symptom)))
@@ -195,20 +154,20 @@ class StageCheck:
         ):
             cotangent_mode = CotangentMode.ONES
         trials = (
-            _Trials(module, self.choices, tame=True)
+            Trials(module, self.choices, tame=True)
             if cotangent_mode is CotangentMode.PARAMETER
             else source.trials
         )
-        output = self.output = _Program(module, trials)
+        output = self.output = Sampled(module, trials)
         self.check_form(stage, output, cotangent_mode)
         if cotangent_mode:
-            judgement = replace(
-                self.on_inputs(partial(self.gradient_on, module, cotangent_mode)), changed=True
-            )
+            judgement = self.results.gradient(module, cotangent_mode)
         else:
-            judgement = self.equivalence(output)
-        if not judgement.failure:
-            self.trial = None
+            judgement = self.results.equivalence(output)
+        if judgement.failure:
+            judgement = replace(judgement, failure=replace(judgement.failure, output=module))
+        else:
+            self.results.trial = None
             with self.subjects_turn():
                 complaint = stage.postcondition(module)
             if complaint:
@@ -239,7 +198,7 @@ class StageCheck:
                 raise self.refuse(Kind.INVALID, message, symptom, output) from None
         return output
 
-    def check_form(self, stage: Transformer, output: _Program, cotangent_mode: CotangentMode | None) -> None:
+    def check_form(self, stage: Transformer, output: Sampled, cotangent_mode: CotangentMode | None) -> None:
         source = self.source
         if cotangent_mode is None:
             complaint = interface_change(source.module, output.module)
@@ -254,80 +213,6 @@ class StageCheck:
             self.output = None
             raise self.refuse(Kind.EXPLOSION, f"{source.size:,} nodes became {output.size:,}", "size")
 
-    def equivalence(self, output: _Program) -> Outcome:
-        source = self.source
-        changed = output.module is not source.module and output.outline != source.outline
-        if not changed and not source.module.typing.dynamic and not output.module.typing.dynamic:
-            # The same program, since an annotation does something only where there is a `?`.
-            return Outcome(Status.PROVED if self.effort.prove else Status.PASSED)
-        judgement = self.on_inputs(partial(self.equivalence_on, output))
-        if self.effort.prove and self.stage.exact and not judgement.failure:
-            judgement = self.proof(output) or judgement
-        return replace(judgement, changed=changed)
-
-    def proof(self, output: _Program) -> Outcome | None:
-        from ..compare.proving import by_proof
-
-        verdict = by_proof(
-            self.source.module, output.module, exact=True, fuel=self.fuel, seconds=_SECONDS_PER_PROOF
-        )
-        if verdict.status == "proved":
-            return Outcome(Status.PROVED)
-        self.trial = verdict.witness
-        found = self.equivalence_on(output, self.trial) if self.trial else None
-        return self.fail(found) if isinstance(found, Failure) else None
-
-    def on_inputs(self, attempt: Callable[[Trial], Failure | str | None]) -> Outcome:
-        """`attempt` gives a failure, or why an input decides nothing, or None if all is well on it."""
-        compared, skipped = 0, Counter[str]()
-        for self.trial in self.source.trials:  # noqa: B020
-            outcome = attempt(self.trial)
-            if isinstance(outcome, Failure):
-                return self.fail(outcome)
-            if outcome is None:
-                compared += 1
-            else:
-                skipped[gist(outcome)] += 1
-            tried = compared + skipped.total()
-            if tried >= self.effort.inputs + (0 if compared or self.effort.inputs == 1 else _SPARE_INPUTS):
-                break
-        return (
-            Outcome(Status.PASSED) if compared else Outcome(Status.INCONCLUSIVE, skipped.most_common(1)[0][0])
-        )
-
-    def equivalence_on(self, output: _Program, trial: Trial) -> Failure | str | None:
-        outcome = compare(self.source, output, trial, exact=self.stage.exact, fuel=self.fuel)
-        return self.differs(outcome) if isinstance(outcome, Mismatch) else outcome
-
-    def differs(self, mismatch: Mismatch) -> Failure:
-        kind, symptom = (Kind.EXPLOSION, "calls") if mismatch.out_of_fuel else (Kind.DIFFERS, "")
-        values = {"expected": mismatch.expected, "actual": mismatch.actual}
-        return Failure(kind, mismatch.message, self.source.module, symptom=symptom, **values)
-
-    def gradient_on(
-        self,
-        derived: Module | Callable[[Sequence[Value]], Value],
-        cotangent_mode: CotangentMode,
-        trial: Trial,
-    ) -> Failure | str | None:
-        source = self.source.module
-        found = check_gradient(
-            source,
-            derived,
-            trial.inputs,
-            SeededChoices(trial.seed),
-            cotangent_mode=cotangent_mode,
-            exact=self.stage.exact and isinstance(derived, Module),
-            strict_kinks=not self.stage.outside,
-            fuel=self.fuel,
-        )
-        if found.status != "differs":
-            return None if found.status == "passed" else found.message
-        upstream = found.upstream if cotangent_mode is CotangentMode.PARAMETER else None
-        return Failure(
-            Kind.GRADIENT, found.message, source, None, None, found.expected, found.actual, upstream
-        )
-
     def runner(self, stage: Runner) -> Outcome:
         module = self.source.module
         if not has_plain_interface(module):
@@ -339,26 +224,8 @@ class StageCheck:
             with self.subjects_turn():
                 return compiled(copy_values(args))
 
-        attempt = (
-            partial(self.gradient_on, run, stage.cotangent_mode)
-            if stage.cotangent_mode
-            else partial(self.run_on, run)
-        )
-        return replace(self.on_inputs(attempt), changed=True)
-
-    def run_on(self, run: Callable[[Sequence[Value]], Value], trial: Trial) -> Failure | str | None:
-        source = self.source.observe(trial, self.fuel)
-        if reason := why_not_compared(source):
-            return reason
-        result = run(trial.inputs)
-        seen = Observation([Event(source.events[0].action, result)], None, 1, 0)
-        mismatch = find_mismatch(source, seen, exact=self.stage.exact)
-        if mismatch is None:
-            return None
-        sides = [(self.source.module, source)]
-        if not self.stage.exact and is_ill_conditioned(mismatch, trial, self.fuel, sides):
-            return ILL_CONDITIONED
-        return self.differs(mismatch)
+        mode = stage.cotangent_mode
+        return self.results.gradient(run, mode) if mode else self.results.compiled(run)
 
     def operators(self, stage: OperatorsUnderTest) -> Outcome:
         audit = TableAudit(stage, self.source.module)
@@ -368,12 +235,13 @@ class StageCheck:
 
         def attempt(trial: Trial) -> Failure | str | None:
             with self.subjects_turn():
-                return audit.run(trial, self.fuel)
+                return audit.run(trial, self.results.fuel)
 
-        judgement = replace(self.on_inputs(attempt), changed=True)
+        judgement = replace(self.results.on_inputs(attempt), changed=True)
         if judgement.failure:
             return judgement
-        self.trial, self.source = None, _Program(audit.trusted, self.source.trials)
+        self.source = Sampled(audit.trusted, self.source.trials)
+        self.results = ResultCheck(self.source, self.effort, exact=stage.exact)
         try:
             gradient = self.transformer(Differentiator(stage))
         except Unsupported:
