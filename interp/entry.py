@@ -31,8 +31,12 @@ def run(module: Module, *args: Value, fuel: int = DEFAULT_FUEL) -> Value:
 
 
 def run_main(evaluator: Evaluator, args: Sequence[Value]) -> Value:
-    admitted = _admit_arguments(evaluator, evaluator.module.main, f"@{MAIN}", args)
-    return evaluator.call(evaluator.global_value(MAIN), admitted)
+    return evaluator.call(evaluator.global_value(MAIN), main_arguments(evaluator, args))
+
+
+def main_arguments(evaluator: Evaluator, args: Sequence[Value]) -> list[Value]:
+    """Python data as values of the types of @main's parameters. Raises `InputError`."""
+    return _admit_arguments(evaluator, evaluator.module.main, f"@{MAIN}", args)
 
 
 class _Guarded(Evaluator):

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from ...interp.recorder import record
 from ...interp.values import Value
 from ...spec.module import MAIN, Module
 from ...spec.operators.choices import SeededChoices
 from ...spec.syntax import Constant, Expr, Function, OpCall, Tuple, Var, walk
 from ..generate.inputs import draw_inputs, draw_value
-from .undefined import Recorder
+from .undefined import FUEL
 
 
 def operator_calls(module: Module) -> list[OpCall]:
@@ -21,8 +22,8 @@ def calls_alone(
 ) -> Iterator[tuple[Module, tuple[Value, ...]]]:
     """Each operator call as a program of its own, on the operands that it had in a run if it was reached."""
     choices = SeededChoices(0)
-    recorder = Recorder(module, draw_inputs(module, choices, tame=True) if inputs is None else inputs)
-    seen = dict(reversed(recorder.calls))
+    recorder = record(module, draw_inputs(module, choices, tame=True) if inputs is None else inputs, FUEL)
+    seen = {call.node: call.operands for call in reversed(recorder.calls)}
     for node in operator_calls(module):
         types = [module.typing.type_of(each) for each in node.args]
         values = seen.get(node) or [draw_value(module, each, choices, tame=True) for each in types]

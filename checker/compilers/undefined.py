@@ -7,24 +7,23 @@ things named here may give anything, so no difference on it is TVM's fault.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from typing import Final
 
 import numpy as np
 
 from ...interp.comparison import TOLERANCE
-from ...interp.entry import run_main
-from ...interp.evaluator import Evaluator
+from ...interp.leaves import leaves
+from ...interp.recorder import record
 from ...interp.values import Value
-from ...spec.errors import OutOfFuel, Trap
+from ...spec.errors import Trap
 from ...spec.module import Module
 from ...spec.operators import OPERATORS, Operator, Settings
 from ...spec.syntax import Constant, Expr, Let, OpCall, Projection, Tuple, walk
 from ...spec.types import Tensor
-from ..gradcheck.leaves import leaves, structure_mismatch
+from ..gradcheck.leaves import structure_mismatch
 from ..subjects.subject import Failure
 
-_FUEL: Final = 10_000
+FUEL: Final = 10_000
 
 _DIVIDING: Final = ("divide", "floor_divide", "mod", "floor_mod")
 _CONVERTING: Final = ("cast", "cast_like", "full", "full_like", "one_hot", "nn.pad", "cumsum", "arange")
@@ -45,25 +44,9 @@ _ACCUMULATING: Final = (
 )
 
 
-class Recorder(Evaluator):
-    """Keeps each operator call of a run, with its operands."""
-
-    def __init__(self, module: Module, inputs: Sequence[Value]) -> None:
-        super().__init__(module, _FUEL)
-        self.calls: list[tuple[OpCall, Sequence[Value]]] = []
-        self.returned = False
-        with suppress(Trap, OutOfFuel):
-            run_main(self, inputs)
-            self.returned = True
-
-    def apply_operator(self, node: OpCall, operands: Sequence[Value]) -> Value:
-        self.calls.append((node, operands))
-        return super().apply_operator(node, operands)
-
-
 def undefined_in_run(module: Module, inputs: Sequence[Value]) -> str | None:
-    recorder = Recorder(module, inputs)
-    reasons = (_undefined(module, node, operands) for node, operands in recorder.calls)
+    recorder = record(module, inputs, FUEL)
+    reasons = (_undefined(module, node, operands) for node, operands, _ in recorder.calls)
     return next(filter(None, reasons), None if recorder.returned else "the source does not return")
 
 
@@ -107,7 +90,7 @@ def is_rounding(failure: Failure) -> bool:
         or structure_mismatch(failure.expected, failure.actual)
     ):
         return False
-    operands = tuple(tuple(each) for _, each in Recorder(failure.program, failure.inputs).calls)
+    operands = tuple(tuple(each.operands) for each in record(failure.program, failure.inputs, FUEL).calls)
     floats = [each for each in leaves((failure.expected, operands)) if each.dtype.kind == "f" and each.size]
     largest = max([1.0, *(float(np.abs(each).max()) for each in floats)])
     allowed = largest * TOLERANCE[min((each.itemsize for each in floats), default=8)]

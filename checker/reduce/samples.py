@@ -8,13 +8,12 @@ from contextlib import suppress
 from functools import cached_property
 
 from ...interp.entry import run_main
-from ...interp.evaluator import Evaluator
-from ...interp.values import Frame, Value, copy_values
+from ...interp.recorder import Recorder
+from ...interp.values import Value, copy_values
 from ...spec.errors import RelayError
 from ...spec.module import MAIN, Module
 from ...spec.operators.choices import SeededChoices
 from ...spec.syntax import Expr
-from ...spec.trampoline import Step
 from ...spec.types import ANY, DataType, TensorType, Type
 from ..generate.inputs import draw_inputs, draw_value
 from .values import fit
@@ -23,17 +22,6 @@ _FUEL = 2_000
 
 # Inputs are made up only for a program whose tensors have at most this many elements in all.
 _MAX_ELEMENTS = 1 << 22
-
-
-class _Recorder(Evaluator):
-    def __init__(self, module: Module) -> None:
-        super().__init__(module, _FUEL)
-        self.values: dict[Expr, Value] = {}
-
-    def eval_node(self, node: Expr, frame: Frame) -> Step[Value]:
-        value = yield super().eval_node(node, frame)
-        self.values.setdefault(node, value)
-        return value
 
 
 class Sample:
@@ -51,7 +39,7 @@ class Sample:
             return {}
         if self._inputs is None and sum(map(_elements, types.values())) > _MAX_ELEMENTS:
             return {}
-        recorder = _Recorder(module)
+        recorder = Recorder(module, _FUEL)
         with suppress(RelayError):
             run_main(recorder, copy_values(self._inputs or draw_inputs(module, SeededChoices(0))))
         return recorder.values

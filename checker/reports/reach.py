@@ -10,12 +10,12 @@ from typing import Any, Final
 
 from ...interp.evaluator import Evaluator
 from ...interp.observation import Observation
-from ...interp.values import Closure, Frame, Ref, Store, Value
+from ...interp.recorder import Recorder
+from ...interp.values import Frame, Ref, Value
 from ...spec.errors import InputError, LimitError
 from ...spec.module import Module, size
 from ...spec.operators.choices import SeededChoices
 from ...spec.syntax import Expr, Let, Match, OpCall, Var
-from ...spec.trampoline import Step
 from ...spec.types import HAS_ANY, HAS_PARAMETER, UNIT, TensorType
 from ..compare.trial import Trial, find_mismatch, observe
 from ..generate.inputs import draw_value
@@ -44,15 +44,15 @@ class Reach:
         self.digests.add(hashlib.blake2b(str(module).encode(), digest_size=8).digest())
         self.known_operators.update(module.operators)
         self.totals.update(programs=1, nodes=size(module))
-        trial, tracer = Trial(tuple(inputs)), _Tracer(module)
+        trial, recorder = Trial(tuple(inputs)), Recorder(module, _FUEL)
         try:
-            seen = observe(tracer, trial)
+            seen = observe(recorder, trial)
         except LimitError:
             return
-        self._count_executed(tracer)
+        self._count_executed(recorder)
         if seen.stop is None:
-            self.totals.update(returned=1, writes=tracer.cells.writes, writes_read=tracer.cells.writes_read)
-            lets = [node.var for node in tracer.executed if isinstance(node, Let)]
+            self.totals.update(_count_writes(recorder), returned=1)
+            lets = [node.var for node in recorder.reached if isinstance(node, Let)]
             self._count_influence("parameters", module.main.params, module, trial, seen)
             self._count_influence("bindings", lets, module, trial, seen)
 
@@ -81,10 +81,10 @@ class Reach:
             "attributes": dict(sorted(self.attributes.items())),
         }
 
-    def _count_executed(self, tracer: _Tracer) -> None:
-        calls = [node for node in tracer.executed if isinstance(node, OpCall)]
-        types = [tracer.typing.type_of(node) for node in tracer.executed]
-        self.constructs.update({_construct(node) for node in tracer.executed} | tracer.events)
+    def _count_executed(self, recorder: Recorder) -> None:
+        calls = [node for node in recorder.reached if isinstance(node, OpCall)]
+        types = [recorder.typing.type_of(node) for node in recorder.reached]
+        self.constructs.update({_construct(node) for node in recorder.reached} | _events(recorder))
         self.operators.update({node.op for node in calls})
         self.attributes.update({f"{node.op}({name})" for node in calls for name in node.attrs})
         self.dtypes.update({each.dtype for each in types if isinstance(each, TensorType)})
@@ -111,49 +111,33 @@ def _changes_result(module: Module, trial: Trial, seen: Observation, var: Var, s
         return False
 
 
-class _CountingStore(Store):
-    def __init__(self) -> None:
-        super().__init__()
-        self.unread: set[Ref] = set()
-        self.writes = self.writes_read = 0
-
-    def read(self, ref: Ref) -> Value:
-        self.writes_read += ref in self.unread
-        self.unread.discard(ref)
-        return super().read(ref)
-
-    def write(self, ref: Ref, value: Value) -> None:
-        self.writes += 1
-        self.unread.add(ref)
-        super().write(ref, value)
+def _events(run: Recorder) -> set[str]:
+    """What happened in a run, beyond the kinds of node that it evaluated."""
+    sharings = run.typing.sharing.values()
+    happened = {
+        "SizeCheck": run.typing.dynamic,
+        "SharedNode": any(node in run.reached for each in sharings for node in each.shared),
+        "HoistedNode": any(
+            early and node in run.reached for each in sharings for node, early in each.hoisted.items()
+        ),
+        "RecursiveCall": bool(run.recursive),
+        "PolymorphicCall": any(function.type_params for function in run.called),
+    }
+    return {name for name, did in happened.items() if did}
 
 
-class _Tracer(Evaluator):
-    def __init__(self, module: Module) -> None:
-        super().__init__(module, _FUEL)
-        self.store = self.cells = _CountingStore()
-        self.executed: dict[Expr, None] = {}
-        self.events: set[str] = {"SizeCheck"} if self.typing.dynamic else set()
-        self.active: list[Expr | None] = []
-
-    def evaluate(self, node: Expr, frame: Frame) -> Step[Value] | Value:
-        self.executed[node] = None
-        if node in frame.sharing.shared:
-            self.events.add("SharedNode")
-        if frame.sharing.hoisted.get(node):
-            self.events.add("HoistedNode")
-        return super().evaluate(node, frame)
-
-    def apply(self, function: Value, args: Sequence[Value]) -> Step[Value]:
-        code = function.function if isinstance(function, Closure) else None
-        if code is not None and code in self.active:
-            self.events.add("RecursiveCall")
-        if code is not None and code.type_params:
-            self.events.add("PolymorphicCall")
-        self.active.append(code)
-        result = yield super().apply(function, args)
-        self.active.pop()
-        return result
+def _count_writes(run: Recorder) -> dict[str, int]:
+    """How many writes there were, and how many of them were read before the next write."""
+    unread: set[Ref] = set()
+    writes = writes_read = 0
+    for ref, is_write in run.accesses:
+        if is_write:
+            writes += 1
+            unread.add(ref)
+        elif ref in unread:
+            writes_read += 1
+            unread.remove(ref)
+    return {"writes": writes, "writes_read": writes_read}
 
 
 class _Meddler(Evaluator):

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Final, NamedTuple
 
 import numpy as np
 
 from ...interp.kernels import bytes_needed, call_kernel, type_of_operand
+from ...interp.leaves import leaves
 from ...interp.values import Value
 from ...spec.errors import Trap, TypeCheckError
 from ...spec.limits import MAX_TENSOR_BYTES
@@ -58,7 +59,7 @@ class Operators:
         """The condition under which the call does not trap, and its result. Raises `Trap` if it must."""
         attrs = operator.settings(node.attrs)
         grouping = tuple(len(each) if isinstance(each, tuple) else None for each in operands)
-        dtypes = tuple(str(each.dtype) for each in _leaves(tuple(operands)))
+        dtypes = tuple(str(each.dtype) for each in leaves(tuple(operands)))
         key = operator.kernel, operator.relation, repr(sorted(vars(attrs).items())), grouping, dtypes
         call = _Call(operator, attrs, key)
         if call.is_built_in:
@@ -77,12 +78,12 @@ class Operators:
         for key in [key for key in self._runs if key in self._uninterpreted]:
             for call, operands, result in self._runs.pop(key):
                 succeeds, modelled = self._on_terms(call, tuple(operands))
-                pairs = zip(_leaves(modelled), _leaves(result), strict=True)
+                pairs = zip(leaves(modelled), leaves(result), strict=True)
                 self.theory.know(both(succeeds, *(symbolic(x).term == symbolic(y).term for x, y in pairs)))
 
     def _on_terms(self, call: _Call, operands: tuple[Value, ...]) -> tuple[Term, Value]:
         types = tuple(map(_type_of, operands))
-        leaves = [symbolic(each) for each in _leaves(operands)]
+        tensors = [symbolic(each) for each in leaves(operands)]
         known = not any(each.contains & HAS_ANY for each in types)
         try:
             result = call.operator.result_type(call.attrs, types)
@@ -90,18 +91,20 @@ class Operators:
             if known:
                 raise Trap(error.message) from None
             raise GaveUp(f"a call is not modelled on these ? sizes: {error.message}") from None
-        on_scalars = isinstance(result, TensorType) and not result.rank and not any(x.shape for x in leaves)
+        on_scalars = isinstance(result, TensorType) and not result.rank and not any(x.shape for x in tensors)
         exact = on_scalars and call.is_built_in and not any(isinstance(each, tuple) for each in operands)
-        if exact and (found := self._on_integers(call, leaves, result)):
+        if exact and (found := self._on_integers(call, tensors, result)):
             return found
         self._uninterpreted.add(call.key)
         conditions = []
         if call.operator.may_trap(call.attrs, *types):
-            conditions.append(self.theory.apply((call.key, "succeeds"), [x.term for x in leaves], BOOL))
+            conditions.append(self.theory.apply((call.key, "succeeds"), [x.term for x in tensors], BOOL))
         if not known and call.operator.depends_on_sizes(call.attrs, types):
-            conditions.append(self.theory.apply((call.key, "accepts", _ranks(leaves)), _sizes(leaves), BOOL))
-        value = self._result(call, leaves, result, (), exact)
-        if exact and leaves[0].dtype in FLOATS:
+            conditions.append(
+                self.theory.apply((call.key, "accepts", _ranks(tensors)), _sizes(tensors), BOOL)
+            )
+        value = self._result(call, tensors, result, (), exact)
+        if exact and tensors[0].dtype in FLOATS:
             self._ranges.note(call.operator.name, operands, value)
             if self._ranges.refutes(call.operator.name, operands):
                 self.theory.know(negation(value.term))
@@ -109,16 +112,16 @@ class Operators:
         return both(*conditions), value
 
     def _on_integers(
-        self, call: _Call, leaves: Sequence[Symbolic], result: Type
+        self, call: _Call, tensors: Sequence[Symbolic], result: Type
     ) -> tuple[Term, Value] | None:
         assert isinstance(result, TensorType)
-        if result.dtype in FLOATS or any(each.dtype in FLOATS for each in leaves):
+        if result.dtype in FLOATS or any(each.dtype in FLOATS for each in tensors):
             return None
-        scalars = [Scalar(each.term, each.dtype) for each in leaves]
+        scalars = [Scalar(each.term, each.dtype) for each in tensors]
         term = exact_result(call.operator.name, call.attrs, scalars, result.dtype)
         if term is None:
             return None
-        succeeds = leaves[1].term != 0 if call.operator.name in DIVISIONS else TRUE
+        succeeds = tensors[1].term != 0 if call.operator.name in DIVISIONS else TRUE
         return succeeds, Symbolic(term, result.dtype, ())
 
     def _result(
@@ -140,14 +143,6 @@ class Operators:
             for axis, size in enumerate(type_.shape)
         )
         return Symbolic(term, dtype, tuple(shape))
-
-
-def _leaves(value: Value) -> Iterator[Value]:
-    if isinstance(value, tuple):
-        for field in value:
-            yield from _leaves(field)
-    else:
-        yield value
 
 
 def _ranks(leaves: Sequence[Symbolic]) -> tuple[int, ...]:

@@ -12,9 +12,9 @@ import numpy as np
 
 from ....interp import run
 from ....interp.comparison import TOLERANCE, first_difference
+from ....interp.leaves import leaves, with_leaves
 from ....interp.values import Value
 from ....spec.module import MAIN
-from ...gradcheck.leaves import leaves, with_leaves
 from ...subjects.loading import load_function
 from ...subjects.subject import Failure, Kind
 from .driver import makes_a_pass

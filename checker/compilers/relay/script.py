@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from textwrap import indent
 from typing import Final
 
 import numpy as np
 
+from ....interp.leaves import leaves
 from ....interp.values import Value
-from ....spec.types import Tensor
 from ...subjects.subject import Failure, Kind
 from .dialect import for_tvm, reading_code
 from .passes import RelayPass
@@ -102,14 +101,6 @@ def write_script(definition: RelayPass, failure: Failure, version: str, patience
     elif failure.kind not in (Kind.CRASH, Kind.HANG):
         return None
     return opening + _FAIL.format(attempt=indent("\n".join(attempt), "    "), seconds=round(2 * patience))
-
-
-def leaves(value: Value) -> Iterator[Tensor]:
-    if isinstance(value, tuple):
-        for field in value:
-            yield from leaves(field)
-    else:
-        yield value
 
 
 def _spell(value: Value) -> str:

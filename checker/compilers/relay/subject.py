@@ -11,6 +11,7 @@ from typing import Final
 import numpy as np
 
 from ....interp import run
+from ....interp.leaves import leaves
 from ....interp.observation import is_plain
 from ....interp.values import Value
 from ....spec.errors import InputError, ParseError, RelayError, TypeCheckError
@@ -39,7 +40,7 @@ from ..undefined import undefined_in_constants, undefined_in_run
 from .bridge import Answer, Step, bridge_to
 from .dialect import UNWRITABLE, for_tvm, reading_code, without_boolean_sums
 from .passes import DOCUMENTED_LIMITS, RelayPass
-from .script import TOLERANCE, VALIDATE, leaves, write_script
+from .script import TOLERANCE, VALIDATE, write_script
 
 # A script can pass only tensors and tuples. To TVM a `?` is no run-time check, and few kernels take a
 # size of 0. On a ladder, a pass that walks a graph as a tree would spend the whole campaign on one hang.

@@ -1,0 +1,40 @@
+"""Flattening a value into its leaves: the parts of it that are neither tuples nor data."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from .values import Data, Value
+
+
+def parts(value: Value) -> Iterator[Value]:
+    """The value and everything inside its tuples and data: parents before their fields, left to right."""
+    pending = [value]
+    while pending:
+        part = pending.pop()
+        yield part
+        if isinstance(part, tuple | Data):
+            pending += reversed(part.fields if isinstance(part, Data) else part)
+
+
+def leaves(value: Value) -> list[Any]:
+    """The tensors, references and functions of a value, left to right."""
+    return [part for part in parts(value) if not isinstance(part, tuple | Data)]
+
+
+def with_leaves(value: Value, new: Iterable[Any]) -> Value:
+    """A value of the same structure whose leaves are `new`."""
+    unused = list(new)
+    built: list[Value] = []
+    for part in reversed(list(parts(value))):
+        if isinstance(part, Data):
+            built.append(Data(part.constructor, [built.pop() for _ in part.fields]))
+        else:
+            built.append(tuple(built.pop() for _ in part) if isinstance(part, tuple) else unused.pop())
+    return built.pop()
+
+
+def map_leaves(change: Callable[[Any], Any], value: Value) -> Value:
+    """The value with `change` applied to each leaf, left to right."""
+    return with_leaves(value, map(change, leaves(value)))
