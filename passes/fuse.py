@@ -6,25 +6,12 @@ last call stood. Operators read and write no references, so the others may wait 
 
 from __future__ import annotations
 
-import enum
 from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Final
 
 from ..spec.module import Module
-from ..spec.operators import (
-    binary,
-    broadcasting,
-    joining,
-    nn_adaptive_pooling,
-    nn_convolution,
-    nn_dense,
-    nn_pooling,
-    reductions,
-    reshaping,
-    slicing,
-    unary,
-)
+from ..spec.operators import Fusion, OperatorTable
 from ..spec.syntax import Call, Constant, Expr, Function, OpCall, Projection, Tuple, Var
 from ..spec.trampoline import Step
 from .blocks import Binding, LetList, Rewriter, signature_of, type_of
@@ -37,31 +24,6 @@ from .typed_anf import lower
 MAX_GROUP_SIZE: Final = 256
 
 _PRIMITIVE: Final = MappingProxyType({"Primitive": 1})
-
-
-class Pattern(enum.Enum):
-    ELEMENTWISE = "Each output reads the inputs at its own position."
-    INJECTIVE = "Each output reads one position of an input."
-    REDUCTION = "Takes in its producers, and ends a group."
-    ANCHOR = "A loop nest of its own, into which only elementwise consumers fit."
-    OPAQUE = "Stays alone."
-
-
-_PATTERNS: Final = {
-    **{each.name: Pattern.ELEMENTWISE for each in (*unary.OPERATORS, *binary.OPERATORS)},
-    **{each.name: Pattern.INJECTIVE for family in (joining, reshaping, slicing) for each in family.OPERATORS},
-    **{each.name: Pattern.REDUCTION for each in (*reductions.OPERATORS, *broadcasting.OPERATORS)},
-    **dict.fromkeys(("cast", "cast_like", "nn.bias_add", "nn.batch_norm", "nn.dropout"), Pattern.ELEMENTWISE),
-    **dict.fromkeys(("zeros", "ones", "full", "zeros_like", "ones_like", "full_like"), Pattern.ELEMENTWISE),
-    **dict.fromkeys(("broadcast_to", "broadcast_to_like", "take", "gather", "gather_nd"), Pattern.INJECTIVE),
-    **dict.fromkeys(("layout_transform", "nn.pad", "nn.batch_flatten"), Pattern.INJECTIVE),
-    **{
-        each.name: Pattern.ANCHOR
-        for family in (nn_convolution, nn_dense, nn_pooling, nn_adaptive_pooling)
-        for each in family.OPERATORS
-    },
-    **dict.fromkeys(("annotation.checkpoint", "cumsum"), Pattern.OPAQUE),
-}
 
 
 def is_primitive(value: Expr) -> bool:
@@ -80,8 +42,9 @@ class Group:
 class Grouping:
     """Sweeps each block backwards, so that a call's uses are placed before it is."""
 
-    def __init__(self, def_use: DefUse) -> None:
+    def __init__(self, def_use: DefUse, operators: OperatorTable) -> None:
         self.def_use = def_use
+        self.operators = operators
         self.groups: dict[Expr, Group] = {}
         # The members that may take in a producer, and those with only elementwise calls down to the result.
         self.open: set[Expr] = set()
@@ -98,17 +61,17 @@ class Grouping:
         last = members[-1][1]
         if not isinstance(last, OpCall | Tuple):
             return
-        pattern = _PATTERNS.get(last.op, Pattern.OPAQUE) if isinstance(last, OpCall) else Pattern.INJECTIVE
+        pattern = self.operators[last.op].traits.fusion if isinstance(last, OpCall) else Fusion.INJECTIVE
         users = [use.user for use in self.def_use.uses[var]]
         group = self.group_to_join(users, pattern, block)
         if group is None and isinstance(last, Tuple):
             return
-        if pattern is Pattern.ELEMENTWISE and (group is None or self.elementwise.issuperset(users)):
+        if pattern is Fusion.ELEMENTWISE and (group is None or self.elementwise.issuperset(users)):
             self.elementwise.add(last)
-        if pattern not in (Pattern.ANCHOR, Pattern.OPAQUE):
+        if pattern not in (Fusion.ANCHOR, Fusion.OPAQUE):
             self.open.add(last)
         group = group or Group(block)
-        group.has_anchor |= pattern is Pattern.ANCHOR
+        group.has_anchor |= pattern is Fusion.ANCHOR
         group.members += members
         self.groups.update((node, group) for _, node in members)
 
@@ -120,8 +83,8 @@ class Grouping:
             return (packed, value) if len(self.def_use.uses[packed]) == 1 else None
         return None
 
-    def group_to_join(self, users: list[Expr | None], pattern: Pattern, block: Block) -> Group | None:
-        if pattern in (Pattern.REDUCTION, Pattern.OPAQUE) or not self.open.issuperset(users):
+    def group_to_join(self, users: list[Expr | None], pattern: Fusion, block: Block) -> Group | None:
+        if pattern in (Fusion.REDUCTION, Fusion.OPAQUE) or not self.open.issuperset(users):
             return None
         groups = {self.groups[user] for user in users if user}
         if (
@@ -130,7 +93,7 @@ class Grouping:
             or len(group.members) >= MAX_GROUP_SIZE
         ):
             return None
-        fits = pattern is not Pattern.ANCHOR or (not group.has_anchor and self.elementwise.issuperset(users))
+        fits = pattern is not Fusion.ANCHOR or (not group.has_anchor and self.elementwise.issuperset(users))
         return group if fits else None
 
 
@@ -179,7 +142,7 @@ def _outline(group: Group) -> tuple[Function, tuple[Expr, ...]]:
 
 def fuse(module: Module) -> Module:
     lowered = lower(module)
-    fuser = Fuser(Grouping(DefUse(lowered)).groups)
+    fuser = Fuser(Grouping(DefUse(lowered), module.operators).groups)
     return restore(fuser.functions(lowered)) if fuser.groups else module
 
 

@@ -39,6 +39,7 @@ from .attributes import (
 from .definition import Operand, Operator, OperatorTable, Require, Settings
 from .sizes import all_of, any_of, ceil_div, implies, larger, negate, product, same_shape, select, smaller
 from .terms import Backward, Term
+from .traits import Fusion, Traits
 
 __all__ = [
     "DTYPES",
@@ -55,6 +56,7 @@ __all__ = [
     "Dtype",
     "Either",
     "Flag",
+    "Fusion",
     "Integer",
     "Integers",
     "Kind",
@@ -68,6 +70,7 @@ __all__ = [
     "Shape",
     "TensorType",
     "Term",
+    "Traits",
     "TupleType",
     "all_of",
     "any_of",

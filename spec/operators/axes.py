@@ -38,6 +38,11 @@ def same_type_along_axis(require: Require, attrs: Settings, data: TensorType) ->
     return data
 
 
+def axis_size(attrs: Settings, data: Sequence[Size], *others: Sequence[Size]) -> Size:
+    """The first operand's size along `attrs.axis`."""
+    return data[attrs.axis]
+
+
 def with_size(shape: Sequence[Size], axis: int, size: Size) -> tuple[Size, ...]:
     sizes = list(shape)
     sizes[axis] = size

@@ -14,6 +14,8 @@ from .definition import Operand, Operator, Require, Settings
 from .drawing import Draw, Proposal
 from .numerics import truncated_quotient
 from .terms import Backward, Term
+from .traits import Fusion, elementwise, index_map
+from .unary import POSITIVE, restricted
 
 # From the upstream gradient, both operands and the result: both gradients, in the result's shape.
 _Rule: TypeAlias = Callable[[Term, Term, Term, Term], tuple[Term | None, Term | None]]
@@ -57,6 +59,7 @@ def _binary(
         "operands": (Operand("lhs", dtypes), Operand("rhs", dtypes)),
         "relation": _arithmetic_type,
         "constraints": SAME_DTYPE | BROADCASTABLE,
+        "traits": elementwise(),
     }
     return Operator(
         name=name,
@@ -70,14 +73,24 @@ def _binary(
 
 def _comparison(name: str, symbol: str, function: Callable[[Tensor, Tensor], Any]) -> Operator:
     summary = f"Whether `lhs {symbol} rhs`, element by element. NaN is unordered and differs from itself."
-    return _binary(name, summary, function, None, DTYPES, relation=_comparison_type)
+    traits = elementwise(exact=True, piecewise_constant_in=(0, 1), commutative=symbol in ("==", "!="))
+    return _binary(name, summary, function, None, DTYPES, relation=_comparison_type, traits=traits)
 
 
 def _connective(name: str, summary: str, function: Callable[[Tensor, Tensor], Any]) -> Operator:
     def relation(require: Require, attrs: Settings, lhs: TensorType, rhs: TensorType) -> TensorType:
         return TensorType(broadcast(require, lhs.shape, rhs.shape), "bool")
 
-    return _binary(name, summary, function, None, ("bool",), relation=relation, constraints=BROADCASTABLE)
+    return _binary(
+        name,
+        summary,
+        function,
+        None,
+        ("bool",),
+        relation=relation,
+        constraints=BROADCASTABLE,
+        traits=elementwise(exact=True, piecewise_constant_in=(0, 1), commutative=True),
+    )
 
 
 def _division(
@@ -86,6 +99,7 @@ def _division(
     on_floats: Callable[[Tensor, Tensor], Any],
     on_integers: Callable[[Tensor, Tensor], Any],
     rule: _Rule | None,
+    **traits: Any,
 ) -> Operator:
     def function(lhs: Tensor, rhs: Tensor) -> Any:
         if lhs.dtype.kind == "f":
@@ -101,6 +115,7 @@ def _division(
         rule,
         operands=(Operand("lhs", NUMBERS), Operand("rhs", NUMBERS, domain=lambda *_: (1, 4))),
         may_trap=lambda attrs, lhs, rhs: lhs.dtype not in FLOATS,
+        traits=elementwise(divides=True, **traits),
     )
 
 
@@ -110,7 +125,7 @@ def _extremum(name: str, adjective: str, function: Callable[[Tensor, Tensor], An
         return x.apply(loses, y).where(0, share), y.apply(loses, x).where(0, share)
 
     summary = f"The {adjective} of two elements, or NaN if either is. A tie splits the gradient evenly."
-    return _binary(name, summary, function, rule, DTYPES)
+    return _binary(name, summary, function, rule, DTYPES, traits=elementwise(exact=True, commutative=True))
 
 
 def _power_rule(g: Term, x: Term, y: Term, result: Term) -> tuple[Term, Term]:
@@ -145,15 +160,28 @@ def _draw_where(source: Draw) -> Proposal:
 
 
 OPERATORS = (
-    _binary("add", "`lhs + rhs`, element by element. Integers wrap.", np.add, lambda g, x, y, r: (g, g)),
     _binary(
-        "subtract", "`lhs - rhs`, element by element. Integers wrap.", np.subtract, lambda g, x, y, r: (g, -g)
+        "add",
+        "`lhs + rhs`, element by element. Integers wrap.",
+        np.add,
+        lambda g, x, y, r: (g, g),
+        traits=elementwise(linear_in=((0, 1),), nonnegative_coefficients=True, commutative=True, wraps=True),
+    ),
+    _binary(
+        "subtract",
+        "`lhs - rhs`, element by element. Integers wrap.",
+        np.subtract,
+        lambda g, x, y, r: (g, -g),
+        traits=elementwise(linear_in=((0, 1),), wraps=True),
     ),
     _binary(
         "multiply",
         "`lhs * rhs`, element by element. Integers wrap.",
         np.multiply,
         lambda g, x, y, r: (g * y, g * x),
+        traits=elementwise(
+            linear_in=((0,), (1,)), nonnegative_coefficients=True, commutative=True, wraps=True
+        ),
     ),
     _division(
         "divide",
@@ -161,6 +189,8 @@ OPERATORS = (
         np.divide,
         truncated_quotient,
         lambda g, x, y, r: (g / y, -g * r / y),
+        linear_in=((0,),),
+        wraps=True,
     ),
     _division(
         "floor_divide",
@@ -168,6 +198,8 @@ OPERATORS = (
         lambda x, y: np.floor(x / y),
         np.floor_divide,
         None,
+        piecewise_constant_in=(0, 1),
+        wraps=True,
     ),
     _division(
         "mod",
@@ -188,7 +220,7 @@ OPERATORS = (
         "`lhs` to the power of `rhs`, element by element. At a base of 0, the exponent's gradient is 0.",
         _power,
         _power_rule,
-        operands=(Operand("lhs", FLOATS, domain=lambda *_: (0.25, 3)), Operand("rhs", FLOATS)),
+        operands=(restricted("lhs", POSITIVE), Operand("rhs", FLOATS)),
     ),
     _extremum("maximum", "larger", np.maximum, "less"),
     _extremum("minimum", "smaller", np.minimum, "greater"),
@@ -210,5 +242,6 @@ OPERATORS = (
         kernel=lambda attrs, condition, x, y: np.where(condition, x, y),
         gradient=_where_gradient,
         draw=_draw_where,
+        traits=index_map(1, 2, elementwise=True, piecewise_constant_in=(0,), fusion=Fusion.ELEMENTWISE),
     ),
 )

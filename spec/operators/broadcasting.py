@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Final
 
 import numpy as np
 
-from ..types import INTEGERS, NUMBERS, Tensor, TensorType
+from ..types import INTEGERS, NUMBERS, Size, Tensor, TensorType
 from .attributes import Attribute, Dtype, Optional, Shape
 from .axes import SAME_DTYPE, broadcasts_to, padded
 from .definition import Operand, Operator, Require, Settings
 from .drawing import Draw, Proposal
 from .numerics import total
-from .sizes import same_shape
+from .sizes import product, same_shape
 from .terms import Backward, Term
+from .traits import Fusion, Traits, index_map, linear
 
 _EXPANDS: Final = {
     "expands": "The target has at least the data's rank, and each size of the data is 1 or the target's, "
@@ -62,9 +63,19 @@ def _collapse_sum_like_type(
     return like
 
 
+def _collapsed_axes(large: Sequence[int], small: Sequence[int]) -> list[int]:
+    return [axis for axis, size in enumerate(padded(small, len(large))) if size != large[axis]]
+
+
 def _collapse(data: Tensor, shape: Sequence[int]) -> Any:
-    axes = [axis for axis, size in enumerate(padded(shape, data.ndim)) if size != data.shape[axis]]
-    return total(data, axes).reshape(shape)
+    return total(data, _collapsed_axes(data.shape, shape)).reshape(shape)
+
+
+def _collapse_traits(target: Callable[[Settings, Sequence[int]], Sequence[int]]) -> Traits:
+    def terms(attrs: Settings, data: Sequence[int], second: Sequence[int]) -> Size:
+        return product(data[axis] for axis in _collapsed_axes(data, target(attrs, second)))
+
+    return linear(0, type_only=(1,), terms=terms, wraps=True, fusion=Fusion.REDUCTION)
 
 
 def _collapse_gradient(call: Backward, data: Term, target: Term) -> list[Term | None]:
@@ -104,6 +115,7 @@ OPERATORS = (
         kernel=lambda attrs, data: np.broadcast_to(data, attrs.shape),
         gradient=lambda call, data: [call.upstream.collapse_to(data)],
         draw=_draw_broadcast_to,
+        traits=index_map(0),
     ),
     Operator(
         name="broadcast_to_like",
@@ -114,6 +126,7 @@ OPERATORS = (
         kernel=lambda attrs, data, like: np.broadcast_to(data, like.shape),
         gradient=lambda call, data, like: [call.upstream.collapse_to(data), None],
         draw=_draw_broadcast_to_like,
+        traits=index_map(0, type_only=(1,)),
     ),
     Operator(
         name="collapse_sum_to",
@@ -128,6 +141,7 @@ OPERATORS = (
         kernel=lambda attrs, data, shape: _collapse(data, attrs.shape),
         gradient=_collapse_gradient,
         draw=_draw_collapse_sum_to,
+        traits=_collapse_traits(lambda attrs, _: attrs.shape),
     ),
     Operator(
         name="collapse_sum_like",
@@ -139,5 +153,6 @@ OPERATORS = (
         kernel=lambda attrs, data, like: _collapse(data, like.shape),
         gradient=_collapse_gradient,
         draw=_draw_collapse_sum_like,
+        traits=_collapse_traits(lambda _, like: like),
     ),
 )

@@ -14,6 +14,7 @@ from .drawing import Draw, Proposal
 from .numerics import convert
 from .sizes import ceil_div, select
 from .terms import Backward, Term
+from .traits import Fusion, Traits, index_map, linear, reshaping
 from .unary import same_type
 
 _SHAPE: Final = Attribute("shape", Shape(), summary="The result's shape.")
@@ -31,6 +32,7 @@ def _constant_tensors(name: str, value: int) -> tuple[Operator, Operator]:
         relation=lambda require, attrs: TensorType(attrs.shape, attrs.dtype),
         kernel=lambda attrs: np.full(attrs.shape, value, attrs.dtype),
         gradient=lambda call: [],
+        traits=Traits(exact=True, fusion=Fusion.ELEMENTWISE),
     )
     by_example = Operator(
         name=f"{name}_like",
@@ -39,6 +41,7 @@ def _constant_tensors(name: str, value: int) -> tuple[Operator, Operator]:
         relation=same_type,
         kernel=lambda attrs, like: np.full(like.shape, value, like.dtype),
         gradient=lambda call, like: [None],
+        traits=Traits(type_only=(0,), exact=True, fusion=Fusion.ELEMENTWISE),
     )
     return by_attributes, by_example
 
@@ -133,6 +136,7 @@ OPERATORS = (
         kernel=lambda attrs, value: np.full(attrs.shape, convert(value, attrs.dtype or value.dtype)),
         gradient=lambda call, value: [cast_back(call.upstream.apply("sum"), value)],
         draw=lambda source: ([source.first(0, 0)], {}),
+        traits=index_map(0, converts=(0,), fusion=Fusion.ELEMENTWISE),
     ),
     Operator(
         name="full_like",
@@ -143,6 +147,7 @@ OPERATORS = (
         kernel=lambda attrs, like, value: np.full(like.shape, convert(value, like.dtype)),
         gradient=lambda call, like, value: [None, cast_back(call.upstream.apply("sum"), value)],
         draw=_draw_full_like,
+        traits=index_map(1, converts=(1,), type_only=(0,), fusion=Fusion.ELEMENTWISE),
     ),
     Operator(
         name="arange",
@@ -166,6 +171,7 @@ OPERATORS = (
         kernel=_arange,
         gradient=_arange_gradient,
         draw=_draw_arange,
+        traits=linear(0, 2, type_only=(1,), converts=(0, 2), terms=lambda *_: 2, wraps=True),
     ),
     Operator(
         name="cast",
@@ -177,6 +183,7 @@ OPERATORS = (
         relation=lambda require, attrs, data: TensorType(data.shape, attrs.dtype),
         kernel=lambda attrs, data: convert(data, attrs.dtype),
         gradient=lambda call, data: [cast_back(call.upstream, data)],
+        traits=reshaping(elementwise=True, converts=(0,), fusion=Fusion.ELEMENTWISE),
     ),
     Operator(
         name="cast_like",
@@ -186,6 +193,7 @@ OPERATORS = (
         kernel=lambda attrs, data, like: convert(data, like.dtype),
         gradient=lambda call, data, like: [cast_back(call.upstream, data), None],
         draw=lambda source: ([source.first(), TensorType(source.shape(0, 2), source.dtype(DTYPES))], {}),
+        traits=reshaping(elementwise=True, converts=(0,), type_only=(1,), fusion=Fusion.ELEMENTWISE),
     ),
     Operator(
         name="shape_of",
@@ -195,6 +203,7 @@ OPERATORS = (
         relation=lambda require, attrs, data: TensorType([data.rank], attrs.dtype),
         kernel=lambda attrs, data: np.array(data.shape, np.int64).astype(attrs.dtype),
         gradient=lambda call, data: [None],
+        traits=Traits(type_only=(0,), wraps=True),
     ),
     Operator(
         name="ndarray_size",
@@ -204,5 +213,6 @@ OPERATORS = (
         relation=lambda require, attrs, data: TensorType((), attrs.dtype),
         kernel=lambda attrs, data: np.array(data.size, np.int64).astype(attrs.dtype),
         gradient=lambda call, data: [None],
+        traits=Traits(type_only=(0,), wraps=True),
     ),
 )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -16,6 +17,7 @@ from ..syntax import Attrs
 from ..types import ANY, DTYPES, HAS_ANY, TensorType, TupleType, Type, check_limits, replace_leaves
 from .attributes import REQUIRED, Attribute
 from .sizes import UNKNOWN, AbstractCondition, Condition, SizeNeeded
+from .traits import Traits
 
 
 class Settings(SimpleNamespace):
@@ -45,12 +47,14 @@ class Operand:
 
     `domain(attrs, *operand_types)` gives the lowest and the highest value of a range in which the kernel
     neither traps nor gives NaN. It guides the drawing of inputs, and is no part of the meaning.
+    `real_domain` is the interval of floats outside which the result is NaN, as for a logarithm.
     """
 
     name: str
     dtypes: tuple[str, ...] = DTYPES
     is_tuple: bool = False
     domain: Callable[..., tuple[float, float]] | None = None
+    real_domain: tuple[float, float] = (-math.inf, math.inf)
 
     def admits(self, given: Type) -> bool:
         if self.is_tuple and not (isinstance(given, TupleType) and given.fields):
@@ -79,6 +83,7 @@ class Operator:
       operand: a `Term`, None for zero, or a sequence of those for a tuple.
     - `draw(source)` gets a `Draw` and proposes operand types and some attributes, for an operator whose
       relation would reject most blind draws.
+    - `traits` holds what other code may assume about every call.
     """
 
     name: str
@@ -91,6 +96,12 @@ class Operator:
     gradient: Callable[..., Sequence[Any]] | None = None
     may_trap: Callable[..., bool] = _never
     draw: Callable[..., tuple[Sequence[Type], Attrs]] | None = None
+    traits: Traits = field(default_factory=Traits)
+
+    @property
+    def broadcasts(self) -> bool:
+        """Whether it is elementwise over several operands, which are broadcast to one shape."""
+        return self.traits.elementwise and len(self.operands) - len(self.traits.type_only) > 1
 
     def settings(self, given: Attrs) -> Settings:
         """Check a call's attributes and complete them. Raises `TypeCheckError`."""

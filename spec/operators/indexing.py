@@ -18,6 +18,7 @@ from .numerics import checked_indices, convert
 from .reductions import product_of_others
 from .sizes import UNKNOWN, best_known, product, same_shape
 from .terms import Backward, Term
+from .traits import Fusion, Traits, index_map
 
 _COMBINE: Final = {"add": np.add, "mul": np.multiply, "min": np.minimum, "max": np.maximum}
 _COORDINATES: Final = {
@@ -194,6 +195,10 @@ def _scatter_nd(attrs: Settings, data: Tensor, indices: Tensor, updates: Tensor)
     return result
 
 
+def _scatter_nd_terms(attrs: Settings, data: Sequence[int], indices: Sequence[int], _: Sequence[int]) -> Size:
+    return 1 + product(indices[1:]) if attrs.mode in ("add", "mul") else 1
+
+
 def _scatter_nd_gradient(call: Backward, data: Term, indices: Term, updates: Term) -> list[Term | None]:
     g, mode = call.upstream, call.attrs.mode
 
@@ -287,6 +292,7 @@ OPERATORS = (
         gradient=_reading_gradient("take"),
         may_trap=_take_may_trap,
         draw=_draw_take,
+        traits=index_map(0),
     ),
     Operator(
         name="gather",
@@ -305,6 +311,7 @@ OPERATORS = (
         gradient=_reading_gradient("gather"),
         may_trap=lambda *_: True,
         draw=_draw_gather,
+        traits=index_map(0),
     ),
     Operator(
         name="gather_nd",
@@ -339,6 +346,7 @@ OPERATORS = (
         gradient=_reading_gradient("gather_nd"),
         may_trap=lambda *_: True,
         draw=_draw_gather_nd,
+        traits=index_map(0),
     ),
     Operator(
         name="scatter_nd",
@@ -367,6 +375,7 @@ OPERATORS = (
         gradient=_scatter_nd_gradient,
         may_trap=lambda *_: True,
         draw=_draw_scatter_nd,
+        traits=Traits(terms=_scatter_nd_terms, wraps=True),
     ),
     Operator(
         name="one_hot",
@@ -391,5 +400,6 @@ OPERATORS = (
         kernel=_one_hot,
         gradient=_one_hot_gradient,
         draw=_draw_one_hot,
+        traits=index_map(1, 2, converts=(1, 2), fusion=Fusion.OPAQUE),
     ),
 )

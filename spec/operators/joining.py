@@ -17,6 +17,7 @@ from .definition import Operand, Operator, Require, Settings
 from .drawing import Draw, Proposal
 from .sizes import all_of, best_known, same_shape
 from .terms import Backward, Term
+from .traits import index_map
 
 _MAX_SECTIONS: Final = 1 << 16
 _ALIKE: Final = {
@@ -150,6 +151,7 @@ OPERATORS = (
         kernel=lambda attrs, data: np.concatenate(data, attrs.axis),
         gradient=_concatenate_gradient,
         draw=_draw_concatenate,
+        traits=index_map(0),
     ),
     Operator(
         name="stack",
@@ -164,6 +166,7 @@ OPERATORS = (
         kernel=lambda attrs, data: np.stack(data, attrs.axis),
         gradient=_stack_gradient,
         draw=lambda source: ([TupleType([source.first(0, 3)] * source.pick((2, 3, 1)))], {}),
+        traits=index_map(0),
     ),
     Operator(
         name="split",
@@ -187,6 +190,7 @@ OPERATORS = (
         kernel=lambda attrs, data: np.split(data, attrs.indices_or_sections, attrs.axis),
         gradient=lambda call, data: [call.upstream.apply("concatenate", axis=call.attrs.axis)],
         draw=_draw_split,
+        traits=index_map(0),
     ),
     Operator(
         name="tile",
@@ -199,6 +203,7 @@ OPERATORS = (
         kernel=lambda attrs, data: np.tile(data, attrs.reps),
         gradient=_tile_gradient,
         draw=lambda source: ([source.first(0, 3)], {}),
+        traits=index_map(0),
     ),
     Operator(
         name="repeat",
@@ -212,5 +217,6 @@ OPERATORS = (
         relation=_repeat_type,
         kernel=lambda attrs, data: np.repeat(data, attrs.repeats, attrs.axis),
         gradient=_repeat_gradient,
+        traits=index_map(0),
     ),
 )

@@ -19,6 +19,7 @@ from .definition import Operand, Operator, Require, Settings
 from .drawing import Draw, NoCall, Proposal
 from .sizes import Condition, all_of, ceil_div
 from .terms import Backward, Term
+from .traits import index_map
 
 LAYOUT_RANK: Final = {"layout-rank": "A tensor has as many axes as its layout names."}
 LAYOUT_BLOCKS: Final = {"layout-blocks": "An axis that a layout writes like `4c` has that size."}
@@ -204,5 +205,6 @@ OPERATORS: Final = (
         kernel=_kernel,
         gradient=_gradient,
         draw=_draw,
+        traits=index_map(0),
     ),
 )

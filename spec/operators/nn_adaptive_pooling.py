@@ -24,8 +24,9 @@ from .planes import (
     to_planes,
     with_plane_sizes,
 )
-from .sizes import all_of, ceil_div
+from .sizes import all_of, ceil_div, product
 from .terms import Backward, Term
+from .traits import Fusion, linear
 from .windows import Pair
 
 
@@ -52,6 +53,12 @@ def _kernel(attrs: Settings, data: Tensor) -> Tensor:
         sums = np.add.reduceat(extended, bounds, axis).take(np.arange(count) * 2, axis)
         lengths.append(ends - starts)
     return from_planes(attrs, average(sums, np.outer(*lengths), data.dtype))
+
+
+def _window_size(attrs: Settings, data: Sequence[int]) -> Size:
+    sizes = [data[axis] for axis in plane_axes(attrs)]
+    pairs = zip(sizes, _output_size(attrs, sizes), strict=True)
+    return product(ceil_div(size, count) + (size % count > 0) for size, count in pairs)
 
 
 def _global_gradient(call: Backward, data: Term) -> list[Term]:
@@ -103,6 +110,7 @@ OPERATORS: Final = (
         kernel=_kernel,
         gradient=_global_gradient,
         draw=_draw,
+        traits=linear(0, averages=True, terms=_window_size, fusion=Fusion.ANCHOR),
     ),
     Operator(
         name="nn.adaptive_avg_pool2d",
@@ -120,5 +128,6 @@ OPERATORS: Final = (
         kernel=_kernel,
         gradient=_adaptive_gradient,
         draw=_draw,
+        traits=linear(0, averages=True, terms=_window_size, fusion=Fusion.ANCHOR),
     ),
 )

@@ -13,8 +13,9 @@ from .definition import Operand, Operator, Require, Settings
 from .drawing import Draw, Proposal
 from .layouts import FITS_LAYOUT, Layout, LayoutName, draw_laid_out, parse_layout, relayout
 from .products import FLOAT_RESULT, OUT_DTYPE, draw_dtypes, factors, result_dtype
-from .sizes import UNKNOWN, Condition, all_of, same_shape, select
+from .sizes import UNKNOWN, Condition, all_of, product, same_shape, select
 from .terms import Backward, Term
+from .traits import sum_of_products
 from .windows import DILATION, PADDING, STRIDES, WINDOW_FITS, Pair, Window, taps, window_counts, windows
 
 _IMAGE: Final = LayoutName(("NCHW", "NHWC", "NCHW2c"), "NCHW")
@@ -179,6 +180,15 @@ def _backward_weight(attrs: Settings, grad: Tensor, data: Tensor) -> Tensor:
     result = _matrices(grad, attrs.groups) @ columns.mT
     result = result.reshape(grad.shape[0], image.shape[0] // attrs.groups, *attrs.kernel_size)
     return kernel_layout.pack(result, "OIHW").astype(dtype, copy=False)
+
+
+def _window_terms(attrs: Settings, data: Sequence[int], weight: Sequence[int]) -> Size:
+    (channels,) = parse_layout(attrs.data_layout).sizes(data, "C")
+    return channels // attrs.groups * product(parse_layout(attrs.kernel_layout).sizes(weight, "HW"))
+
+
+def _position_terms(attrs: Settings, grad: Sequence[int], data: Sequence[int]) -> Size:
+    return product(parse_layout(attrs.data_layout).sizes(grad, "NHW"))
 
 
 # Gradients
@@ -346,6 +356,7 @@ OPERATORS: Final = (
         kernel=_conv,
         gradient=_conv_gradient,
         draw=_draw_conv,
+        traits=sum_of_products(_window_terms),
     ),
     Operator(
         name="nn.conv2d_transpose",
@@ -370,6 +381,7 @@ OPERATORS: Final = (
         kernel=_transpose,
         gradient=_transpose_gradient,
         draw=_draw_transpose,
+        traits=sum_of_products(_window_terms),
     ),
     Operator(
         name="nn.conv2d_backward_weight",
@@ -392,5 +404,6 @@ OPERATORS: Final = (
         kernel=_backward_weight,
         gradient=_weight_gradient,
         draw=_draw_backward_weight,
+        traits=sum_of_products(_position_terms),
     ),
 )

@@ -14,6 +14,7 @@ from .drawing import Draw, Proposal
 from .products import FLOAT_RESULT, OUT_DTYPE, draw_dtypes, factors, result_dtype
 from .sizes import product
 from .terms import Backward, Term
+from .traits import sum_of_products
 
 
 def _transposes(attrs: Settings) -> tuple[bool, bool]:
@@ -52,6 +53,10 @@ def _kernel(attrs: Settings, a: Tensor, b: Tensor) -> Tensor:
         return (a @ b).astype(dtype, copy=False)
     rows = a.reshape(product(a.shape[:-1]), a.shape[-1])
     return (rows @ b).reshape(*a.shape[:-1], b.shape[1]).astype(dtype, copy=False)
+
+
+def _inner_size(attrs: Settings, a: Sequence[int], b: Sequence[int]) -> Size:
+    return _oriented(a, _transposes(attrs)[0])[-1]
 
 
 def _multiply(op: str, a: Term, transpose_a: bool, b: Term, transpose_b: bool) -> Term:
@@ -139,6 +144,7 @@ OPERATORS: Final = (
         kernel=_kernel,
         gradient=_matmul_gradient,
         draw=partial(_draw, ranks=(1, 3), flags=()),
+        traits=sum_of_products(_inner_size),
     ),
     Operator(
         name="nn.matmul",
@@ -150,6 +156,7 @@ OPERATORS: Final = (
         kernel=_kernel,
         gradient=_matmul_gradient,
         draw=partial(_draw, ranks=(1, 3), flags=_FLAGS),
+        traits=sum_of_products(_inner_size),
     ),
     Operator(
         name="nn.batch_matmul",
@@ -166,5 +173,6 @@ OPERATORS: Final = (
         kernel=_kernel,
         gradient=_batch_gradient,
         draw=partial(_draw, ranks=(3, 3), flags=_FLAGS),
+        traits=sum_of_products(_inner_size),
     ),
 )

@@ -9,12 +9,14 @@ import numpy as np
 
 from ..types import FLOATS, NUMBERS, Tensor, TensorType, TupleType
 from .attributes import Attribute, Axis, Flag, Number
-from .axes import AXIS_IN_RANGE, SAME_DTYPE, axis_index
+from .axes import AXIS_IN_RANGE, SAME_DTYPE, axis_index, axis_size
 from .definition import Operand, Operator, Require, Settings
 from .drawing import Draw, Proposal
 from .numerics import widened
 from .sizes import all_of, same_shape
 from .terms import Backward, Term
+from .traits import Fusion, Traits, linear
+from .unary import POSITIVE, restricted
 
 
 def _relation(require: Require, attrs: Settings, data: TensorType, *vectors: TensorType) -> TensorType:
@@ -143,6 +145,7 @@ OPERATORS: Final = (
         kernel=_bias_add,
         gradient=_bias_add_gradient,
         draw=_draw,
+        traits=linear(0, 1, wraps=True, fusion=Fusion.ELEMENTWISE),
     ),
     Operator(
         name="nn.batch_norm",
@@ -151,7 +154,7 @@ OPERATORS: Final = (
         operands=(
             *_NORM_OPERANDS,
             Operand("moving_mean", FLOATS),
-            Operand("moving_var", FLOATS, domain=lambda *_: (0.25, 4.0)),
+            restricted("moving_var", POSITIVE),
         ),
         attributes=(Attribute("axis", Axis(), 1, "The axis of the channels."), *_NORM_ATTRIBUTES),
         constraints={
@@ -162,6 +165,7 @@ OPERATORS: Final = (
         kernel=_batch_norm,
         gradient=_batch_norm_gradient,
         draw=partial(_draw, lowest_axis=-1),
+        traits=Traits(fusion=Fusion.ELEMENTWISE),
     ),
     Operator(
         name="nn.layer_norm",
@@ -174,6 +178,7 @@ OPERATORS: Final = (
         kernel=_layer_norm,
         gradient=_layer_norm_gradient,
         draw=_draw,
+        traits=Traits(terms=axis_size),
     ),
     Operator(
         name="nn.dropout",
@@ -183,5 +188,6 @@ OPERATORS: Final = (
         relation=lambda require, attrs, data: TupleType((data, data)),
         kernel=lambda attrs, data: (data, np.ones_like(data)),
         gradient=lambda call, data: [call.upstream[0]],
+        traits=Traits(exact=True, fusion=Fusion.ELEMENTWISE),
     ),
 )

@@ -24,8 +24,9 @@ from .planes import (
     to_planes,
     with_plane_sizes,
 )
-from .sizes import best_known, larger, same_shape
+from .sizes import best_known, larger, product, same_shape
 from .terms import Backward, Term
+from .traits import Fusion, Traits, linear
 from .windows import DILATION, PADDING, STRIDES, WINDOW_FITS, Pair, Window, taps, window_counts, windows
 
 
@@ -112,6 +113,10 @@ def _avg_pool_grad(attrs: Settings, grad: Tensor, data: Tensor) -> Tensor:
     for pooled, read in grid.regions:
         result[read] += shares[pooled]
     return from_planes(attrs, result).astype(data.dtype, copy=False)
+
+
+def _window_size(attrs: Settings, *shapes: object) -> Size:
+    return product(attrs.pool_size)
 
 
 def _same_window(attrs: Settings) -> dict[str, Any]:
@@ -217,6 +222,7 @@ OPERATORS: Final = (
         kernel=_max_pool,
         gradient=_max_pool_gradient,
         draw=_draw,
+        traits=Traits(selects_maximum=True, exact=True, fusion=Fusion.ANCHOR),
     ),
     Operator(
         name="nn.avg_pool2d",
@@ -228,6 +234,7 @@ OPERATORS: Final = (
         kernel=_avg_pool,
         gradient=_avg_pool_gradient,
         draw=_draw,
+        traits=linear(0, averages=True, terms=_window_size, fusion=Fusion.ANCHOR),
     ),
     Operator(
         name="nn.max_pool2d_grad",
@@ -239,6 +246,7 @@ OPERATORS: Final = (
         kernel=_max_pool_grad,
         gradient=_max_pool_grad_gradient,
         draw=_draw_grad,
+        traits=linear(0, piecewise_constant_in=(1,), terms=_window_size, fusion=Fusion.ANCHOR),
     ),
     Operator(
         name="nn.avg_pool2d_grad",
@@ -251,5 +259,6 @@ OPERATORS: Final = (
         kernel=_avg_pool_grad,
         gradient=_avg_pool_grad_gradient,
         draw=_draw_grad,
+        traits=linear(0, type_only=(1,), terms=_window_size, fusion=Fusion.ANCHOR),
     ),
 )

@@ -17,6 +17,7 @@ from .indexing import positions, scatter_back
 from .numerics import convert
 from .sizes import all_of, product
 from .terms import Backward, Term
+from .traits import index_map, reshaping
 
 
 @dataclass(frozen=True)
@@ -118,6 +119,7 @@ OPERATORS: Final = (
         kernel=_pad,
         gradient=_pad_gradient,
         draw=_draw_pad,
+        traits=index_map(0, 1, converts=(1,)),
     ),
     Operator(
         name="nn.batch_flatten",
@@ -127,5 +129,6 @@ OPERATORS: Final = (
         relation=_flatten_relation,
         kernel=lambda attrs, data: data.reshape(len(data), product(data.shape[1:])),
         gradient=lambda call, data: [call.upstream.apply("reshape_like", data)],
+        traits=reshaping(),
     ),
 )

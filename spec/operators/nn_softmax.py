@@ -8,12 +8,14 @@ import numpy as np
 
 from ..types import FLOATS, Tensor, TensorType
 from .attributes import Attribute, Axis
-from .axes import AXIS_IN_RANGE, SAME_DTYPE, same_type_along_axis
+from .axes import AXIS_IN_RANGE, SAME_DTYPE, axis_size, same_type_along_axis
 from .definition import Operand, Operator, Require, Settings
 from .drawing import Draw, Proposal
 from .numerics import widened
-from .sizes import same_shape
+from .sizes import product, same_shape
 from .terms import Backward, Term
+from .traits import Traits
+from .unary import POSITIVE, restricted
 
 
 def _shifted(attrs: Settings, data: Tensor) -> Tensor:
@@ -84,6 +86,7 @@ OPERATORS: Final = (
         relation=same_type_along_axis,
         kernel=_softmax,
         gradient=_softmax_gradient,
+        traits=Traits(terms=axis_size),
     ),
     Operator(
         name="nn.log_softmax",
@@ -94,16 +97,18 @@ OPERATORS: Final = (
         relation=same_type_along_axis,
         kernel=_log_softmax,
         gradient=_log_softmax_gradient,
+        traits=Traits(terms=axis_size),
     ),
     Operator(
         name="nn.cross_entropy",
         summary="Minus the sum of log(predictions) * targets, divided by the number of rows.",
-        operands=(Operand("predictions", FLOATS, domain=lambda *_: (0.125, 4.0)), Operand("targets", FLOATS)),
+        operands=(restricted("predictions", POSITIVE), Operand("targets", FLOATS)),
         constraints=_LOSS_CONSTRAINTS,
         relation=_loss_relation,
         kernel=lambda attrs, predictions, targets: _loss(np.log(widened(predictions)), targets),
         gradient=_cross_entropy_gradient,
         draw=_draw_loss,
+        traits=Traits(linear_in=((1,),), terms=lambda attrs, data, _: product(data)),
     ),
     Operator(
         name="nn.cross_entropy_with_logits",
@@ -115,5 +120,6 @@ OPERATORS: Final = (
         kernel=lambda attrs, predictions, targets: _loss(predictions, targets),
         gradient=_with_logits_gradient,
         draw=_draw_loss,
+        traits=Traits(linear_in=((0,), (1,)), terms=lambda attrs, data, _: product(data)),
     ),
 )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, Final
 
@@ -17,6 +18,7 @@ from .drawing import Draw, Proposal
 from .numerics import convert, total, truncated_quotient, widened
 from .sizes import UNKNOWN, all_of, product
 from .terms import Backward, Term
+from .traits import Fusion, Traits, linear
 
 _ATTRIBUTES: Final = (
     Attribute("axis", Optional(Axes()), None, "The axes to reduce. None or an empty list means all."),
@@ -44,6 +46,14 @@ def _reduced_shape(attrs: Settings, shape: Sequence[Size]) -> list[Size]:
 
 def _count(attrs: Settings, shape: Sequence[Size]) -> Size:
     return product(shape[axis] for axis in reduced_axes(attrs, len(shape)))
+
+
+def _reducing(**others: Any) -> Traits:
+    return Traits(fusion=Fusion.REDUCTION, **others)
+
+
+_SUMMING: Final = linear(0, terms=_count, wraps=True, fusion=Fusion.REDUCTION)
+_DECIDING: Final = _reducing(exact=True, piecewise_constant_in=(0,))
 
 
 def _reduce_type(require: Require, attrs: Settings, data: TensorType) -> TensorType:
@@ -147,7 +157,12 @@ def _reduction(
     dtypes: tuple[str, ...] = NUMBERS,
     **overrides: Any,
 ) -> Operator:
-    fields: dict[str, Any] = {"attributes": _ATTRIBUTES, "constraints": _AXES, "relation": _reduce_type}
+    fields: dict[str, Any] = {
+        "attributes": _ATTRIBUTES,
+        "constraints": _AXES,
+        "relation": _reduce_type,
+        "traits": _DECIDING,
+    }
     operands = (Operand("data", dtypes),)
     return Operator(
         name=name, summary=summary, operands=operands, kernel=kernel, gradient=gradient, **fields | overrides
@@ -166,6 +181,7 @@ def _extremum(name: str, adjective: str, ufunc: np.ufunc) -> Operator:
         DTYPES,
         constraints=_AXES | _NON_EMPTY,
         relation=_extremum_type,
+        traits=_reducing(exact=True),
     )
 
 
@@ -243,7 +259,11 @@ def _cumsum_gradient(call: Backward, data: Term) -> list[Term | None]:
 
 OPERATORS = (
     _reduction(
-        "sum", "The sum along the reduced axes; 0 if they are empty. Integers wrap.", _sum, _sum_gradient
+        "sum",
+        "The sum along the reduced axes; 0 if they are empty. Integers wrap.",
+        _sum,
+        _sum_gradient,
+        traits=_SUMMING,
     ),
     _reduction(
         "mean",
@@ -253,12 +273,14 @@ OPERATORS = (
         _mean_gradient,
         constraints=_AXES | {"non-empty": "No reduced axis of an integer tensor has size 0."},
         relation=_mean_type,
+        traits=replace(_SUMMING, averages=True),
     ),
     _reduction(
         "prod",
         "The product along the reduced axes; 1 if they are empty. Integers wrap.",
         _folding(np.multiply),
         _prod_gradient,
+        traits=_reducing(terms=_count, wraps=True),
     ),
     _extremum("max", "largest", np.maximum),
     _extremum("min", "smallest", np.minimum),
@@ -287,6 +309,7 @@ OPERATORS = (
         kernel=_variance,
         gradient=_variance_gradient,
         draw=_draw_variance,
+        traits=_reducing(terms=lambda attrs, data, mean: _count(attrs, data)),
     ),
     Operator(
         name="cumsum",
@@ -301,6 +324,12 @@ OPERATORS = (
         relation=_cumsum_type,
         kernel=_cumsum,
         gradient=_cumsum_gradient,
+        traits=linear(
+            0,
+            converts=(0,),
+            terms=lambda attrs, data: product(data) if attrs.axis is None else data[attrs.axis],
+            wraps=True,
+        ),
     ),
 )
 

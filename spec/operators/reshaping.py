@@ -17,6 +17,7 @@ from .definition import Operand, Operator, Require, Settings, require_now
 from .drawing import Draw, Proposal
 from .sizes import all_of, any_of, product
 from .terms import Backward, Term
+from .traits import index_map, reshaping
 
 _COPY, _INFER, _COPY_REST, _MERGE, _SPLIT = 0, -1, -2, -3, -4
 _SAME_COUNT: Final = {"same-count": "The result has as many elements as the data."}
@@ -162,6 +163,7 @@ def _reshape(name: str, summary: str, direction: int) -> Operator:
         kernel=lambda attrs, data: data.reshape(shape_after(require_now, attrs, data.shape)),
         gradient=lambda call, data: [call.upstream.apply("reshape_like", data)],
         draw=draw,
+        traits=reshaping(),
     )
 
 
@@ -279,6 +281,7 @@ OPERATORS = (
         ),
         gradient=lambda call, data, like: [call.upstream.apply("reshape_like", data), None],
         draw=_draw_reshape_like,
+        traits=reshaping(type_only=(1,)),
     ),
     Operator(
         name="expand_dims",
@@ -292,6 +295,7 @@ OPERATORS = (
         relation=_expand_dims_type,
         kernel=lambda attrs, data: np.expand_dims(data, _new_axes(attrs, data.ndim)),
         gradient=lambda call, data: [call.upstream.apply("squeeze", axis=_new_axes(call.attrs, data.rank))],
+        traits=reshaping(),
     ),
     Operator(
         name="squeeze",
@@ -305,6 +309,7 @@ OPERATORS = (
         kernel=lambda attrs, data: np.squeeze(data, attrs.axis),
         gradient=lambda call, data: [call.upstream.apply("reshape_like", data)],
         draw=_draw_squeeze,
+        traits=reshaping(),
     ),
     Operator(
         name="transpose",
@@ -317,5 +322,6 @@ OPERATORS = (
         relation=_transpose_type,
         kernel=lambda attrs, data: data.transpose(attrs.axes),
         gradient=_transpose_gradient,
+        traits=index_map(0),
     ),
 )

@@ -16,6 +16,7 @@ from .drawing import Draw, Proposal
 from .indexing import positions, scatter_back
 from .sizes import all_of, ceil_div, larger, select, smaller
 from .terms import Backward, Term
+from .traits import index_map
 
 # Stands for "to the end", as in TVM.
 _FAR: Final = (1 << 63) - 1
@@ -210,6 +211,7 @@ OPERATORS = (
         kernel=_strided_slice,
         gradient=_strided_slice_gradient,
         draw=_draw_strided_slice,
+        traits=index_map(0),
     ),
     Operator(
         name="strided_set",
@@ -233,6 +235,7 @@ OPERATORS = (
         gradient=_strided_set_gradient,
         may_trap=lambda *_: True,
         draw=_draw_strided_set,
+        traits=index_map(0, 1),
     ),
     Operator(
         name="slice_like",
@@ -256,6 +259,7 @@ OPERATORS = (
         kernel=_slice_like,
         gradient=_slice_like_gradient,
         draw=_draw_slice_like,
+        traits=index_map(0, type_only=(1,)),
     ),
     Operator(
         name="reverse",
@@ -266,5 +270,6 @@ OPERATORS = (
         relation=same_type_along_axis,
         kernel=lambda attrs, data: np.flip(data, attrs.axis),
         gradient=lambda call, data: [call.upstream.apply("reverse", axis=call.attrs.axis)],
+        traits=index_map(0),
     ),
 )

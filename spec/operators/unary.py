@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Final, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,28 @@ from ..types import DTYPES, FLOATS, NUMBERS, Tensor, Type
 from .attributes import Attribute, Number
 from .definition import Operand, Operator, Require, Settings
 from .terms import Backward, Term
+from .traits import Fusion, Traits, elementwise, reshaping
+
+
+class _Domain(NamedTuple):
+    """The interval on which a function is real, and a range well inside it to draw inputs from."""
+
+    real: tuple[float, float]
+    drawn: tuple[float, float]
+
+
+POSITIVE: Final = _Domain((0, math.inf), (0.25, 4.0))
+_WITHIN_ONE: Final = _Domain((-1, 1), (-0.875, 0.875))
+_ABOVE_ONE: Final = _Domain((1, math.inf), (1.25, 4.0))
+
+_ROUNDED: Final = elementwise()
+_EXACT: Final = elementwise(exact=True)
+_STEPS: Final = elementwise(exact=True, piecewise_constant_in=(0,))
+
+
+def restricted(name: str, domain: _Domain) -> Operand:
+    """A float operand that gives NaN outside the domain."""
+    return Operand(name, FLOATS, domain=lambda *_: domain.drawn, real_domain=domain.real)
 
 
 def same_type(require: Require, attrs: Settings, data: Type) -> Type:
@@ -24,22 +46,26 @@ def _elementwise(
     function: Callable[[Tensor], Any],
     rule: Callable[[Term, Term, Term], Term] | None,
     dtypes: tuple[str, ...] = FLOATS,
-    domain: tuple[float, float] | None = None,
+    domain: _Domain | None = None,
+    traits: Traits = _ROUNDED,
 ) -> Operator:
     """`rule(g, x, y)` takes the upstream gradient, the operand and the result. None means zero."""
     return Operator(
         name=name,
         summary=summary,
-        operands=(Operand("data", dtypes, domain=(lambda *_: domain) if domain else None),),
+        operands=(restricted("data", domain) if domain else Operand("data", dtypes),),
         relation=same_type,
         kernel=lambda attrs, data: function(data),
         gradient=lambda call, data: [rule(call.upstream, data, call.result) if rule else None],
+        traits=traits,
     )
 
 
 def _rounding(name: str, direction: str, function: Callable[[Tensor], Any]) -> Operator:
     summary = f"Rounds each element {direction}. Integers stay as they are. The gradient is zero."
-    return _elementwise(name, summary, lambda x: function(x) if x.dtype.kind == "f" else x, None, NUMBERS)
+    return _elementwise(
+        name, summary, lambda x: function(x) if x.dtype.kind == "f" else x, None, NUMBERS, traits=_STEPS
+    )
 
 
 def _round_half_away(data: Tensor) -> Any:
@@ -78,14 +104,18 @@ def _leaky_relu(attrs: Settings, data: Tensor) -> Tensor:
 
 def _logarithm(name: str, base: str, function: Callable[[Tensor], Any], scale: float) -> Operator:
     summary = f"The logarithm to base {base} of each element."
-    return _elementwise(name, summary, function, lambda g, x, y: g / (x * scale), domain=_POSITIVE)
+    return _elementwise(name, summary, function, lambda g, x, y: g / (x * scale), domain=POSITIVE)
 
-
-_POSITIVE = (0.25, 4.0)
-_WITHIN_ONE = (-0.875, 0.875)
 
 OPERATORS = (
-    _elementwise("copy", "The operand itself.", lambda x: x, lambda g, x, y: g, DTYPES),
+    _elementwise(
+        "copy",
+        "The operand itself.",
+        lambda x: x,
+        lambda g, x, y: g,
+        DTYPES,
+        traits=reshaping(elementwise=True, fusion=Fusion.ELEMENTWISE),
+    ),
     _elementwise(
         "annotation.checkpoint",
         "The operand itself. It asks `gradient` to recompute the operand instead of keeping the "
@@ -93,9 +123,15 @@ OPERATORS = (
         lambda x: x,
         lambda g, x, y: g,
         DTYPES,
+        traits=reshaping(elementwise=True, fusion=Fusion.OPAQUE),
     ),
     _elementwise(
-        "negative", "Negates each element. Integers wrap.", np.negative, lambda g, x, y: -g, NUMBERS
+        "negative",
+        "Negates each element. Integers wrap.",
+        np.negative,
+        lambda g, x, y: -g,
+        NUMBERS,
+        traits=elementwise(linear_in=((0,),), exact=True, wraps=True),
     ),
     _elementwise(
         "abs",
@@ -103,30 +139,36 @@ OPERATORS = (
         np.abs,
         lambda g, x, y: _if_negative(x, -g, g),
         NUMBERS,
+        traits=elementwise(exact=True, wraps=True),
     ),
     _elementwise(
-        "sign", "-1, 0 or 1, by the sign of each element. The gradient is zero.", np.sign, None, NUMBERS
+        "sign",
+        "-1, 0 or 1, by the sign of each element. The gradient is zero.",
+        np.sign,
+        None,
+        NUMBERS,
+        traits=_STEPS,
     ),
     _rounding("floor", "down", np.floor),
     _rounding("ceil", "up", np.ceil),
     _rounding("trunc", "towards zero", np.trunc),
     _rounding("round", "to the nearest whole number, and halves away from zero", _round_half_away),
-    _elementwise("logical_not", "Negates each truth value.", np.logical_not, None, ("bool",)),
+    _elementwise("logical_not", "Negates each truth value.", np.logical_not, None, ("bool",), traits=_STEPS),
     _elementwise("exp", "e to the power of each element.", np.exp, lambda g, x, y: g * y),
     _elementwise(
-        "log", "The natural logarithm of each element.", np.log, lambda g, x, y: g / x, domain=_POSITIVE
+        "log", "The natural logarithm of each element.", np.log, lambda g, x, y: g / x, domain=POSITIVE
     ),
     _logarithm("log2", "2", np.log2, math.log(2)),
     _logarithm("log10", "10", np.log10, math.log(10)),
     _elementwise(
-        "sqrt", "The square root of each element.", np.sqrt, lambda g, x, y: g / (y * 2), domain=_POSITIVE
+        "sqrt", "The square root of each element.", np.sqrt, lambda g, x, y: g / (y * 2), domain=POSITIVE
     ),
     _elementwise(
         "rsqrt",
         "One over the square root of each element.",
         lambda x: 1 / np.sqrt(x),
         lambda g, x, y: g * y / (x * -2),
-        domain=_POSITIVE,
+        domain=POSITIVE,
     ),
     _elementwise(
         "sigmoid",
@@ -176,7 +218,7 @@ OPERATORS = (
         "The inverse hyperbolic cosine of each element.",
         np.arccosh,
         lambda g, x, y: g / ((x - 1) * (x + 1)).apply("sqrt"),
-        domain=(1.25, 4.0),
+        domain=_ABOVE_ONE,
     ),
     _elementwise(
         "atanh",
@@ -191,6 +233,7 @@ OPERATORS = (
         lambda x: np.maximum(x, 0),
         lambda g, x, y: _if_negative(x, 0, g),
         NUMBERS,
+        traits=_EXACT,
     ),
     Operator(
         name="nn.leaky_relu",
@@ -200,6 +243,7 @@ OPERATORS = (
         relation=same_type,
         kernel=_leaky_relu,
         gradient=lambda call, data: [_if_negative(data, call.upstream * call.attrs.alpha, call.upstream)],
+        traits=_ROUNDED,
     ),
     Operator(
         name="clip",
@@ -213,5 +257,6 @@ OPERATORS = (
         relation=same_type,
         kernel=_clip,
         gradient=_clip_gradient,
+        traits=_EXACT,
     ),
 )
