@@ -84,6 +84,8 @@ class Operator:
     - `draw(source)` gets a `Draw` and proposes operand types and some attributes, for an operator whose
       relation would reject most blind draws.
     - `traits` holds what other code may assume about every call.
+    - `listed` is False for an operator that only readers of other formats emit. A table finds it by name,
+      but leaves it out of iteration, so the generator, the proofs and the reference skip it.
     """
 
     name: str
@@ -97,6 +99,7 @@ class Operator:
     may_trap: Callable[..., bool] = _never
     draw: Callable[..., tuple[Sequence[Type], Attrs]] | None = None
     traits: Traits = field(default_factory=Traits)
+    listed: bool = True
 
     @property
     def broadcasts(self) -> bool:
@@ -233,6 +236,7 @@ class OperatorTable(Mapping[str, Operator]):
 
     def __init__(self, *operators: Operator) -> None:
         self._by_name = {operator.name: operator for operator in operators}
+        self._listed = [name for name, operator in self._by_name.items() if operator.listed]
 
     def extend(self, *operators: Operator) -> OperatorTable:
         """A table with these as well. One that has the name of an existing operator overrides it."""
@@ -242,7 +246,7 @@ class OperatorTable(Mapping[str, Operator]):
         return self._by_name[name]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._by_name)
+        return iter(self._listed)
 
     def __len__(self) -> int:
-        return len(self._by_name)
+        return len(self._listed)

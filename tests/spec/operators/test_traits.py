@@ -173,7 +173,8 @@ def exact(operator):
         attrs = {name: "float64" if value == "float16" else value for name, value in vars(call.attrs).items()}
         wide = [mapped(lambda x: x.astype(float) if x.dtype.kind == "f" else x, each) for each in call.values]
         # The maximum of an empty window is the dtype's lowest value.
-        yield same(call.run(), np.maximum(flat(operator.evaluate(Settings(**attrs), wide)), -65504))
+        lowest = -65504 if operator.traits.selects_maximum and call.is_float() else -np.inf
+        yield same(call.run(), np.maximum(flat(operator.evaluate(Settings(**attrs), wide)), lowest))
 
 
 def averages(operator):
