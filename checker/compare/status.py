@@ -8,6 +8,7 @@ import enum
 class Status(enum.StrEnum):
     """From best to worst."""
 
+    UNCHANGED = "unchanged"
     PROVED = "proved"
     PASSED = "passed"
     INCONCLUSIVE = "inconclusive"

@@ -31,6 +31,8 @@ class Outcome:
     failure: Failure | None = None
     guilty: int = 0
     trial: Trial | None = None
+    # Our own code failed, or could not read the program. A run with such an outcome never exits with 0.
+    internal_error: bool = False
 
 
 def failed(failure: Failure, trial: Trial | None = None) -> Outcome:

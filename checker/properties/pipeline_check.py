@@ -112,7 +112,8 @@ class StageCheck:
             if judgement.failure and (excuse := self.stage.excuse(judgement.failure)):
                 return Outcome(Status.UNSUPPORTED, gist(excuse, keep_dtypes=True), judgement.changed)
         except TranslationError as error:
-            return Outcome(Status.INCONCLUSIVE, f"our translation failed: {gist(error.message)}")
+            reason = f"our translation failed: {gist(error.message)}"
+            return Outcome(Status.INCONCLUSIVE, reason, internal_error=True)
         except (Unsupported, LimitError) as error:
             return Outcome(Status.UNSUPPORTED, gist(error.message, keep_dtypes=True))
         return judgement
@@ -133,9 +134,9 @@ class StageCheck:
         try:
             with self.watch(patience * max(1, self.source.size / _NODES_PER_PATIENCE)):
                 yield
-        except (Unsupported, TranslationError, LimitError, _Decided):
+        except (Unsupported, TranslationError, LimitError, _Decided, KeyboardInterrupt):
             raise
-        except (Exception, SystemExit) as error:
+        except BaseException as error:
             raise _Decided(self.fail(failure_from(error, self.source.module))) from None
 
     def fail(self, failure: Failure) -> Outcome:

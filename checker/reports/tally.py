@@ -9,6 +9,8 @@ from typing import Any
 from ..compare.status import Status
 from ..properties.outcome import Outcome
 
+_DECIDED = (Status.UNCHANGED, Status.PROVED, Status.PASSED, Status.FAILED)
+
 
 @dataclass
 class Tally:
@@ -29,10 +31,11 @@ class Tally:
 
     @property
     def decided(self) -> int:
-        return sum(self.verdicts[each] for each in (Status.PROVED, Status.PASSED, Status.FAILED))
+        return sum(self.verdicts[each] for each in _DECIDED)
 
     def add(self, outcome: Outcome) -> None:
-        self.verdicts[outcome.status] += 1
+        agrees = outcome.status in (Status.PASSED, Status.PROVED)
+        self.verdicts[Status.UNCHANGED if agrees and not outcome.changed else outcome.status] += 1
         self.changed += outcome.changed
         if outcome.reason:
             self.reasons[outcome.status, outcome.reason] += 1

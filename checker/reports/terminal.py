@@ -42,7 +42,7 @@ def replay_hint(finding: Finding) -> str:
 def table(report: Report) -> list[list[str]]:
     """A header, a row for each subject, and their total."""
     total = report.total
-    always = (Status.PASSED, Status.INCONCLUSIVE, Status.FAILED)
+    always = (Status.UNCHANGED, Status.PASSED, Status.INCONCLUSIVE, Status.FAILED)
     columns = [status for status in Status if status in always or total.verdicts[status]]
 
     def cells(name: str, row: Tally) -> list[str]:

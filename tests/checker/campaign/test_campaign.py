@@ -87,14 +87,14 @@ NO_IF = parse("def @main(%x: int32) { %x }")
 def test_a_hang_is_a_finding_and_the_run_goes_on():
     report = check(wrong.hangs_on_if, corpus=[IF, NO_IF], programs=2, patience=0.5)
     assert [finding.kind for finding in report.findings] == ["hang"]
-    assert report.total.verdicts["passed"] == 1
+    assert report.total.verdicts["unchanged"] == 1
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="memory is limited only on Linux")
 def test_a_memory_hog_is_a_finding_and_the_run_goes_on():
     report = check(wrong.hoards_on_if, corpus=[IF, NO_IF], programs=2, memory=256 << 20)
     assert [finding.kind for finding in report.findings] == ["memory"]
-    assert report.total.verdicts["passed"] == 1
+    assert report.total.verdicts["unchanged"] == 1
 
 
 def refuses(module):
