@@ -28,8 +28,8 @@ def measure(pipeline, seeds, options, seconds):
         start = time.process_time()
         proof = prove_equivalent(before, after, seconds=seconds)
         times.append(time.process_time() - start)
-        if proof.status != "proved":
-            unproved[seed] = proof.message
+        if not proof.proved:
+            unproved[seed] = proof.reason
     return times, unproved
 
 

@@ -34,8 +34,4 @@ def by_proof(before: Module, after: Module, *, exact: bool, fuel: int, seconds: 
         return False
 
     proof = prove_equivalent(before, after, seconds=seconds, confirm=confirm)
-    return (
-        shown[0]
-        if shown
-        else Verdict("proved" if proof.status == "proved" else "inconclusive", proof.message)
-    )
+    return shown[0] if shown else Verdict("proved" if proof.proved else "inconclusive", proof.reason)

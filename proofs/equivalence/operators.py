@@ -9,7 +9,7 @@ from typing import Final, NamedTuple
 import numpy as np
 
 from ...interp.kernels import bytes_needed, call_kernel, type_of_operand
-from ...interp.leaves import leaves
+from ...interp.leaves import leaves, map_leaves
 from ...interp.values import Value
 from ...spec.errors import Trap, TypeCheckError
 from ...spec.limits import MAX_TENSOR_BYTES
@@ -18,15 +18,10 @@ from ...spec.syntax import OpCall
 from ...spec.types import ANY, FLOATS, HAS_ANY, TensorType, TupleType, Type
 from .logic import BOOL, INT, TRUE, GaveUp, Term, Theory, both, negation
 from .ranges import Ranges
-from .scalars import DIVISIONS, Scalar, exact_result
+from .scalars import Scalar, exact_result
+from .size_constraints import size_constraints
 from .values import Symbolic, is_concrete, size_term, symbolic, tensor_sort
 
-_COPIES: Final = ("copy", "annotation.checkpoint")
-# The position of an operand of which only the type matters.
-TYPE_ONLY: Final = {
-    **dict.fromkeys(("zeros_like", "ones_like", "full_like", "shape_of", "ndarray_size"), 0),
-    **dict.fromkeys(("cast_like", "reshape_like", "broadcast_to_like", "collapse_sum_like", "slice_like"), 1),
-}
 _MOST_REMEMBERED_RUNS: Final = 200
 
 
@@ -39,11 +34,13 @@ class _Call(NamedTuple):
 
     @property
     def is_built_in(self) -> bool:
+        """Only a built-in entry's traits and `may_trap` are tested against its kernel, and so trusted."""
         known = OPERATORS.get(self.operator.name)
-        return known is not None and (known.kernel, known.relation) == (
-            self.operator.kernel,
-            self.operator.relation,
-        )
+        return known is not None and _meaning(known) == _meaning(self.operator)
+
+
+def _meaning(operator: Operator) -> tuple[object, ...]:
+    return operator.kernel, operator.relation, operator.may_trap, operator.traits
 
 
 class Operators:
@@ -63,9 +60,10 @@ class Operators:
         key = operator.kernel, operator.relation, repr(sorted(vars(attrs).items())), grouping, dtypes
         call = _Call(operator, attrs, key)
         if call.is_built_in:
-            if operator.name in _COPIES:
+            traits = operator.traits
+            if traits.elementwise and traits.keeps_order and not traits.converts and len(operands) == 1:
                 return TRUE, operands[0]
-            operands = _without_unread(operator.name, operands)
+            operands = [_zeros_for(x) if at in traits.type_only else x for at, x in enumerate(operands)]
         if not is_concrete(tuple(operands)):
             return self._on_terms(call, tuple(operands))
         result = call_kernel(operator, node, operands, None)
@@ -97,12 +95,10 @@ class Operators:
             return found
         self._uninterpreted.add(call.key)
         conditions = []
-        if call.operator.may_trap(call.attrs, *types):
+        if not call.is_built_in or call.operator.may_trap(call.attrs, *types):
             conditions.append(self.theory.apply((call.key, "succeeds"), [x.term for x in tensors], BOOL))
-        if not known and call.operator.depends_on_sizes(call.attrs, types):
-            conditions.append(
-                self.theory.apply((call.key, "accepts", _ranks(tensors)), _sizes(tensors), BOOL)
-            )
+        if not known:
+            conditions.append(self._accepts_sizes(call, operands, tensors))
         value = self._result(call, tensors, result, (), exact)
         if exact and tensors[0].dtype in FLOATS:
             self._ranges.note(call.operator.name, operands, value)
@@ -110,6 +106,14 @@ class Operators:
                 self.theory.know(negation(value.term))
                 value = np.array(False)
         return both(*conditions), value
+
+    def _accepts_sizes(self, call: _Call, operands: Sequence[Value], tensors: Sequence[Symbolic]) -> Term:
+        sizes = _sizes(tensors)
+        self.theory.know(both(*(size >= 0 for size in sizes)))
+        exact = size_constraints(call.operator, call.attrs, operands)
+        if exact is not None:
+            return exact
+        return self.theory.apply((call.key, "accepts", _ranks(tensors)), sizes, BOOL)
 
     def _on_integers(
         self, call: _Call, tensors: Sequence[Symbolic], result: Type
@@ -121,7 +125,7 @@ class Operators:
         term = exact_result(call.operator.name, call.attrs, scalars, result.dtype)
         if term is None:
             return None
-        succeeds = tensors[1].term != 0 if call.operator.name in DIVISIONS else TRUE
+        succeeds = tensors[1].term != 0 if call.operator.traits.divides else TRUE
         return succeeds, Symbolic(term, result.dtype, ())
 
     def _result(
@@ -161,11 +165,9 @@ def _type_of(value: Value) -> Type:
     return type_of_operand(value)
 
 
-def _without_unread(name: str, operands: Sequence[Value]) -> Sequence[Value]:
-    if name not in TYPE_ONLY:
-        return operands
-    like = operands[TYPE_ONLY[name]]
-    if _type_of(like).contains & HAS_ANY or bytes_needed(_type_of(like)) > MAX_TENSOR_BYTES:
-        return operands
-    zeros = np.zeros(like.shape, like.dtype)
-    return [zeros if index == TYPE_ONLY[name] else each for index, each in enumerate(operands)]
+def _zeros_for(operand: Value) -> Value:
+    """A constant in place of an operand whose elements do not matter, if one can be made."""
+    type_ = _type_of(operand)
+    if type_.contains & HAS_ANY or bytes_needed(type_) > MAX_TENSOR_BYTES:
+        return operand
+    return map_leaves(lambda tensor: np.zeros(tensor.shape, tensor.dtype), operand)

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Final, Literal, TypeAlias
+from typing import Final, TypeAlias
 
 import z3
 
 from ...interp.values import Value
-from ...spec.errors import LimitError, OutOfFuel
+from ...spec.errors import InputError, LimitError, OutOfFuel
 from ...spec.module import Module
 from ...spec.typecheck import typecheck
 from ...spec.types import FunctionType, TupleType
@@ -28,11 +29,14 @@ _MODELS: Final = 3
 
 @dataclass(frozen=True)
 class Proof:
-    """`message` says how it was proved, or why not. `inputs` is the confirmed witness of a refutation."""
+    """What the prover found. `reason` says how it was proved, or why it was not.
 
-    status: Literal["proved", "refuted", "unknown"]
-    message: str
-    inputs: tuple[Value, ...] | None = None
+    `witness` holds arguments of @main on which `confirm` saw the programs differ.
+    """
+
+    proved: bool
+    reason: str
+    witness: tuple[Value, ...] | None = None
 
 
 def prove_equivalent(
@@ -40,8 +44,8 @@ def prove_equivalent(
 ) -> Proof:
     """Whether on all inputs where `before` returns, `after` returns what no caller can tell apart.
 
-    Both must be well-typed, with the same type of @main. A model is only a candidate: the result is
-    "refuted" when `confirm`, which runs both programs on @main's arguments, says that they differ.
+    Both must be well-typed, with the same type of @main. A model is only a candidate: it becomes the
+    witness when `confirm`, which runs both programs on @main's arguments, says that they differ.
     Recursion that induction does not settle is unrolled for at most `rounds` rounds.
     """
     theory = Theory(seconds)
@@ -52,16 +56,16 @@ def prove_equivalent(
         for strategy in [Strategy(limits[0], bodies=[]), *map(Strategy, limits)]:
             attempt = _Attempt(before, after, shared, strategy, confirm)
             proof = attempt.conclude()
-            if proof.status != "unknown" or not attempt.may_be_improved:
+            if proof.proved or proof.witness is not None or not attempt.may_be_improved:
                 return proof
-            reasons[:] = [proof.message] if not attempt.inductions else []
+            reasons[:] = [proof.reason] if not attempt.inductions else []
     except GaveUp as error:
         reasons.append(f"then {error}" if reasons else str(error))
     except OutOfFuel as error:
         reasons.append(f"recursion was cut off: {error.message}")
     except LimitError as error:
         reasons.append(error.message)
-    return Proof("unknown", "; ".join(reasons))
+    return Proof(False, "; ".join(reasons))
 
 
 class _Run:
@@ -109,9 +113,9 @@ class _Attempt:
             if (model := self.theory.find_model(both(premise, run.is_cut))) is not None:
                 reached = [cut for cut in run.evaluator.cuts if z3.is_true(model.eval(cut.path, True))]
                 return Proof(
-                    "unknown", f"{(reached or run.evaluator.cuts)[0].reason}, with no difference until then"
+                    False, f"{(reached or run.evaluator.cuts)[0].reason}, with no difference until then"
                 )
-        return Proof("proved", self._how())
+        return Proof(True, self._how())
 
     def _how(self) -> str:
         if self.theory.rules_out(self.source.returns):
@@ -132,15 +136,15 @@ class _Attempt:
             except GaveUp as error:
                 if not floats:
                     raise
-                return Proof("unknown", f"the results depend on float arithmetic, on which {error}")
+                return Proof(False, f"the results depend on float arithmetic, on which {error}")
             if model is None:
                 return None
             if (inputs := self._confirmed(model, differs, floats)) is not None:
-                return Proof("refuted", "z3 found inputs on which the programs differ", inputs)
+                return Proof(False, "z3 found inputs on which the programs differ", inputs)
         cuts = [*self.source.evaluator.cuts, *self.target.evaluator.cuts]
         reason = "z3 found a possible difference that no run confirmed: the programs may agree by a law of"
         reason += " operators or an invariant of a closure's state, which are not modelled"
-        return Proof("unknown", f"{cuts[0].reason}; {reason}" if cuts else reason)
+        return Proof(False, f"{cuts[0].reason}; {reason}" if cuts else reason)
 
     def _confirmed(self, model: Model, differs: Term, floats: bool) -> tuple[Value, ...] | None:
         if self.confirm is None:
@@ -153,8 +157,10 @@ class _Attempt:
                 model, floats, self.source.args, TupleType(self.signature.parameters)
             ):
                 self.theory.seconds_left()
-                if self.confirm(inputs):
-                    return inputs
+                # A passed-in function may return a reference whose contents the program has resized since.
+                with suppress(InputError):
+                    if self.confirm(inputs):
+                        return inputs
             differs = both(differs, negation(both(*witnesses.scalars)))
             try:
                 model = self.theory.find_model(differs, floats=floats, share=0.1)

@@ -17,15 +17,6 @@ from ...spec.operators import OPERATORS, Settings
 from ...spec.types import FLOATS, SIGNED, Tensor
 from .logic import BOOL, FALSE, TRUE, Sort, Term
 
-DIVISIONS: Final = ("divide", "floor_divide", "mod", "floor_mod")
-# On a scalar, with a scalar result of its dtype, each of these gives its first operand.
-_IDENTITIES: Final = (
-    *("sum", "prod", "max", "min", "all", "any", "reshape", "reshape_like", "squeeze", "transpose"),
-    *("broadcast_to", "broadcast_to_like", "collapse_sum_like", "collapse_sum_to"),
-    *("floor", "ceil", "trunc", "round"),
-)
-# The position of the operand that is converted.
-_CASTS: Final = {"cast": 0, "cast_like": 0, "full": 0, "full_like": 1}
 _FLOAT_SORTS: Final = {"float16": z3.Float16(), "float32": z3.Float32(), "float64": z3.Float64()}
 
 
@@ -71,14 +62,16 @@ def float_bits(number: Term, dtype: str) -> Term:
 
 def exact_result(name: str, attrs: Settings, operands: Sequence[Scalar], dtype: str) -> Term | None:
     """The result of a built-in operator where it does not trap, or None if it is not modelled."""
-    if name in _CASTS:
-        return _cast(operands[_CASTS[name]], dtype)
+    traits = OPERATORS[name].traits
+    read = tuple(at for at in range(len(operands)) if at not in traits.type_only)
+    if len(read) == 1 and traits.exact and traits.converts == read:
+        return _cast(operands[read[0]], dtype)
     if name == "where":
         return z3.If(_cast(operands[0], "bool"), operands[1].term, operands[2].term)
     first = operands[0]
     if first.dtype in FLOATS:
         return _on_floats(name, operands, dtype)
-    if name in _IDENTITIES and first.dtype == dtype:
+    if read == (0,) and first.dtype == dtype and (traits.keeps_order or name in _KEEP_AN_INTEGER):
         return first.term
     if name in _LOGICAL:
         return _LOGICAL[name](*(each.term for each in operands))
@@ -143,6 +136,11 @@ def _clip(attrs: Settings, data: Scalar) -> Term:
     return z3.If(_less(signed, data.term, low), low, z3.If(_less(signed, high, data.term), high, data.term))
 
 
+# Each of these gives back an integer or boolean scalar unchanged, when its result is a scalar too.
+_KEEP_AN_INTEGER: Final = (
+    *("sum", "prod", "max", "min", "all", "any", "transpose", "floor", "ceil", "trunc", "round"),
+    *("broadcast_to", "broadcast_to_like", "collapse_sum_like", "collapse_sum_to"),
+)
 _LOGICAL: Final = {"logical_and": z3.And, "logical_or": z3.Or, "logical_not": z3.Not}
 
 _ON_INTEGERS: Final[dict[str, Callable[..., Term]]] = {

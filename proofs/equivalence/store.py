@@ -190,7 +190,7 @@ class SymbolicStore(Store):
             return write.value
         if not self.encoding.is_plain(write.contents):
             raise GaveUp(f"a ref({write.contents}) may alias a ref({contents}), which is not modelled")
-        origin = Origin(self.state.next_address, self.state.origin.sized)
+        origin = Origin(self.state.next_address, sized=False)
         return self.encoding.decode(self.encoding.encode(write.value), contents, origin)
 
 

@@ -12,6 +12,7 @@ from typing import Final
 import numpy as np
 import z3
 
+from ...interp.sizes import shape_fits
 from ...interp.values import Data, Ref, Responder, Value
 from ...spec.module import Module
 from ...spec.operators.numerics import convert
@@ -76,7 +77,7 @@ class _Reading:
         self.floats = floats
         self.filling = filling
         self.random = np.random.default_rng(filling)
-        self.refs: dict[tuple[int, Type], Ref] = {}
+        self.refs: dict[tuple[int, Type], dict[Ref, Type]] = {}
         self.functions: dict[Type, Responder] = {}
         self.scalars: list[Term] = []
         self.constructors = 0
@@ -135,13 +136,17 @@ class _Reading:
         return Data(data.constructor, (yield self.each(data.fields, variants[data.constructor])))
 
     def ref(self, address: Term, contents: Type) -> Step[Ref]:
-        key = self.evaluate(address).as_long(), without_sizes(contents)
-        if key not in self.refs:
-            ref = self.refs[key] = Ref(None)
-            ref.value = yield self.unknown(
-                self.source.store.callers_heap(self.witnesses.start.world)[address], contents
-            )
-        return self.refs[key]
+        """References at one address are one reference, if its contents can have all of their types."""
+        aliases = self.refs.setdefault((self.evaluate(address).as_long(), without_sizes(contents)), {})
+        common = ((ref, _with_known_sizes(known, contents)) for ref, known in aliases.items())
+        ref, narrowest = next(
+            ((ref, each) for ref, each in common if each is not None), (Ref(None), contents)
+        )
+        if aliases.get(ref) != narrowest:
+            aliases[ref] = narrowest
+            heap = self.source.store.callers_heap(self.witnesses.start.world)
+            ref.value = yield self.unknown(heap[address], narrowest)
+        return ref
 
     def function(self, term: Term, type_: FunctionType) -> Step[Responder]:
         if type_ in self.functions:
@@ -191,6 +196,15 @@ class _Reading:
             elements = self.random.normal(scale=(3, 1, 0.5, 100, 1, 1)[style], size=shape)
         with np.errstate(all="ignore"):
             return np.asarray(convert(np.asarray(elements), dtype))
+
+
+def _with_known_sizes(first: Type, second: Type) -> Type | None:
+    """Of two types that differ only in sizes, the one with every size that either states. None on a clash."""
+    if isinstance(first, TensorType) and isinstance(second, TensorType):
+        shape = [n if m is ANY else m for m, n in zip(first.shape, second.shape, strict=True)]
+        return TensorType(shape, first.dtype) if shape_fits(shape, second.shape) else None
+    parts = [each for each in map(_with_known_sizes, first.parts, second.parts) if each is not None]
+    return first.with_parts(parts) if len(parts) == len(first.parts) else None
 
 
 def _nesting(fields: Sequence[Type]) -> int:

@@ -64,7 +64,9 @@ def broadcast(require: Require, first: Sequence[Size], second: Sequence[Size]) -
     """The shape that both broadcast to. Requires `BROADCASTABLE`."""
     rank = max(len(first), len(second))
     pairs = list(zip(padded(first, rank), padded(second, rank), strict=True))
-    require("broadcastable", all_of((a == b) | (a == 1) | (b == 1) for a, b in pairs if a is not b))
+    # Every `?` is the same object, and may be a different size.
+    distinct = [(a, b) for a, b in pairs if a is not b or a is UNKNOWN]
+    require("broadcastable", all_of((a == b) | (a == 1) | (b == 1) for a, b in distinct))
     return tuple(_broadcast_size(a, b) for a, b in pairs)
 
 

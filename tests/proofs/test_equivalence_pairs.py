@@ -6,7 +6,9 @@ import pytest
 
 from relayspec.checker.compare.equivalence import equivalent
 from relayspec.checker.compare.proving import by_proof
+from relayspec.interp import run
 from relayspec.proofs.equivalence import prove_equivalent
+from relayspec.spec.errors import InputError, Trap
 from relayspec.spec.operators import OPERATORS
 from relayspec.spec.text import parse
 
@@ -44,6 +46,11 @@ SAME = {
         f"%x: {ANY_VECTOR}",
         f"let %y: {VECTOR} = %x; %y",
         f"let %y: {VECTOR} = %x; let %z: {VECTOR} = %x; %z",
+    ),
+    "a hoisted call that accepts every size": (
+        f"%p: bool, %x: {ANY_VECTOR}",
+        "if (%p) { tanh(%x + %x) } else { %x }",
+        "let %s = tanh(%x + %x); if (%p) { %s } else { %x }",
     ),
     "a trap dropped in a closure": ("", "fn (%n: int32) { let %q = 1 / %n; %n }", "fn (%n: int32) { %n }"),
     "a forwarded write": (TWO_REFS, "ref_write(%r, 1); ref_read(%r)", "ref_write(%r, 1); 1"),
@@ -110,6 +117,16 @@ DIFFERENT = {
     "an added match": (LIST, "1", "let %h = @hd(%xs); 1"),
     "an added size check": (f"%x: {ANY_VECTOR}", "%x", f"let %y: {VECTOR} = %x; %x"),
     "an added broadcast": (f"%x: {ANY_VECTOR}", "%x", '(%x, %x + ones(shape=[3], dtype="float32")).0'),
+    "a broadcast hoisted out of a branch": (
+        f"%p: bool, %x: {ANY_VECTOR}, %y: {ANY_VECTOR}",
+        "if (%p) { %x + %y } else { %x }",
+        "let %s = %x + %y; if (%p) { %s } else { %x }",
+    ),
+    "aliases of different types": (
+        f"%r: ref({ANY_VECTOR}), %s: ref({VECTOR})",
+        "let %v = ref_read(%s); ref_write(%r, -%v); ref_read(%s)",
+        "let %v = ref_read(%s); ref_write(%r, -%v); %v",
+    ),
     "aliased parameters": (
         TWO_REFS,
         "ref_write(%r, 1); ref_write(%s, 2); ref_read(%r)",
@@ -191,8 +208,8 @@ def modules(parameters, *bodies):
 @pytest.mark.parametrize("name", SAME)
 def test_is_proved(name):
     proof = prove_equivalent(*modules(*SAME[name]), seconds=60)
-    assert proof.status == "proved", proof.message
-    assert proof.message.startswith("equivalent on all inputs")
+    assert proof.proved, proof.reason
+    assert proof.reason.startswith("equivalent on all inputs")
 
 
 @pytest.mark.parametrize("name", DIFFERENT)
@@ -203,15 +220,15 @@ def test_is_refuted_by_a_replayed_model(name):
 
 @pytest.mark.parametrize("name", NOT_PROVED)
 def test_is_not_proved(name):
-    assert prove_equivalent(*modules(*NOT_PROVED[name]), seconds=60, rounds=5).status == "unknown"
+    assert not prove_equivalent(*modules(*NOT_PROVED[name]), seconds=60, rounds=5).proved
 
 
 def test_a_type_parameter_may_make_references_alias():
     text = "def @main[A](%r: ref(A), %s: ref(int32)) -> A {{ {} }}"
     early = parse(text.format("let %v = ref_read(%r); ref_write(%s, 1); %v"))
     late = parse(text.format("ref_write(%s, 1); ref_read(%r)"))
-    assert prove_equivalent(early, late).status == "unknown"
-    assert prove_equivalent(late, late).status == "proved"
+    assert not prove_equivalent(early, late).proved
+    assert prove_equivalent(late, late).proved
 
 
 def test_proving_finds_what_sampling_does_not():
@@ -223,35 +240,74 @@ def test_proving_finds_what_sampling_does_not():
 
 def test_a_model_that_is_not_confirmed_refutes_nothing():
     pair = modules(*DIFFERENT["one integer"])
-    assert prove_equivalent(*pair, confirm=lambda inputs: False).status == "unknown"
-    assert prove_equivalent(*pair, confirm=lambda inputs: True).inputs == (48271,)
+    unconfirmed = prove_equivalent(*pair, confirm=lambda inputs: False)
+    assert (unconfirmed.proved, unconfirmed.witness) == (False, None)
+    assert prove_equivalent(*pair, confirm=lambda inputs: True).witness == (48271,)
 
 
 def test_a_cut_off_names_the_function():
     proof = prove_equivalent(
         *modules(LIST, "@length(@map(fn (%n: int32) { 0 }, %xs))", "@length(%xs)"), rounds=3
     )
-    assert proof.status == "unknown"
-    assert proof.message.startswith("recursion in @map was cut off after 3 rounds")
+    assert not proof.proved
+    assert proof.reason.startswith("recursion in @map was cut off after 3 rounds")
 
 
 def test_induction_is_named():
-    assert prove_equivalent(*modules(*SAME["a map"])).message.endswith("by induction over @map")
+    assert prove_equivalent(*modules(*SAME["a map"])).reason.endswith("by induction over @map")
 
 
 def test_a_source_that_never_returns_is_pointed_out():
-    assert "traps on all inputs" in prove_equivalent(*modules("%n: int32", "%n / 0", "1")).message
+    assert "traps on all inputs" in prove_equivalent(*modules("%n: int32", "%n / 0", "1")).reason
 
 
 def test_the_time_limit_is_reported():
     proof = prove_equivalent(*modules(*SAME["a map"]), seconds=0)
-    assert (proof.status, proof.message) == ("unknown", "the time limit of 0 s was reached")
+    assert (proof.proved, proof.reason) == (False, "the time limit of 0 s was reached")
 
 
 def test_an_overridden_operator_is_not_the_built_in_one():
     table = OPERATORS.extend(replace(OPERATORS["add"], kernel=OPERATORS["subtract"].kernel))
     text = "def @main(%m: int32, %n: int32) { %m + %n }"
-    assert prove_equivalent(parse(text), parse(text, operators=table)).status == "unknown"
+    assert not prove_equivalent(parse(text), parse(text, operators=table)).proved
+
+
+def test_a_users_operator_may_trap_without_saying_so():
+    def kernel(attrs, data):
+        if data < 0:
+            raise Trap("negative")
+        return data
+
+    table = OPERATORS.extend(replace(OPERATORS["abs"], name="checked", kernel=kernel))
+    plain, checked = (
+        parse(f"def @main(%n: int32) {{ {body} }}", operators=table) for body in ("%n", "(checked(%n), %n).1")
+    )
+    assert not prove_equivalent(plain, checked).proved
+    assert prove_equivalent(checked, plain).proved
+
+
+@pytest.mark.parametrize(
+    "contents",
+    [
+        (ANY_VECTOR, VECTOR),
+        (VECTOR, "Tensor[(3), float32]"),
+        ("Tensor[(?, 3), float32]", "Tensor[(5, ?), float32]"),
+        (f"ref({ANY_VECTOR})", "ref(Tensor[(7), float32])"),
+        (f"List[{ANY_VECTOR}]", "List[Tensor[(7), float32]]"),
+    ],
+)
+def test_a_witness_fits_the_types_of_references_that_alias(contents):
+    before, after = modules("%r: ref({}), %s: ref({})".format(*contents), "1", "2")
+    refusals = []
+
+    def confirm(inputs):
+        try:
+            return run(before, *inputs) != run(after, *inputs)
+        except InputError as error:
+            refusals.append(error)
+
+    assert prove_equivalent(before, after, confirm=confirm).witness is not None
+    assert refusals == []
 
 
 def test_branches_in_sequence_are_merged():
@@ -262,15 +318,15 @@ def test_branches_in_sequence_are_merged():
     bodies = (
         f"let %r = ref(%x); {' '.join(map(each.format, range(40)))} ref_read(%r)" for each in (step, flipped)
     )
-    assert prove_equivalent(*modules(f"%x: {VECTOR}", *bodies), seconds=60).status == "proved"
+    assert prove_equivalent(*modules(f"%x: {VECTOR}", *bodies), seconds=60).proved
 
 
 def test_depth_uses_no_stack():
     chain = "".join(f"let %v{n + 1} = Cons(tanh(%x), %v{n});" for n in range(1500))
     body = f"let %v0 = Nil; {chain} if (%c) {{ %v1500 }} else {{ %v1499 }}"
-    assert prove_equivalent(*modules("%x: float32, %c: bool", body, body), seconds=60).status == "proved"
+    assert prove_equivalent(*modules("%x: float32, %c: bool", body, body), seconds=60).proved
 
 
 def test_an_operand_too_large_to_make_stays_symbolic():
     module = parse("def @main(%x: Tensor[(100000, 100000, 100000), float32]) { cast_like(1, %x) }")
-    assert prove_equivalent(module, module).status == "proved"
+    assert prove_equivalent(module, module).proved

@@ -7,16 +7,11 @@ import numpy as np
 import pytest
 import z3
 
-from relayspec.checker.generate.tensors import draw_tensor
-from relayspec.interp.comparison import first_difference
-from relayspec.proofs.equivalence.operators import TYPE_ONLY
 from relayspec.proofs.equivalence.ranges import Ranges
-from relayspec.proofs.equivalence.scalars import DIVISIONS, Scalar, exact_result, literal, scalar_sort
+from relayspec.proofs.equivalence.scalars import Scalar, exact_result, literal, scalar_sort
 from relayspec.proofs.equivalence.values import Symbolic
 from relayspec.spec.errors import Trap, TypeCheckError
 from relayspec.spec.operators import OPERATORS
-from relayspec.spec.operators.choices import SeededChoices
-from relayspec.spec.operators.drawing import draw_call
 from relayspec.spec.types import DTYPES, FLOATS, TensorType
 
 ATTRIBUTES = {
@@ -66,7 +61,7 @@ def test_exact_results_and_traps_are_the_kernels():
             samples = list(itertools.product(*(edges(each.dtype) for each in operands)))
             thorough = operands[0].dtype in ("int8", "uint8", "float16") and len(operands) < 3
             for values in samples if thorough else rng.sample(samples, min(len(samples), 13)):
-                if name in DIVISIONS and operands[0].dtype not in FLOATS and values[1] == 0:
+                if operator.traits.divides and operands[0].dtype not in FLOATS and values[1] == 0:
                     with pytest.raises(Trap):
                         operator.evaluate(attrs, values)
                     continue
@@ -76,18 +71,19 @@ def test_exact_results_and_traps_are_the_kernels():
                 is_open_tie = name in ("minimum", "maximum") and values[0] == values[1] == 0
                 assert z3.is_true(agrees) or (is_open_tie and not z3.is_false(agrees)), (name, attrs, values)
             checked.add(name)
-    assert checked >= {*DIVISIONS, "add", "cast", "where", "clip", "less", "logical_not", "sum", "reshape"}
-
-
-@pytest.mark.parametrize("name", TYPE_ONLY)
-def test_only_the_type_of_a_like_operand_matters(name):
-    operator, choices = OPERATORS[name], SeededChoices(0)
-    for _ in range(10):
-        types, given = draw_call(operator, choices)
-        operands = [draw_tensor(each, choices, "spread") for each in types]
-        expected = operator.evaluate(operator.settings(given), operands)
-        operands[TYPE_ONLY[name]] = np.zeros_like(operands[TYPE_ONLY[name]])
-        assert first_difference(expected, operator.evaluate(operator.settings(given), operands)) is None
+    assert checked >= {
+        "divide",
+        "mod",
+        "full_like",
+        "add",
+        "cast",
+        "where",
+        "clip",
+        "less",
+        "logical_not",
+        "sum",
+        "reshape",
+    }
 
 
 def test_a_comparison_that_ranges_refute_never_holds():

@@ -39,7 +39,7 @@ def runs_differ(seed, after):
 
 def assert_not_proved(before, after):
     proof = prove_equivalent(before, after, rounds=5, seconds=1)
-    assert proof.status != "proved", f"{before}\nis not equivalent to\n{after}"
+    assert not proof.proved, f"{before}\nis not equivalent to\n{after}"
 
 
 def copied(function):
@@ -111,4 +111,4 @@ def test_nine_in_ten_changes_by_a_real_pass_are_proved(name):
     pairs = [(before, transform(before, name)) for before in (sample(seed)[0].module for seed in range(50))]
     proofs = [prove_equivalent(*pair, rounds=5) for pair in pairs if str(pair[0]) != str(pair[1])]
     assert len(proofs) >= 15
-    assert sum(each.status == "proved" for each in proofs) >= 0.9 * len(proofs)
+    assert sum(each.proved for each in proofs) >= 0.9 * len(proofs)
