@@ -41,6 +41,8 @@ class Call:
 class Case(Builder):
     """A call's constraints are premises if it is made with `given`, and claims if with `Term.apply`."""
 
+    operators: OperatorTable
+
     def __init__(self, operators: OperatorTable, path: Path, round_: Round) -> None:
         super().__init__(operators)
         self.path = path

@@ -1,4 +1,4 @@
-"""The two theorems that every operator has, a user's too."""
+"""The theorems that every operator has, a user's too."""
 
 from __future__ import annotations
 
@@ -48,6 +48,13 @@ def _gradient(op: str, case: Case) -> None:
         _claim_gradient(case, gradient, term.type, f"the gradient of `{operand.name}`")
 
 
+def _decomposition(op: str, case: Case) -> None:
+    call = case.any_call(op)
+    result = case.given(call)
+    assert call.operator.decomposition is not None
+    case.claim_type(call.operator.decomposition(call.attrs, *call.operands), result.type, "the decomposition")
+
+
 def _claim_gradient(case: Case, gradient: Any, expected: Type, what: str) -> None:
     if isinstance(gradient, Term):
         case.claim_type(gradient, expected, what)
@@ -66,6 +73,9 @@ def entry_theorems(operator: Operator) -> Iterator[Theorem]:
         "The relation accepts some call, and gives only valid shapes.",
         check=partial(_valid, op),
     )
+    if operator.decomposition is not None:
+        statement = "If the call is well-typed so is its decomposition, which has the call's type."
+        yield theorem(f"{op}/decomposition", statement, check=partial(_decomposition, op))
     if operator.gradient is not None:
         statement = "If the call is well-typed so is its rule, and each gradient has its operand's type."
         yield theorem(f"{op}/gradient", statement, check=partial(_gradient, op))

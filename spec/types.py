@@ -14,6 +14,7 @@ from .errors import LimitError, Span
 from .limits import MAX_RANK, MAX_SIZE_DIGITS, MAX_TYPE_DEPTH
 
 FLOATS: Final = ("float32", "float64", "float16")
+HALF_FLOATS: Final = ("float16",)
 SIGNED: Final = ("int32", "int64", "int8", "int16")
 UNSIGNED: Final = ("uint8", "uint16", "uint32", "uint64")
 INTEGERS: Final = SIGNED + UNSIGNED

@@ -36,8 +36,10 @@ from .attributes import (
     Optional,
     Shape,
 )
-from .definition import Operand, Operator, OperatorTable, Require, Settings
+from .decomposition import Expansion, expand
+from .definition import Operand, Operator, Require, Settings
 from .sizes import all_of, any_of, ceil_div, implies, larger, negate, product, same_shape, select, smaller
+from .table import OperatorTable
 from .terms import Backward, Term
 from .traits import Fusion, Traits
 
@@ -55,6 +57,7 @@ __all__ = [
     "Count",
     "Dtype",
     "Either",
+    "Expansion",
     "Flag",
     "Fusion",
     "Integer",
@@ -75,6 +78,7 @@ __all__ = [
     "all_of",
     "any_of",
     "ceil_div",
+    "expand",
     "implies",
     "larger",
     "negate",

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from types import SimpleNamespace
-from typing import Any, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 
-from ..errors import TypeCheckError
+from ..errors import InputError, TypeCheckError
 from ..syntax import Attrs
 from ..types import ANY, DTYPES, HAS_ANY, TensorType, TupleType, Type, check_limits, replace_leaves
 from .attributes import REQUIRED, Attribute
@@ -67,8 +67,13 @@ class Operand:
         return what if self.dtypes == DTYPES else f"{what} of {', '.join(self.dtypes)}"
 
 
-def _never(attrs: Settings, *operands: Type) -> bool:
+def never_traps(attrs: Settings, *operands: Type) -> bool:
     return False
+
+
+def not_given(*_: Any) -> NoReturn:
+    """Stands for the relation or the kernel of a composite entry until a table derives it."""
+    raise InputError("a composite operator works only in a table: use `OPERATORS.extend(operator)[name]`")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -78,6 +83,8 @@ class Operator:
     - `relation(require, attrs, *operand_types)` returns the result type. `constraints` maps each name that
       it gives to `require` to a sentence that states the constraint.
     - `kernel(attrs, *operands)` computes on numpy arrays, and may raise `Trap`. It never changes an operand.
+    - `decomposition(attrs, *operands)` builds the result from `Term`s, by calling other operators. With it,
+      the relation, the kernel, `may_trap` and the gradient rule may be left out.
     - `may_trap(attrs, *operand_types)` says whether the kernel can trap on such operands.
     - `gradient(call, *operands)` gets a `Backward` and a `Term` per operand. It returns one gradient per
       operand: a `Term`, None for zero, or a sequence of those for a tuple.
@@ -93,13 +100,18 @@ class Operator:
     operands: tuple[Operand, ...]
     attributes: tuple[Attribute, ...] = ()
     constraints: Mapping[str, str] = field(default_factory=dict)
-    relation: Callable[..., Type]
-    kernel: Callable[..., Any]
+    relation: Callable[..., Type] = not_given
+    kernel: Callable[..., Any] = not_given
+    decomposition: Callable[..., Any] | None = None
     gradient: Callable[..., Sequence[Any]] | None = None
-    may_trap: Callable[..., bool] = _never
+    may_trap: Callable[..., bool] = never_traps
     draw: Callable[..., tuple[Sequence[Type], Attrs]] | None = None
     traits: Traits = field(default_factory=Traits)
     listed: bool = True
+
+    def __post_init__(self) -> None:
+        if self.decomposition is None and not_given in (self.relation, self.kernel):
+            raise InputError(f"the operator {self.name} needs a relation and a kernel, or a decomposition")
 
     @property
     def broadcasts(self) -> bool:
@@ -229,24 +241,3 @@ def close_sizes(given: Type) -> Type:
     if isinstance(given, TensorType):
         return TensorType((ANY if n is UNKNOWN else n for n in given.shape), given.dtype)
     return given.with_parts(map(close_sizes, given.parts))
-
-
-class OperatorTable(Mapping[str, Operator]):
-    """An immutable set of operators by name."""
-
-    def __init__(self, *operators: Operator) -> None:
-        self._by_name = {operator.name: operator for operator in operators}
-        self._listed = [name for name, operator in self._by_name.items() if operator.listed]
-
-    def extend(self, *operators: Operator) -> OperatorTable:
-        """A table with these as well. One that has the name of an existing operator overrides it."""
-        return OperatorTable(*self._by_name.values(), *operators)
-
-    def __getitem__(self, name: str) -> Operator:
-        return self._by_name[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._listed)
-
-    def __len__(self) -> int:
-        return len(self._listed)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any
@@ -11,15 +11,15 @@ import numpy as np
 
 from ..errors import TypeCheckError
 from ..syntax import NO_ATTRS, Constant, Expr, OpCall, Projection, Tuple
-from ..types import Size, TensorType, TupleType, Type, type_of_tensor
-from .definition import OperatorTable, Settings, close_sizes, open_sizes
+from ..types import HALF_FLOATS, Size, TensorType, TupleType, Type, type_of_tensor
+from .definition import Operator, Settings, close_sizes, open_sizes
 from .sizes import UNKNOWN, SizeNeeded, identical
 
 
 class Builder:
     """Makes terms, and type-checks each call as it is made. The proofs override `result_type`."""
 
-    def __init__(self, operators: OperatorTable) -> None:
+    def __init__(self, operators: Mapping[str, Operator]) -> None:
         self.operators = operators
         self.types: dict[Expr, Type] = {}
 
@@ -100,6 +100,10 @@ class Term:
 
     def cast(self, dtype: str) -> Term:
         return self if dtype == self.dtype else self.apply("cast", dtype=dtype)
+
+    def widened(self) -> Term:
+        """A 16-bit float as float32. Any other term stays as it is."""
+        return self.cast("float32") if self.dtype in HALF_FLOATS else self
 
     def size_of(self, axis: int) -> Term:
         """The size of an axis, which may be a `?`, as a scalar of this term's dtype."""
