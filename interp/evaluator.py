@@ -6,10 +6,13 @@ meaning, such as dual numbers or symbolic terms, through `constant`, `apply_oper
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+
+import numpy as np
 
 from ..spec.errors import OutOfFuel, Stuck, Trap
 from ..spec.module import Module
+from ..spec.operators.intrinsics import EVENT
 from ..spec.rules import RuleBook
 from ..spec.syntax import (
     Call,
@@ -53,6 +56,8 @@ class Evaluator:
         self.store = Store()
         self.sizes = SizeChecker(module)
         self.rules = rule.dispatch(self)
+        self.event_count = 0
+        self.on_event: Callable[[str, Value], None] = lambda name, arguments: None
         self._running = False
 
     def global_value(self, name: str) -> Closure:
@@ -145,7 +150,14 @@ class Evaluator:
 
     @rule("E-Op", OpCall)
     def eval_operator(self, node: OpCall, frame: Frame) -> Step[Value]:
-        return self.apply_operator(node, (yield self.evaluate_each(node.args, frame)))
+        operands = yield self.evaluate_each(node.args, frame)
+        return self.emit_event(node, operands) if node.op == EVENT else self.apply_operator(node, operands)
+
+    @rule("E-Event")
+    def emit_event(self, node: OpCall, operands: Sequence[Value]) -> Value:
+        self.on_event(node.attrs["name"], operands[0])
+        self.event_count += 1
+        return np.array(self.event_count - 1, np.int64)
 
     @rule("E-If", If)
     def eval_if(self, node: If, frame: Frame) -> Step[Value]:

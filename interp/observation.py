@@ -18,6 +18,8 @@ from ..spec import trampoline
 from ..spec.errors import LimitError, OutOfFuel, Trap
 from ..spec.module import MAIN, Module
 from ..spec.operators.choices import Choices
+from ..spec.operators.intrinsics import EVENT
+from ..spec.syntax import OpCall
 from ..spec.trampoline import Step
 from ..spec.typecheck import typecheck
 from ..spec.types import DataType, FunctionType, RefType, TupleType, Type
@@ -29,6 +31,7 @@ __all__ = [
     "Caller",
     "Event",
     "Observation",
+    "has_events",
     "has_plain_interface",
     "is_plain",
 ]
@@ -67,7 +70,11 @@ def is_plain(module: Module, of: Type) -> bool:
 
 def has_plain_interface(module: Module) -> bool:
     """Whether @main's arguments and result are all that a caller can see."""
-    return all(is_plain(module, each) for each in typecheck(module).parts)
+    return all(is_plain(module, each) for each in typecheck(module).parts) and not has_events(module)
+
+
+def has_events(module: Module) -> bool:
+    return any(isinstance(node, OpCall) and node.op == EVENT for node in module.typing.types)
 
 
 @dataclass
@@ -97,6 +104,7 @@ class Caller:
     def observe(self, args: Sequence[Value], signature: FunctionType) -> Observation:
         """`signature` is @main's, at the instance that `args` have. They are left as they are."""
         stop = None
+        self.evaluator.on_event = self.note_event
         try:
             lent, given = self.hand_over(copy_values(args), TupleType(signature.parameters))
             self.finish_call(f"@{MAIN}", run_main(self.evaluator, lent), signature.result, given)
@@ -104,6 +112,9 @@ class Caller:
         except (Trap, OutOfFuel) as error:
             stop = error
         return Observation(self.events, stop, self.returned, self.most_fuel)
+
+    def note_event(self, name: str, arguments: Value) -> None:
+        self.events.append(Event(f"the program calls {name}", arguments))
 
     def explore(self) -> None:
         most = min(_MAX_CALLS, _SPARE_CALLS + 3 * len(self.functions))

@@ -16,6 +16,7 @@ import numpy as np
 from ..interp.kernels import bytes_needed, call_kernel
 from ..spec.callgraph import CallGraph
 from ..spec.errors import RelayError
+from ..spec.operators.intrinsics import EVENT
 from ..spec.syntax import (
     Call,
     Constant,
@@ -78,6 +79,8 @@ class Effects:
 
     def own_effects(self, value: Expr) -> int:
         """What the node does itself, apart from its blocks and its callee."""
+        if isinstance(value, OpCall) and value.op == EVENT:
+            return READ | WRITE
         if isinstance(value, OpCall):
             return TRAP if self._operator_may_trap(value) else PURE
         if isinstance(value, Match):

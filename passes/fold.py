@@ -10,6 +10,7 @@ from ..interp.kernels import call_kernel, type_of_operand
 from ..spec.errors import LimitError, Trap, TypeCheckError
 from ..spec.module import Module
 from ..spec.operators import OperatorTable
+from ..spec.operators.intrinsics import EXTERNAL
 from ..spec.syntax import Constant, Expr, If, OpCall, Projection, Tuple, Var
 from ..spec.trampoline import Step
 from ..spec.types import ANY, TensorType, Type
@@ -30,7 +31,7 @@ Folded: TypeAlias = Constant | tuple[Constant, ...]
 def fold_call(operators: OperatorTable, call: OpCall, operands: Sequence[object]) -> Folded | None:
     """A call's result. None if an operand is not `Folded`, if the result is too large, or on a trap."""
     values = [_value(each) for each in operands]
-    if any(each is None for each in values):
+    if call.op in EXTERNAL or any(each is None for each in values):
         return None
     operator = operators[call.op]
     attrs = operator.settings(call.attrs)

@@ -12,7 +12,8 @@ from collections.abc import Hashable, Iterable, Iterator
 from typing import NamedTuple
 
 from ..spec.module import MAIN
-from ..spec.syntax import ATOMS, Expr, Function, Global, RefNew, RefRead, RefWrite, Var
+from ..spec.operators.intrinsics import EVENT
+from ..spec.syntax import ATOMS, Expr, Function, Global, OpCall, RefNew, RefRead, RefWrite, Var
 from .def_use import Block
 from .effects import READ, WRITE, Effects
 
@@ -74,6 +75,8 @@ class Liveness:
             if not isinstance(value, ATOMS):
                 for operand in value.operands():
                     self.implies(value, operand)
+                if isinstance(value, OpCall) and value.op == EVENT:
+                    self.implies(_ALWAYS, Mutates(value))
                 if self.effects.of(value) & WRITE:
                     self.implies(Mutates(value), value, also=block.owner)
         for write, observers in self.observers_of_writes(block):

@@ -28,7 +28,7 @@ from ...spec.syntax import (
 from ...spec.trampoline import Step, run
 from ...spec.types import HAS_PARAMETER, Type, TypeParameter, substitute
 from .encoding import Encoding
-from .logic import FALSE, TRUE, Term, Theory, both, choose, either, negation
+from .logic import FALSE, TRUE, GaveUp, Term, Theory, both, choose, either, negation
 from .operators import Operators
 from .store import State, SymbolicStore, merge_states
 from .values import Choice, UnknownData, merge, merge_all, options_of, symbolic
@@ -201,6 +201,9 @@ class SymbolicEvaluator(Evaluator):
         succeeds, result = self.shared.operators.apply(self.module.operators[node.op], node, operands)
         self.require(succeeds)
         return result
+
+    def emit_event(self, node: OpCall, operands: Sequence[Value]) -> Value:
+        raise GaveUp("events are not modelled")
 
     def check_size(self, value: Value, expected: Type, at: Expr) -> None:
         self.require(run(self.encoding.fits(value, expected)))

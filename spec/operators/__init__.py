@@ -6,6 +6,7 @@ from . import (
     broadcasting,
     creation,
     indexing,
+    intrinsics,
     joining,
     layouts,
     nn_adaptive_pooling,
@@ -106,6 +107,7 @@ _FAMILIES = (
     nn_softmax,
     nn_normalisation,
     nn_shaping,
+    intrinsics,
 )
 
 OPERATORS = OperatorTable(*(operator for family in _FAMILIES for operator in family.OPERATORS))

@@ -140,6 +140,18 @@ class Term:
     def __truediv__(self, other: Term | float) -> Term:
         return self.apply("divide", other)
 
+    def __floordiv__(self, other: Term | float) -> Term:
+        return self.apply("floor_divide", other)
+
+    def __mod__(self, other: Term | float) -> Term:
+        return self.apply("floor_mod", other)
+
+    def __rfloordiv__(self, other: float) -> Term:
+        return self.scalar(other) // self
+
+    def __rmod__(self, other: float) -> Term:
+        return self.scalar(other) % self
+
     def __radd__(self, other: float) -> Term:
         return self.scalar(other) + self
 

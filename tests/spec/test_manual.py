@@ -36,7 +36,7 @@ def test_each_rule_that_the_code_or_the_manual_cites_exists():
         path for folder in folders for kind in ("py", "md") for path in (ROOT / folder).rglob(f"*.{kind}")
     ]
     cited = {
-        name for path in files for name in re.findall(r"\b[TEPG]-[A-Z][a-z]+\b", path.read_text("utf-8"))
+        name for path in files for name in re.findall(r"\b[TEPGR]-[A-Z][a-z]+\b", path.read_text("utf-8"))
     }
     assert cited == set(rules())
 
