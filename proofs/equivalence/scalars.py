@@ -166,13 +166,9 @@ _ON_INTEGERS: Final[dict[str, Callable[..., Term]]] = {
 }
 
 
-def _extremum(wins: Callable[[Term, Term], Term], name: str) -> Callable[[Term, Term], Term]:
+def _extremum(wins: Callable[[Term, Term], Term], wins_tie: Callable[[Term], Term]) -> Callable[..., Term]:
     def extremum(x: Term, y: Term) -> Term:
-        # Which of 0.0 and -0.0 numpy picks depends on the machine, so the model leaves it open.
-        tie = z3.Bool(f"{name} takes the first of two zeros, {x.sort()}, the first is negative")
-        other_tie = z3.Bool(f"{name} takes the first of two zeros, {x.sort()}, the first is positive")
-        keeps_tie = z3.And(z3.fpEQ(x, y), z3.If(z3.fpIsNegative(x), tie, other_tie))
-        return z3.If(z3.Or(z3.fpIsNaN(x), wins(x, y), keeps_tie), x, y)
+        return z3.If(z3.Or(z3.fpIsNaN(x), wins(x, y), z3.And(z3.fpEQ(x, y), wins_tie(x))), x, y)
 
     return extremum
 
@@ -182,8 +178,8 @@ _ON_FLOATS: Final[dict[str, Callable[..., Term]]] = {
     "subtract": lambda x, y: z3.fpSub(z3.RNE(), x, y),
     "multiply": lambda x, y: z3.fpMul(z3.RNE(), x, y),
     "divide": lambda x, y: z3.fpDiv(z3.RNE(), x, y),
-    "maximum": _extremum(operator.gt, "maximum"),
-    "minimum": _extremum(operator.lt, "minimum"),
+    "maximum": _extremum(operator.gt, z3.fpIsPositive),
+    "minimum": _extremum(operator.lt, z3.fpIsNegative),
     "negative": z3.fpNeg,
     "abs": z3.fpAbs,
     "equal": z3.fpEQ,

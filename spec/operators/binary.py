@@ -12,7 +12,8 @@ from ..types import DTYPES, FLOATS, NUMBERS, Tensor, TensorType
 from .axes import BROADCASTABLE, SAME_DTYPE, broadcast
 from .definition import Operand, Operator, Require, Settings
 from .drawing import Draw, Proposal
-from .numerics import truncated_quotient
+from .numerics import maximum, minimum, truncated_quotient
+from .precision import in_float32
 from .terms import Backward, Term
 from .traits import Fusion, elementwise, index_map
 from .unary import POSITIVE, restricted
@@ -47,6 +48,7 @@ def _binary(
     function: Callable[[Tensor, Tensor], Any],
     rule: _Rule | None,
     dtypes: tuple[str, ...] = NUMBERS,
+    rule_rounds: bool = False,
     **overrides: Any,
 ) -> Operator:
     def gradient(call: Backward, lhs: Term, rhs: Term) -> Sequence[Term | None]:
@@ -65,7 +67,7 @@ def _binary(
         name=name,
         summary=summary,
         kernel=lambda attrs, lhs, rhs: function(lhs, rhs),
-        gradient=gradient,
+        gradient=in_float32(name, gradient) if rule_rounds else gradient,
         draw=_draw_pair,
         **fields | overrides,
     )
@@ -113,6 +115,7 @@ def _division(
         f"{summary} An integer divisor of zero traps.",
         function,
         rule,
+        rule_rounds=rule is not None,
         operands=(Operand("lhs", NUMBERS), Operand("rhs", NUMBERS, domain=lambda *_: (1, 4))),
         may_trap=lambda attrs, lhs, rhs: lhs.dtype not in FLOATS,
         traits=elementwise(divides=True, **traits),
@@ -124,7 +127,10 @@ def _extremum(name: str, adjective: str, function: Callable[[Tensor, Tensor], An
         share = x.apply("equal", y).where(g * 0.5, g)
         return x.apply(loses, y).where(0, share), y.apply(loses, x).where(0, share)
 
-    summary = f"The {adjective} of two elements, or NaN if either is. A tie splits the gradient evenly."
+    summary = (
+        f"The {adjective} of two elements, or NaN if either is. -0.0 counts as less than 0.0. "
+        "Equal elements split the gradient evenly."
+    )
     return _binary(name, summary, function, rule, DTYPES, traits=elementwise(exact=True, commutative=True))
 
 
@@ -179,6 +185,7 @@ OPERATORS = (
         "`lhs * rhs`, element by element. Integers wrap.",
         np.multiply,
         lambda g, x, y, r: (g * y, g * x),
+        rule_rounds=True,
         traits=elementwise(
             linear_in=((0,), (1,)), nonnegative_coefficients=True, commutative=True, wraps=True
         ),
@@ -220,10 +227,11 @@ OPERATORS = (
         "`lhs` to the power of `rhs`, element by element. At a base of 0, the exponent's gradient is 0.",
         _power,
         _power_rule,
+        rule_rounds=True,
         operands=(restricted("lhs", POSITIVE), Operand("rhs", FLOATS)),
     ),
-    _extremum("maximum", "larger", np.maximum, "less"),
-    _extremum("minimum", "smaller", np.minimum, "greater"),
+    _extremum("maximum", "larger", maximum, "less"),
+    _extremum("minimum", "smaller", minimum, "greater"),
     _comparison("equal", "==", np.equal),
     _comparison("not_equal", "!=", np.not_equal),
     _comparison("less", "<", np.less),

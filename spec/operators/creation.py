@@ -11,7 +11,8 @@ from ..types import DTYPES, FLOATS, NUMBERS, Size, Tensor, TensorType
 from .attributes import Attribute, Cases, Dtype, Either, Integer, Number, Optional, Shape
 from .definition import Operand, Operator, Require, Settings
 from .drawing import Draw, Proposal
-from .numerics import convert
+from .numerics import convert, widened
+from .precision import cast_back, sum_back
 from .sizes import ceil_div, select
 from .terms import Backward, Term
 from .traits import Fusion, Traits, index_map, linear, reshaping
@@ -63,11 +64,6 @@ def _draw_full_like(source: Draw) -> Proposal:
     return [like, TensorType((), source.dtype(DTYPES) if source.chance(25) else like.dtype)], {}
 
 
-def cast_back(gradient: Term, operand: Term) -> Term | None:
-    """The gradient in the operand's dtype. Nothing flows through an integer or a bool."""
-    return gradient.cast(operand.dtype) if gradient.dtype in FLOATS and operand.dtype in FLOATS else None
-
-
 class _Bound(Either):
     def cover(self, cases: Cases) -> Size:
         return cases.integer(None)
@@ -97,14 +93,14 @@ def _arange_count(attrs: Settings) -> Size:
 
 
 def _arange(attrs: Settings, start: Tensor, stop: Tensor, step: Tensor) -> Any:
-    positions = np.arange(_arange_count(attrs)).astype(attrs.dtype)
-    return convert(start, attrs.dtype) + positions * convert(step, attrs.dtype)
+    first, distance = (widened(convert(each, attrs.dtype)) for each in (start, step))
+    return (first + np.arange(_arange_count(attrs)).astype(first.dtype) * distance).astype(attrs.dtype)
 
 
 def _arange_gradient(call: Backward, start: Term, stop: Term, step: Term) -> list[Term | None]:
-    g = call.upstream
+    g = call.upstream.widened()
     positions = call.builder.iota(g.shape[0], g.dtype)
-    return [cast_back(g.apply("sum"), start), None, cast_back((g * positions).apply("sum"), step)]
+    return [sum_back(g, start), None, sum_back(g * positions, step)]
 
 
 def _draw_arange(source: Draw) -> Proposal:
@@ -134,7 +130,7 @@ OPERATORS = (
         constraints=_SCALAR_FILL,
         relation=_full_type,
         kernel=lambda attrs, value: np.full(attrs.shape, convert(value, attrs.dtype or value.dtype)),
-        gradient=lambda call, value: [cast_back(call.upstream.apply("sum"), value)],
+        gradient=lambda call, value: [sum_back(call.upstream, value)],
         draw=lambda source: ([source.first(0, 0)], {}),
         traits=index_map(0, converts=(0,), fusion=Fusion.ELEMENTWISE),
     ),
@@ -145,7 +141,7 @@ OPERATORS = (
         constraints=_SCALAR_FILL,
         relation=_full_like_type,
         kernel=lambda attrs, like, value: np.full(like.shape, convert(value, like.dtype)),
-        gradient=lambda call, like, value: [None, cast_back(call.upstream.apply("sum"), value)],
+        gradient=lambda call, like, value: [None, sum_back(call.upstream, value)],
         draw=_draw_full_like,
         traits=index_map(1, converts=(1,), type_only=(0,), fusion=Fusion.ELEMENTWISE),
     ),

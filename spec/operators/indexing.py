@@ -11,10 +11,10 @@ from ..limits import MAX_RANK
 from ..types import DTYPES, INTEGERS, NUMBERS, SIGNED, Size, Tensor, TensorType
 from .attributes import Attribute, Axis, Choice, Count, Dtype, Integer, Optional
 from .axes import AXIS_IN_RANGE, RANK_LIMIT, axis_index, with_size, without_axis
-from .creation import cast_back
 from .definition import Operand, Operator, Require, Settings
 from .drawing import Draw, Proposal
-from .numerics import checked_indices, convert
+from .numerics import checked_indices, convert, ordering_zeros, widened
+from .precision import in_float32, sum_back
 from .reductions import product_of_others
 from .sizes import UNKNOWN, best_known, product, same_shape
 from .terms import Backward, Term
@@ -176,7 +176,16 @@ def _scatter_nd_type(
     return data
 
 
-def _scatter_nd(attrs: Settings, data: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
+def _scatter_nd(attrs: Settings, data: Tensor, indices: Tensor, updates: Tensor) -> Any:
+    def scatter(start: Tensor, values: Tensor) -> Tensor:
+        return _scatter(attrs, start, indices, values)
+
+    if attrs.mode in ("min", "max"):
+        return ordering_zeros(scatter)(data, updates)
+    return scatter(widened(data), widened(updates)).astype(data.dtype, copy=False)
+
+
+def _scatter(attrs: Settings, data: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
     result, coordinates = data.copy(), _coordinates("scatter_nd", indices, data.shape)
     if not updates.size:
         return result
@@ -218,10 +227,11 @@ def _scatter_nd_gradient(call: Backward, data: Term, indices: Term, updates: Ter
     if mode == "mul":
         others = product_of_others(
             updates,
-            lambda each: read(written(zeros, each, "add")),
-            lambda each: read(written(ones, each, mode)),
+            lambda each: read(written(zeros.cast("float64"), each, "add")),
+            lambda each: read(written(ones.cast("float64"), each, mode)),
         )
-        return [written(g, updates, mode), None, read(g * data) * others]
+        scaled = read(g.cast("float64") * data.cast("float64")) * others
+        return [written(g, updates, mode), None, scaled.cast(g.dtype)]
     data_wins, update_wins = data.apply("equal", call.result), updates.apply("equal", read(call.result))
     share = g / written(data_wins.cast(g.dtype), update_wins.cast(g.dtype), "add")
     return [data_wins.where(share, 0), None, update_wins.where(read(share), 0)]
@@ -253,8 +263,8 @@ def _one_hot(attrs: Settings, indices: Tensor, on_value: Tensor, off_value: Tens
 def _one_hot_gradient(call: Backward, indices: Term, on_value: Term, off_value: Term) -> list[Term | None]:
     truths = (call.builder.constant(each, "bool") for each in (True, False))
     hot = indices.apply("one_hot", *truths, depth=call.attrs.depth, axis=call.attrs.axis, dtype="bool")
-    on, off = hot.where(call.upstream, 0).apply("sum"), hot.where(0, call.upstream).apply("sum")
-    return [None, cast_back(on, on_value), cast_back(off, off_value)]
+    on, off = hot.where(call.upstream, 0), hot.where(0, call.upstream)
+    return [None, sum_back(on, on_value), sum_back(off, off_value)]
 
 
 def _draw_one_hot(source: Draw) -> Proposal:
@@ -352,7 +362,8 @@ OPERATORS = (
         name="scatter_nd",
         summary="`data` with `updates` written at the places that `gather_nd` would read, in row-major "
         "order. "
-        'An index out of range, or negative, traps. With "min" and "max", ties split the gradient evenly.',
+        'An index out of range, or negative, traps. "min" and "max" are `minimum` and `maximum`, and '
+        "their ties split the gradient evenly.",
         operands=(
             Operand("data", NUMBERS),
             Operand(
@@ -372,7 +383,7 @@ OPERATORS = (
         | {"updates-shape": "`updates` has the shape that `gather_nd(data, indices)` would have."},
         relation=_scatter_nd_type,
         kernel=_scatter_nd,
-        gradient=_scatter_nd_gradient,
+        gradient=in_float32("scatter_nd", _scatter_nd_gradient),
         may_trap=lambda *_: True,
         draw=_draw_scatter_nd,
         traits=Traits(terms=_scatter_nd_terms, wraps=True),

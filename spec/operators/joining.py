@@ -15,6 +15,7 @@ from .attributes import Attribute, Axis, Count, Either, Integer, Integers
 from .axes import AXIS_IN_RANGE, RANK_LIMIT, axis_index, padded, with_size, without_axis
 from .definition import Operand, Operator, Require, Settings
 from .drawing import Draw, Proposal
+from .precision import in_float32
 from .sizes import all_of, best_known, same_shape
 from .terms import Backward, Term
 from .traits import index_map
@@ -201,7 +202,7 @@ OPERATORS = (
         constraints=RANK_LIMIT,
         relation=_tile_type,
         kernel=lambda attrs, data: np.tile(data, attrs.reps),
-        gradient=_tile_gradient,
+        gradient=in_float32("tile", _tile_gradient),
         draw=lambda source: ([source.first(0, 3)], {}),
         traits=index_map(0),
     ),

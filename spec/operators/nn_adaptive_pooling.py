@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Final
+from typing import Any, Final
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from .attributes import Attribute, Optional
 from .definition import Operand, Operator, Require, Settings
 from .drawing import Draw, Proposal
 from .layouts import draw_laid_out
+from .numerics import without_overflow
 from .planes import (
     LAYOUT_ATTRIBUTES,
     LAYOUT_CONSTRAINTS,
@@ -24,6 +25,7 @@ from .planes import (
     to_planes,
     with_plane_sizes,
 )
+from .precision import in_float32
 from .sizes import all_of, ceil_div, product
 from .terms import Backward, Term
 from .traits import Fusion, linear
@@ -41,7 +43,11 @@ def _relation(require: Require, attrs: Settings, data: TensorType) -> TensorType
     return with_plane_sizes(attrs, data, _output_size(attrs, sizes))
 
 
-def _kernel(attrs: Settings, data: Tensor) -> Tensor:
+def _kernel(attrs: Settings, data: Tensor) -> Any:
+    return without_overflow(lambda values: _means(attrs, values), data)
+
+
+def _means(attrs: Settings, data: Tensor) -> Tensor:
     sums, lengths = np.ascontiguousarray(summable(to_planes(attrs, data))), []
     sizes = sums.shape[-2:]
     for axis, size, count in zip((-2, -1), sizes, _output_size(attrs, sizes), strict=True):
@@ -108,7 +114,7 @@ OPERATORS: Final = (
         constraints=_CONSTRAINTS,
         relation=_relation,
         kernel=_kernel,
-        gradient=_global_gradient,
+        gradient=in_float32("nn.global_avg_pool2d", _global_gradient),
         draw=_draw,
         traits=linear(0, averages=True, terms=_window_size, fusion=Fusion.ANCHOR),
     ),
@@ -126,7 +132,7 @@ OPERATORS: Final = (
         constraints=_CONSTRAINTS,
         relation=_relation,
         kernel=_kernel,
-        gradient=_adaptive_gradient,
+        gradient=in_float32("nn.adaptive_avg_pool2d", _adaptive_gradient),
         draw=_draw,
         traits=linear(0, averages=True, terms=_window_size, fusion=Fusion.ANCHOR),
     ),

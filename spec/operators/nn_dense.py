@@ -85,9 +85,13 @@ def _second_gradient(op: str, upstream: Term, a: Term, transpose_a: bool, transp
     return _multiply(op, a, not transpose_a, upstream, False)
 
 
+def _factors(call: Backward, a: Term, b: Term) -> list[Term]:
+    """The upstream gradient, and the operands as the kernel multiplied them."""
+    return [each.cast(call.upstream.dtype).widened() for each in (call.upstream, a, b)]
+
+
 def _matmul_gradient(call: Backward, a: Term, b: Term) -> list[Term]:
-    upstream, (transpose_a, transpose_b) = call.upstream, _transposes(call.attrs)
-    left, right = (each.cast(upstream.dtype) for each in (a, b))
+    (upstream, left, right), (transpose_a, transpose_b) = _factors(call, a, b), _transposes(call.attrs)
     of_a = _multiply("nn.matmul", upstream, False, right, not transpose_b)
     if transpose_a:
         of_a, left = _swap_last_axes(of_a), _swap_last_axes(left)
@@ -96,8 +100,8 @@ def _matmul_gradient(call: Backward, a: Term, b: Term) -> list[Term]:
 
 
 def _batch_gradient(call: Backward, a: Term, b: Term) -> list[Term]:
-    op, upstream, (transpose_a, transpose_b) = "nn.batch_matmul", call.upstream, _transposes(call.attrs)
-    left, right = (each.cast(upstream.dtype) for each in (a, b))
+    op, (transpose_a, transpose_b) = "nn.batch_matmul", _transposes(call.attrs)
+    upstream, left, right = _factors(call, a, b)
     if transpose_a:
         of_a = _multiply(op, right, transpose_b, upstream, True)
     else:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from functools import partial
-from typing import Final
+from typing import Any, Final
 
 import numpy as np
 
@@ -12,7 +14,8 @@ from .attributes import Attribute, Axis, Flag, Number
 from .axes import AXIS_IN_RANGE, SAME_DTYPE, axis_index, axis_size
 from .definition import Operand, Operator, Require, Settings
 from .drawing import Draw, Proposal
-from .numerics import widened
+from .numerics import widened, without_overflow
+from .precision import in_float32
 from .sizes import all_of, same_shape
 from .terms import Backward, Term
 from .traits import Fusion, Traits, linear
@@ -55,9 +58,14 @@ def _batch_norm(
 
 
 def _layer_norm(attrs: Settings, data: Tensor, gamma: Tensor, beta: Tensor) -> Tensor:
-    count, values = data.shape[attrs.axis], widened(data)
-    result: Tensor = values - values.sum(attrs.axis, keepdims=True) / count
-    result /= np.sqrt(np.square(result).sum(attrs.axis, keepdims=True) / count + attrs.epsilon)
+    def mean(values: Tensor) -> Any:
+        return without_overflow(lambda x: x.sum(attrs.axis, keepdims=True) / x.shape[attrs.axis], values)
+
+    # The same steps as in `over_root_mean_square`.
+    result: Tensor = widened(data) - mean(widened(data))
+    spread = mean(np.abs(result)) + math.sqrt(attrs.epsilon)
+    result /= spread
+    result /= np.sqrt(mean(np.square(result)) + np.square(math.sqrt(attrs.epsilon) / spread))
     if attrs.scale:
         result *= _aligned(gamma, attrs, data)
     if attrs.center:
@@ -97,17 +105,26 @@ def _batch_norm_gradient(
     ]
 
 
+def over_root_mean_square(values: Term, axes: Sequence[int], epsilon: float) -> tuple[Term, Term]:
+    """`values / sqrt(mean(values ** 2) + epsilon)` over the axes, and that divisor.
+
+    The values are first brought near 1, or their squares could overflow or underflow.
+    """
+    spread = values.apply("abs").apply("mean", axis=axes, keepdims=True) + math.sqrt(epsilon)
+    scaled, floor = values / spread, math.sqrt(epsilon) / spread
+    root = ((scaled * scaled).apply("mean", axis=axes, keepdims=True) + floor * floor).apply("sqrt")
+    return scaled / root, root * spread
+
+
 def _layer_norm_gradient(call: Backward, data: Term, gamma: Term, beta: Term) -> list[Term | None]:
     def mean(term: Term) -> Term:
         return term.apply("mean", axis=(attrs.axis,), keepdims=True)
 
     attrs, upstream = call.attrs, call.upstream
-    centred = data - mean(data)
-    inverse = (mean(centred * centred) + attrs.epsilon).apply("rsqrt")
-    normalised = centred * inverse
+    normalised, deviation = over_root_mean_square(data - mean(data), (attrs.axis,), attrs.epsilon)
     scaled = upstream * _along(gamma, attrs, data) if attrs.scale else upstream
     return [
-        (scaled - mean(scaled) - normalised * mean(scaled * normalised)) * inverse,
+        (scaled - mean(scaled) - normalised * mean(scaled * normalised)) / deviation,
         _per_index(upstream * normalised, attrs) if attrs.scale else None,
         _per_index(upstream, attrs) if attrs.center else None,
     ]
@@ -163,7 +180,7 @@ OPERATORS: Final = (
         },
         relation=_batch_norm_relation,
         kernel=_batch_norm,
-        gradient=_batch_norm_gradient,
+        gradient=in_float32("nn.batch_norm", _batch_norm_gradient),
         draw=partial(_draw, lowest_axis=-1),
         traits=Traits(fusion=Fusion.ELEMENTWISE),
     ),
@@ -176,7 +193,7 @@ OPERATORS: Final = (
         constraints=_CONSTRAINTS,
         relation=_relation,
         kernel=_layer_norm,
-        gradient=_layer_norm_gradient,
+        gradient=in_float32("nn.layer_norm", _layer_norm_gradient),
         draw=_draw,
         traits=Traits(terms=axis_size),
     ),

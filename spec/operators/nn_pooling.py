@@ -12,6 +12,7 @@ from .axes import SAME_DTYPE, with_size
 from .definition import Operand, Operator, Require, Settings
 from .drawing import Draw, Proposal
 from .layouts import draw_laid_out
+from .numerics import ordering_zeros, widened, without_overflow
 from .planes import (
     LAYOUT_ATTRIBUTES,
     LAYOUT_CONSTRAINTS,
@@ -82,20 +83,24 @@ class _Grid:
 
 def _max_pool(attrs: Settings, data: Tensor) -> Tensor:
     planes = to_planes(attrs, data)
-    return from_planes(attrs, _Grid(attrs, planes).maxima(planes))
+    return from_planes(attrs, ordering_zeros(_Grid(attrs, planes).maxima)(planes))
 
 
 def _avg_pool(attrs: Settings, data: Tensor) -> Tensor:
     planes = summable(to_planes(attrs, data))
     grid = _Grid(attrs, planes)
-    sums = np.zeros(grid.shape, planes.dtype)
-    for pooled, read in grid.regions:
-        sums[pooled] += planes[read]
-    return from_planes(attrs, average(sums, grid.divisors(attrs), data.dtype))
+
+    def means(values: Tensor) -> Tensor:
+        sums = np.zeros(grid.shape, values.dtype)
+        for pooled, read in grid.regions:
+            sums[pooled] += values[read]
+        return average(sums, grid.divisors(attrs), data.dtype)
+
+    return from_planes(attrs, without_overflow(means, planes))
 
 
 def _max_pool_grad(attrs: Settings, grad: Tensor, data: Tensor) -> Tensor:
-    grad, planes = to_planes(attrs, grad), to_planes(attrs, data)
+    grad, planes = (widened(to_planes(attrs, each)) for each in (grad, data))
     grid = _Grid(attrs, planes)
     maxima, unclaimed, result = grid.maxima(planes), np.ones(grid.shape, bool), np.zeros_like(planes)
     for pooled, read in grid.regions:
@@ -103,7 +108,7 @@ def _max_pool_grad(attrs: Settings, grad: Tensor, data: Tensor) -> Tensor:
         first = unclaimed[pooled] & ((values == maxima[pooled]) | np.isnan(values))
         unclaimed[pooled] ^= first
         result[read] += np.where(first, grad[pooled], 0)
-    return from_planes(attrs, result)
+    return from_planes(attrs, result).astype(data.dtype, copy=False)
 
 
 def _avg_pool_grad(attrs: Settings, grad: Tensor, data: Tensor) -> Tensor:
@@ -214,7 +219,8 @@ _GRAD_CONSTRAINTS: Final = {
 OPERATORS: Final = (
     Operator(
         name="nn.max_pool2d",
-        summary="The largest element of each window, or the lowest finite value if it holds only padding.",
+        summary="The largest element of each window, or the lowest finite value if it holds only padding. "
+        "-0.0 counts as less than 0.0.",
         operands=(Operand("data", NUMBERS),),
         attributes=_MAX_ATTRIBUTES,
         constraints=_CONSTRAINTS,

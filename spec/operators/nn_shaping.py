@@ -10,11 +10,11 @@ import numpy as np
 from ..types import Size, Tensor, TensorType
 from .attributes import Attribute, Cases, Choice, Integers, Kind
 from .choices import Choices
-from .creation import cast_back
 from .definition import Operand, Operator, Require, Settings
 from .drawing import Draw, Proposal
 from .indexing import positions, scatter_back
 from .numerics import convert
+from .precision import sum_back
 from .sizes import all_of, product
 from .terms import Backward, Term
 from .traits import index_map, reshaping
@@ -75,8 +75,7 @@ def _pad_gradient(call: Backward, data: Term, value: Term) -> list[Term | None]:
     if call.attrs.pad_mode == "constant":
         inverse = [(-before, -after) for before, after in widths]
         is_added = data.apply("zeros_like").apply("nn.pad", 1, pad_width=widths).cast("bool")
-        of_value = is_added.where(upstream, 0).apply("sum")
-        return [upstream.apply("nn.pad", 0, pad_width=inverse), cast_back(of_value, value)]
+        return [upstream.apply("nn.pad", 0, pad_width=inverse), sum_back(is_added.where(upstream, 0), value)]
     # Padding each element's own position tells where every element of the result came from.
     origins = positions(data).apply("nn.pad", 0, **vars(call.attrs))
     return [scatter_back(upstream, origins, data), None]

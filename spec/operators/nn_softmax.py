@@ -11,7 +11,8 @@ from .attributes import Attribute, Axis
 from .axes import AXIS_IN_RANGE, SAME_DTYPE, axis_size, same_type_along_axis
 from .definition import Operand, Operator, Require, Settings
 from .drawing import Draw, Proposal
-from .numerics import widened
+from .numerics import widened, without_overflow
+from .precision import in_float32
 from .sizes import product, same_shape
 from .terms import Backward, Term
 from .traits import Traits
@@ -31,7 +32,10 @@ def _softmax(attrs: Settings, data: Tensor) -> Tensor:
 
 def _log_softmax(attrs: Settings, data: Tensor) -> Tensor:
     shifted = _shifted(attrs, data)
-    shifted -= np.log(np.exp(shifted).sum(attrs.axis, keepdims=True))
+    # The sum is 1 and a rest, which may be too small to add to 1.
+    is_top = shifted == 0
+    rest = np.where(is_top, 0, np.exp(shifted)).sum(attrs.axis, keepdims=True)
+    shifted -= np.log1p(rest + (is_top.sum(attrs.axis, shifted.dtype, keepdims=True) - 1))
     return shifted.astype(data.dtype, copy=False)
 
 
@@ -39,12 +43,20 @@ def _total(term: Term, attrs: Settings) -> Term:
     return term.apply("sum", axis=(attrs.axis,), keepdims=True)
 
 
+def _balanced(gradient: Term, probabilities: Term, attrs: Settings) -> Term:
+    """The formulas cancel at a probability near 1. Gradients sum to 0, so that one is minus the others."""
+    dominates = probabilities.apply("greater", 0.875)
+    return dominates.where(-_total(dominates.where(0, gradient), attrs), gradient)
+
+
 def _softmax_gradient(call: Backward, data: Term) -> list[Term]:
-    return [(call.upstream - _total(call.upstream * call.result, call.attrs)) * call.result]
+    g, probabilities = call.upstream, call.result
+    return [_balanced((g - _total(g * probabilities, call.attrs)) * probabilities, probabilities, call.attrs)]
 
 
 def _log_softmax_gradient(call: Backward, data: Term) -> list[Term]:
-    return [call.upstream - _total(call.upstream, call.attrs) * call.result.apply("exp")]
+    g, probabilities = call.upstream, call.result.apply("exp")
+    return [_balanced(g - _total(g, call.attrs) * probabilities, probabilities, call.attrs)]
 
 
 def _loss_relation(
@@ -56,7 +68,8 @@ def _loss_relation(
 
 
 def _loss(logarithms: Tensor, targets: Tensor) -> Tensor:
-    return np.asarray(-(widened(logarithms) * targets).sum() / len(targets), targets.dtype)
+    loss = without_overflow(lambda each: -(each * targets).sum() / len(targets), widened(logarithms))
+    return np.asarray(loss, targets.dtype)
 
 
 def _cross_entropy_gradient(call: Backward, predictions: Term, targets: Term) -> list[Term]:
@@ -85,7 +98,7 @@ OPERATORS: Final = (
         constraints=AXIS_IN_RANGE,
         relation=same_type_along_axis,
         kernel=_softmax,
-        gradient=_softmax_gradient,
+        gradient=in_float32("nn.softmax", _softmax_gradient),
         traits=Traits(terms=axis_size),
     ),
     Operator(
@@ -96,7 +109,7 @@ OPERATORS: Final = (
         constraints=AXIS_IN_RANGE,
         relation=same_type_along_axis,
         kernel=_log_softmax,
-        gradient=_log_softmax_gradient,
+        gradient=in_float32("nn.log_softmax", _log_softmax_gradient),
         traits=Traits(terms=axis_size),
     ),
     Operator(
@@ -106,7 +119,7 @@ OPERATORS: Final = (
         constraints=_LOSS_CONSTRAINTS,
         relation=_loss_relation,
         kernel=lambda attrs, predictions, targets: _loss(np.log(widened(predictions)), targets),
-        gradient=_cross_entropy_gradient,
+        gradient=in_float32("nn.cross_entropy", _cross_entropy_gradient),
         draw=_draw_loss,
         traits=Traits(linear_in=((1,),), terms=lambda attrs, data, _: product(data)),
     ),
@@ -118,7 +131,7 @@ OPERATORS: Final = (
         constraints=_LOSS_CONSTRAINTS,
         relation=_loss_relation,
         kernel=lambda attrs, predictions, targets: _loss(predictions, targets),
-        gradient=_with_logits_gradient,
+        gradient=in_float32("nn.cross_entropy_with_logits", _with_logits_gradient),
         draw=_draw_loss,
         traits=Traits(linear_in=((0,), (1,)), terms=lambda attrs, data, _: product(data)),
     ),

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Final
 
 import numpy as np
 
@@ -31,6 +31,43 @@ def total(data: Tensor, axes: Sequence[int], keepdims: bool = False) -> Any:
         return data
     wide = widened(data)
     return wide.sum(tuple(axes), wide.dtype, keepdims=keepdims).astype(data.dtype, copy=False)
+
+
+def without_overflow(compute: Callable[..., Any], *operands: Tensor, degree: int = 1) -> Any:
+    """A mean, which `compute` finds from a sum that may overflow though the mean does not.
+
+    Scaling the operands by `s` must scale the mean by `s ** degree`.
+    """
+    result = compute(*operands)
+    if np.isfinite(result).all():
+        return result
+    scale = 2.0 ** (-32 // degree)
+    rescaled = compute(*(each * scale for each in operands)) / scale**degree
+    return np.where(np.isfinite(result), result, rescaled)
+
+
+def ordering_zeros(extremum: Callable[..., Any]) -> Callable[..., Any]:
+    """A maximum or minimum of the operands' elements, made to order -0.0 below 0.0 as IEEE 754 does.
+
+    Which of two zeros numpy gives depends on the dtype and the machine.
+    """
+
+    def ordered(*operands: Tensor) -> Any:
+        result = extremum(*operands)
+        if result.dtype.kind != "f" or not any(map(_has_negative_zero, operands)):
+            return result
+        # The sign of the extreme is the extreme of the signs.
+        return np.copysign(result, extremum(*(np.copysign(np.ones_like(each), each) for each in operands)))
+
+    return ordered
+
+
+def _has_negative_zero(data: Tensor) -> bool:
+    return bool((data.view(f"u{data.itemsize}") == 1 << 8 * data.itemsize - 1).any())
+
+
+maximum: Final = ordering_zeros(np.maximum)
+minimum: Final = ordering_zeros(np.minimum)
 
 
 def truncated_quotient(dividend: Tensor, divisor: Tensor | int) -> Any:

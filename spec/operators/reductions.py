@@ -12,10 +12,10 @@ import numpy as np
 from ..types import DTYPES, FLOATS, NUMBERS, Size, Tensor, TensorType
 from .attributes import Attribute, Axes, Axis, Dtype, Flag, Optional
 from .axes import AXES_DISTINCT, AXIS_IN_RANGE, SAME_DTYPE, axis_index, axis_indices, broadcasts_to
-from .creation import cast_back
 from .definition import Operand, Operator, Require, Settings
 from .drawing import Draw, Proposal
-from .numerics import convert, total, truncated_quotient, widened
+from .numerics import convert, ordering_zeros, total, truncated_quotient, widened, without_overflow
+from .precision import cast_back, in_float32
 from .sizes import UNKNOWN, all_of, product
 from .terms import Backward, Term
 from .traits import Fusion, Traits, linear
@@ -86,13 +86,10 @@ def _reduce_again(name: str, attrs: Settings, data: Term) -> Term:
 
 def _per_element(attrs: Settings, gradient: Term, data: Term, less: int = 0) -> Term:
     """The gradient over the number of elements that each result combines."""
-    dtype = "float32" if data.dtype == "float16" else data.dtype
     count = _count(attrs, data.shape)
     if count is UNKNOWN:
-        divisor = _reduce_again("sum", attrs, data.apply("ones_like").cast(dtype)) - less
-    else:
-        divisor = data.builder.constant(count - less, dtype)
-    return (gradient.cast(dtype) / divisor).cast(data.dtype)
+        return gradient / (_reduce_again("sum", attrs, data.apply("ones_like")) - less)
+    return gradient / gradient.scalar(count - less)
 
 
 def _sum_gradient(call: Backward, data: Term) -> list[Term]:
@@ -105,15 +102,18 @@ def _mean_gradient(call: Backward, data: Term) -> list[Term]:
 
 def _extremum_gradient(call: Backward, data: Term) -> list[Term]:
     wins = data.apply("equal", _aligned(call.attrs, call.result, data))
-    ties = _reduce_again("sum", call.attrs, wins.cast(data.dtype))
-    return [wins.where(_aligned(call.attrs, call.upstream, data) / ties, 0)]
+    upstream = _aligned(call.attrs, call.upstream, data).widened()
+    ties = _reduce_again("sum", call.attrs, wins.cast(upstream.dtype))
+    return [wins.where((upstream / ties).cast(data.dtype), 0)]
 
 
 def product_of_others(factors: Term, sums: Callable[[Term], Term], products: Callable[[Term], Term]) -> Term:
     """For each factor, the product of the others in its group. `sums` and `products` combine each group.
 
-    A zero cannot be divided out, so zeros are counted instead.
+    A zero cannot be divided out, so zeros are counted instead. The result is float64, since the product of
+    all the factors may be out of their dtype's range when that of the others is not.
     """
+    factors = factors.cast("float64")
     is_zero = factors.apply("equal", 0)
     nonzeros, zeros, counted = (
         is_zero.where(1, factors),
@@ -128,7 +128,8 @@ def product_of_others(factors: Term, sums: Callable[[Term], Term], products: Cal
 
 def _prod_gradient(call: Backward, data: Term) -> list[Term]:
     sums, products = (partial(_reduce_again, name, call.attrs) for name in ("sum", "prod"))
-    return [_aligned(call.attrs, call.upstream, data) * product_of_others(data, sums, products)]
+    upstream = _aligned(call.attrs, call.upstream, data).cast("float64")
+    return [(upstream * product_of_others(data, sums, products)).cast(data.dtype)]
 
 
 def _sum(attrs: Settings, data: Tensor) -> Any:
@@ -136,10 +137,10 @@ def _sum(attrs: Settings, data: Tensor) -> Any:
 
 
 def _mean(attrs: Settings, data: Tensor) -> Any:
-    sums, count = _sum(attrs, widened(data)), _count(attrs, data.shape)
+    count = _count(attrs, data.shape)
     if data.dtype.kind == "f":
-        return (sums / count).astype(data.dtype)
-    wide = sums.astype(np.int64 if data.dtype.kind == "i" else np.uint64)
+        return without_overflow(lambda terms: _sum(attrs, terms) / count, widened(data)).astype(data.dtype)
+    wide = _sum(attrs, data).astype(np.int64 if data.dtype.kind == "i" else np.uint64)
     return truncated_quotient(wide, count).astype(data.dtype)
 
 
@@ -147,6 +148,10 @@ def _folding(ufunc: np.ufunc) -> Callable[[Settings, Tensor], Any]:
     return lambda attrs, data: ufunc.reduce(
         data, reduced_axes(attrs, data.ndim), data.dtype, keepdims=attrs.keepdims
     )
+
+
+def _prod(attrs: Settings, data: Tensor) -> Any:
+    return _folding(np.multiply)(attrs, widened(data)).astype(data.dtype)
 
 
 def _reduction(
@@ -171,12 +176,13 @@ def _reduction(
 
 def _extremum(name: str, adjective: str, ufunc: np.ufunc) -> Operator:
     summary = (
-        f"The {adjective} element along the reduced axes, or NaN if one is. Ties split the gradient evenly."
+        f"The {adjective} element along the reduced axes, or NaN if one is. -0.0 counts as less than 0.0. "
+        "Ties split the gradient evenly."
     )
     return _reduction(
         name,
         summary,
-        _folding(ufunc),
+        lambda attrs, data: ordering_zeros(partial(_folding(ufunc), attrs))(data),
         _extremum_gradient,
         DTYPES,
         constraints=_AXES | _NON_EMPTY,
@@ -211,8 +217,10 @@ def _variance_type(require: Require, attrs: Settings, data: TensorType, mean: Te
 
 
 def _variance(attrs: Settings, data: Tensor, mean: Tensor) -> Any:
-    squares = _sum(attrs, np.square(widened(data) - widened(mean)))
-    return (squares / (_count(attrs, data.shape) - attrs.unbiased)).astype(data.dtype)
+    def mean_square(values: Tensor, centre: Tensor) -> Any:
+        return _sum(attrs, np.square(values - centre)) / (_count(attrs, data.shape) - attrs.unbiased)
+
+    return without_overflow(mean_square, widened(data), widened(mean), degree=2).astype(data.dtype)
 
 
 def _variance_gradient(call: Backward, data: Term, mean: Term) -> list[Term]:
@@ -241,7 +249,7 @@ def _cumsum_type(require: Require, attrs: Settings, data: TensorType) -> TensorT
 def _cumsum(attrs: Settings, data: Tensor) -> Tensor:
     terms = convert(data, attrs.dtype or data.dtype)
     terms, axis = (terms.ravel(), 0) if attrs.axis is None else (terms, attrs.axis)
-    sums = np.cumsum(terms, axis, terms.dtype)
+    sums = np.cumsum(terms, axis, widened(terms).dtype).astype(terms.dtype, copy=False)
     if attrs.exclusive:
         sums = np.roll(sums, 1, axis)
         np.moveaxis(sums, axis, 0)[:1] = 0
@@ -250,8 +258,10 @@ def _cumsum(attrs: Settings, data: Tensor) -> Tensor:
 
 def _cumsum_gradient(call: Backward, data: Term) -> list[Term | None]:
     axis = call.attrs.axis or 0
-    sums = call.upstream.apply("reverse", axis=axis).apply(
-        "cumsum", axis=axis, exclusive=call.attrs.exclusive
+    sums = (
+        call.upstream.widened()
+        .apply("reverse", axis=axis)
+        .apply("cumsum", axis=axis, exclusive=call.attrs.exclusive)
     )
     gradient = sums.apply("reverse", axis=axis)
     return [cast_back(gradient.apply("reshape_like", data) if call.attrs.axis is None else gradient, data)]
@@ -270,7 +280,7 @@ OPERATORS = (
         "The sum along the reduced axes over the number of its terms. An integer sum wraps, and its quotient "
         "is rounded towards zero.",
         _mean,
-        _mean_gradient,
+        in_float32("mean", _mean_gradient),
         constraints=_AXES | {"non-empty": "No reduced axis of an integer tensor has size 0."},
         relation=_mean_type,
         traits=replace(_SUMMING, averages=True),
@@ -278,7 +288,7 @@ OPERATORS = (
     _reduction(
         "prod",
         "The product along the reduced axes; 1 if they are empty. Integers wrap.",
-        _folding(np.multiply),
+        _prod,
         _prod_gradient,
         traits=_reducing(terms=_count, wraps=True),
     ),
@@ -307,7 +317,7 @@ OPERATORS = (
         constraints=SAME_DTYPE | {"mean-shape": "`mean` has the data's rank, and broadcasts to it."} | _AXES,
         relation=_variance_type,
         kernel=_variance,
-        gradient=_variance_gradient,
+        gradient=in_float32("variance", _variance_gradient),
         draw=_draw_variance,
         traits=_reducing(terms=lambda attrs, data, mean: _count(attrs, data)),
     ),

@@ -20,6 +20,8 @@ from .traits import index_map
 
 # Stands for "to the end", as in TVM.
 _FAR: Final = (1 << 63) - 1
+# TVM's `strided_set` takes only int32 bounds. No axis of a float tensor that has elements is longer.
+_INT32_MAX: Final = (1 << 31) - 1
 
 
 class _Range(NamedTuple):
@@ -75,7 +77,8 @@ def _strided_slice(attrs: Settings, data: Tensor) -> Any:
 def _strided_slice_gradient(call: Backward, data: Term) -> list[Term]:
     ranges = slice_ranges(lambda name, condition: None, call.attrs, data.rank)
     cuts = [ranges.get(axis, _Range(0, _FAR, 1)) for axis in range(max(ranges, default=-1) + 1)]
-    bounds = [call.builder.constant([cut[part] for cut in cuts], "int64") for part in range(3)]
+    clamped = ([larger(-_INT32_MAX, smaller(cut[part], _INT32_MAX)) for cut in cuts] for part in range(3))
+    bounds = [call.builder.constant(each, "int32") for each in clamped]
     return [data.apply("zeros_like").apply("strided_set", call.upstream, *bounds)]
 
 
@@ -166,8 +169,8 @@ def _slice_like(attrs: Settings, data: Tensor, like: Tensor) -> Any:
 
 
 def _slice_like_gradient(call: Backward, data: Term, like: Term) -> list[Term | None]:
-    g, defaults = call.upstream, call.builder.constant([], "int64")
-    ends = g.apply("shape_of", dtype="int64")
+    g, defaults = call.upstream, call.builder.constant([], "int32")
+    ends = g.apply("shape_of", dtype="int32")
     return [data.apply("zeros_like").apply("strided_set", g, defaults, ends, defaults), None]
 
 

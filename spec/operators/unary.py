@@ -11,6 +11,8 @@ import numpy as np
 from ..types import DTYPES, FLOATS, NUMBERS, Tensor, Type
 from .attributes import Attribute, Number
 from .definition import Operand, Operator, Require, Settings
+from .numerics import maximum, minimum, widened
+from .precision import in_float32
 from .terms import Backward, Term
 from .traits import Fusion, Traits, elementwise, reshaping
 
@@ -50,13 +52,17 @@ def _elementwise(
     traits: Traits = _ROUNDED,
 ) -> Operator:
     """`rule(g, x, y)` takes the upstream gradient, the operand and the result. None means zero."""
+
+    def gradient(call: Backward, data: Term) -> list[Term | None]:
+        return [rule(call.upstream, data, call.result) if rule else None]
+
     return Operator(
         name=name,
         summary=summary,
         operands=(restricted("data", domain) if domain else Operand("data", dtypes),),
         relation=same_type,
         kernel=lambda attrs, data: function(data),
-        gradient=lambda call, data: [rule(call.upstream, data, call.result) if rule else None],
+        gradient=gradient if traits.exact else in_float32(name, gradient),
         traits=traits,
     )
 
@@ -78,6 +84,40 @@ def _erf(data: Tensor) -> Tensor:
     return values.reshape(data.shape).astype(data.dtype)
 
 
+def _sigmoid(data: Tensor) -> Any:
+    small = np.exp(-np.abs(widened(data)))
+    return (np.where(data < 0, small, 1) / (1 + small)).astype(data.dtype, copy=False)
+
+
+def _sigmoid_slope(x: Term) -> Term:
+    # `y * (1 - y)` is 0 as soon as `y` rounds to 1.
+    return x.apply("sigmoid") * (-x).apply("sigmoid")
+
+
+def _folded_at_one(x: Term) -> tuple[Term, Term]:
+    """`s` and `t` of at most 1, such that `1 + x * x` is `(1 + t * t) / (s * s)`, which does not overflow."""
+    is_large = x.apply("abs").apply("greater", 1)
+    scale = 1 / is_large.where(x.apply("abs"), 1)
+    return scale, is_large.where(scale, x)
+
+
+def _atan_rule(g: Term, x: Term, y: Term) -> Term:
+    s, t = _folded_at_one(x)
+    return g * s * s / (1 + t * t)
+
+
+def _asinh_rule(g: Term, x: Term, y: Term) -> Term:
+    s, t = _folded_at_one(x)
+    return g * s / (1 + t * t).apply("sqrt")
+
+
+def _relu(data: Tensor) -> Any:
+    result = np.maximum(data, 0)
+    # Adding 0.0 turns -0.0 into 0.0.
+    result += 0
+    return result
+
+
 def _if_negative(data: Term, then: Term | float, otherwise: Term) -> Term:
     return data.apply("less", 0).where(otherwise.scalar(then), otherwise)
 
@@ -90,7 +130,7 @@ def _bound(value: float, dtype: np.dtype[Any]) -> Any:
 
 
 def _clip(attrs: Settings, data: Tensor) -> Any:
-    return np.maximum(np.minimum(data, _bound(attrs.a_max, data.dtype)), _bound(attrs.a_min, data.dtype))
+    return maximum(minimum(data, _bound(attrs.a_max, data.dtype)), _bound(attrs.a_min, data.dtype))
 
 
 def _clip_gradient(call: Backward, data: Term) -> list[Term]:
@@ -104,7 +144,7 @@ def _leaky_relu(attrs: Settings, data: Tensor) -> Tensor:
 
 def _logarithm(name: str, base: str, function: Callable[[Tensor], Any], scale: float) -> Operator:
     summary = f"The logarithm to base {base} of each element."
-    return _elementwise(name, summary, function, lambda g, x, y: g / (x * scale), domain=POSITIVE)
+    return _elementwise(name, summary, function, lambda g, x, y: g / scale / x, domain=POSITIVE)
 
 
 OPERATORS = (
@@ -173,8 +213,8 @@ OPERATORS = (
     _elementwise(
         "sigmoid",
         "`1 / (1 + exp(-x))` of each element `x`.",
-        lambda x: 1 / (1 + np.exp(-x)),
-        lambda g, x, y: g * (y * (1 - y)),
+        _sigmoid,
+        lambda g, x, y: g * _sigmoid_slope(x),
     ),
     _elementwise(
         "erf",
@@ -199,38 +239,38 @@ OPERATORS = (
         lambda g, x, y: -g / ((1 - x) * (1 + x)).apply("sqrt"),
         domain=_WITHIN_ONE,
     ),
-    _elementwise("atan", "The inverse tangent of each element.", np.arctan, lambda g, x, y: g / (1 + x * x)),
+    _elementwise("atan", "The inverse tangent of each element.", np.arctan, _atan_rule),
     _elementwise(
         "sinh", "The hyperbolic sine of each element.", np.sinh, lambda g, x, y: g * x.apply("cosh")
     ),
     _elementwise(
         "cosh", "The hyperbolic cosine of each element.", np.cosh, lambda g, x, y: g * x.apply("sinh")
     ),
-    _elementwise("tanh", "The hyperbolic tangent of each element.", np.tanh, lambda g, x, y: g * (1 - y * y)),
     _elementwise(
-        "asinh",
-        "The inverse hyperbolic sine of each element.",
-        np.arcsinh,
-        lambda g, x, y: g / (x * x + 1).apply("sqrt"),
+        "tanh",
+        "The hyperbolic tangent of each element.",
+        np.tanh,
+        lambda g, x, y: g * (_sigmoid_slope(x * 2) * 4),
     ),
+    _elementwise("asinh", "The inverse hyperbolic sine of each element.", np.arcsinh, _asinh_rule),
     _elementwise(
         "acosh",
         "The inverse hyperbolic cosine of each element.",
         np.arccosh,
-        lambda g, x, y: g / ((x - 1) * (x + 1)).apply("sqrt"),
+        lambda g, x, y: g / (x - 1).apply("sqrt") / (x + 1).apply("sqrt"),
         domain=_ABOVE_ONE,
     ),
     _elementwise(
         "atanh",
         "The inverse hyperbolic tangent of each element.",
         np.arctanh,
-        lambda g, x, y: g / ((1 - x) * (1 + x)),
+        lambda g, x, y: g / (1 - x) / (1 + x),
         domain=_WITHIN_ONE,
     ),
     _elementwise(
         "nn.relu",
-        "The larger of each element and 0. The derivative at 0 is 1.",
-        lambda x: np.maximum(x, 0),
+        "`maximum(data, 0)`, so that -0.0 gives 0.0. The derivative at 0 is 1.",
+        _relu,
         lambda g, x, y: _if_negative(x, 0, g),
         NUMBERS,
         traits=_EXACT,

@@ -125,7 +125,7 @@ def test_vjp_ignores_the_integers_of_its_upstream(mode):
 def layers(checkpoint_every=0):
     body = "%x"
     for layer in range(1, 17):
-        body = f"tanh({body} * %w + %w)"
+        body = f"tan({body} * %w + %w)"
         if checkpoint_every and layer % checkpoint_every == 0:
             body = f"annotation.checkpoint({body})"
     return rs.parse(f"def @main(%x: Tensor[(4), float32], %w: Tensor[(4), float32]) {{ {body} }}")
@@ -141,14 +141,14 @@ def test_split_saves_less_than_everything_and_a_checkpoint_less_again():
             rs.run(rs.vjp(layers()), *args, upstream)
         )
         counts.append(len(saved))
-    # Of 48 intermediate values: each tanh and the two inputs; then each fourth tanh.
+    # Of 48 intermediate values: each tan, whose rule reads only its result, and the two inputs; then each fourth.
     assert counts[0] == 18
     assert counts[1] <= 6
 
 
 @both_modes
 def test_recomputation_survives_the_clean_up_passes(mode):
-    assert str(rs.transform(rs.gradient(layers(4), mode), "pe,cse,dce")).count("tanh(") == 32
+    assert str(rs.transform(rs.gradient(layers(4), mode), "pe,cse,dce")).count("tan(") == 32
 
 
 def test_straight_line_code_cleans_up_to_a_graph():

@@ -68,8 +68,7 @@ def test_exact_results_and_traps_are_the_kernels():
                 expected = literal(operator.evaluate(attrs, values))
                 pairs = [(each.term, literal(value)) for each, value in zip(operands, values, strict=True)]
                 agrees = z3.simplify(z3.substitute(term, *pairs) == expected)
-                is_open_tie = name in ("minimum", "maximum") and values[0] == values[1] == 0
-                assert z3.is_true(agrees) or (is_open_tie and not z3.is_false(agrees)), (name, attrs, values)
+                assert z3.is_true(agrees), (name, attrs, values)
             checked.add(name)
     assert checked >= {
         "divide",
