@@ -1,4 +1,4 @@
-"""Where two values differ."""
+"""Finding where two values differ."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ def first_difference(expected: Value, actual: Value, *, exact: bool = True) -> D
         left, right, trail = pending.pop()
         if left is right:
             continue
-        if not _same_on_top(left, right, exact):
+        if not _same_at_top_level(left, right, exact):
             return Difference(_path(trail), left, right)
         if isinstance(left, tuple | Data) and (id(left), id(right)) not in compared:
             compared.add((id(left), id(right)))
@@ -65,7 +65,7 @@ def part_at(value: Value, path: Sequence[int]) -> Value:
     return value
 
 
-def _same_on_top(left: Value, right: Value, exact: bool) -> bool:
+def _same_at_top_level(left: Value, right: Value, exact: bool) -> bool:
     if isinstance(left, np.ndarray | np.generic):
         if not isinstance(right, np.ndarray | np.generic):
             return False

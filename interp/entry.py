@@ -27,7 +27,7 @@ def run(module: Module, *args: Value, fuel: int = DEFAULT_FUEL) -> Value:
     """
     if not isinstance(fuel, Real):
         raise InputError(f"fuel is a number of function calls, not {fuel!r}")
-    return run_main(_Guarded(module, fuel), args)
+    return run_main(_ArgumentCheckingEvaluator(module, fuel), args)
 
 
 def run_main(evaluator: Evaluator, args: Sequence[Value]) -> Value:
@@ -36,90 +36,93 @@ def run_main(evaluator: Evaluator, args: Sequence[Value]) -> Value:
 
 def main_arguments(evaluator: Evaluator, args: Sequence[Value]) -> list[Value]:
     """Python data as values of the types of @main's parameters. Raises `InputError`."""
-    return _admit_arguments(evaluator, evaluator.module.main, f"@{MAIN}", args)
+    return _convert_arguments(evaluator, evaluator.module.main, f"@{MAIN}", args)
 
 
-class _Guarded(Evaluator):
-    """Checks the arguments of the closures that it hands out."""
+class _ArgumentCheckingEvaluator(Evaluator):
+    """Checks the arguments of the closures that it returns to Python."""
 
     def resume(self, closure: Closure, args: Sequence[Value]) -> Value:
-        return self.call(closure, _admit_arguments(self, closure.function, "fn ", args))
+        return self.call(closure, _convert_arguments(self, closure.function, "fn ", args))
 
 
-def _admit_arguments(
+def _convert_arguments(
     evaluator: Evaluator, function: Function, name: str, args: Sequence[Value]
 ) -> list[Value]:
-    params, door = function.params, _Door(evaluator)
+    params, converter = function.params, _InputConverter(evaluator)
     if len(args) != len(params):
         names = ", ".join(f"%{param.name}" for param in params)
         raise InputError(f"{name}({names}) takes {len(params)} argument(s), but got {len(args)}")
     return [
-        trampoline.run(door.admit(arg, evaluator.typing.type_of(param), f"%{param.name}"))
+        trampoline.run(converter.convert(arg, evaluator.typing.type_of(param), f"%{param.name}"))
         for param, arg in zip(params, args, strict=True)
     ]
 
 
-def admit(evaluator: Evaluator, value: Value, expected: Type, name: str) -> Value:
+def convert_input(evaluator: Evaluator, value: Value, expected: Type, name: str) -> Value:
     """Python data as a value of a type. Raises `InputError`, calling it `name`."""
-    return trampoline.run(_Door(evaluator).admit(value, expected, name))
+    return trampoline.run(_InputConverter(evaluator).convert(value, expected, name))
 
 
-class _Door:
-    """Checks values that come from outside against their types."""
+class _InputConverter:
+    """Converts values that come from Python, and checks them against their types."""
 
     def __init__(self, evaluator: Evaluator) -> None:
         self.evaluator = evaluator
         self.seen: set[tuple[Ref, Type]] = set()
 
-    def admit(self, value: Value, expected: Type, name: str) -> Step[Value]:
+    def convert(self, value: Value, expected: Type, name: str) -> Step[Value]:
         match expected:
             case TensorType():
                 return _as_tensor(value, expected, name)
             case TupleType(fields) if isinstance(value, tuple | list) and len(value) == len(fields):
-                return (yield self.admit_each(value, fields, name))
-            case DataType() if isinstance(value, Data):
-                declared = self.evaluator.module.variants(expected).get(value.constructor)
-                if declared is not None and len(declared) == len(value.fields):
-                    return Data(value.constructor, (yield self.admit_each(value.fields, declared, name)))
+                return (yield self.convert_each(value, fields, name))
+            case DataType() if isinstance(value, Data) and self.is_constructor_of(expected, value):
+                declared = self.evaluator.module.field_types(expected, value.constructor)
+                if len(declared) == len(value.fields):
+                    return Data(value.constructor, (yield self.convert_each(value.fields, declared, name)))
             case RefType(contents) if isinstance(value, Ref):
                 if (value, contents) not in self.seen:
                     self.seen.add((value, contents))
-                    value.value = yield self.admit(value.value, contents, name)
+                    value.value = yield self.convert(value.value, contents, name)
                 return self.evaluator.store.adopt(value)
             case FunctionType(_, result) if callable(value):
                 # A reference may bring one function in again and again, so the checks must not pile up.
-                bare = value.function if isinstance(value, _Checked) else value
-                return _Checked(bare, self, result, f"the result of {name}")
+                bare = value.function if isinstance(value, _CheckedFunction) else value
+                return _CheckedFunction(bare, self, result, f"the result of {name}")
             case _ if not isinstance(expected, TupleType | DataType | RefType | FunctionType):
                 return value
-        raise InputError(f"{name} needs {expected}, but got {_kind(value)}")
+        raise InputError(f"{name} needs {expected}, but got {_describe(value)}")
 
-    def admit_each(
+    def is_constructor_of(self, expected: DataType, value: Data) -> bool:
+        return value.constructor in self.evaluator.module.data_types[expected.name].constructors
+
+    def convert_each(
         self, values: Sequence[Value], types: Sequence[Type], name: str
     ) -> Step[tuple[Value, ...]]:
-        admitted = []
+        converted = []
         for value, expected in zip(values, types, strict=True):
-            admitted.append((yield self.admit(value, expected, name)))
-        return tuple(admitted)
+            converted.append((yield self.convert(value, expected, name)))
+        return tuple(converted)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class _Checked:
-    """A caller's function, whose results are admitted in their turn."""
+class _CheckedFunction:
+    """A caller's function, whose results are converted and checked too."""
 
     function: Callable[..., Value]
-    door: _Door
+    converter: _InputConverter
     result: Type
     name: str
 
     def __call__(self, *args: Value) -> Value:
-        return trampoline.run(self.door.admit(self.function(*args), self.result, self.name))
+        return trampoline.run(self.converter.convert(self.function(*args), self.result, self.name))
 
 
 def _as_tensor(value: Value, expected: TensorType, name: str) -> Tensor:
     given = value if isinstance(value, np.ndarray | np.generic) else exact_array(value, expected.dtype)
     if given is None or given.dtype != expected.dtype or not shape_fits(given.shape, expected.shape):
-        raise InputError(f"{name} needs {expected}, but got {_kind(value if given is None else given)}")
+        raise InputError(f"{name} needs {expected}, but got {_describe(value if given is None else given)}")
     return np.asarray(given, order="C")
 
 
@@ -136,7 +139,7 @@ def exact_array(value: Value, dtype: str) -> Tensor | None:
     return converted if converted.dtype.kind == "f" or np.array_equal(converted, exact) else None
 
 
-def _kind(value: Value) -> str:
+def _describe(value: Value) -> str:
     if isinstance(value, np.ndarray | np.generic):
         return str(TensorType(value.shape, str(value.dtype)))
     if isinstance(value, Data):

@@ -13,7 +13,7 @@ import numpy as np
 from ..spec.errors import OutOfFuel, Stuck, Trap
 from ..spec.module import Module
 from ..spec.operators.intrinsics import EVENT
-from ..spec.rules import RuleBook
+from ..spec.rules import RuleRegistry
 from ..spec.syntax import (
     Call,
     Constant,
@@ -43,7 +43,7 @@ from .values import Closure, Data, Frame, Store, Value
 
 DEFAULT_FUEL = 1_000_000
 
-rule = RuleBook()
+rule = RuleRegistry()
 
 
 class Evaluator:
@@ -52,7 +52,7 @@ class Evaluator:
     def __init__(self, module: Module, fuel: int = DEFAULT_FUEL) -> None:
         self.module = module
         self.typing = module.typing
-        self.fuel = self.full_tank = fuel
+        self.fuel = self.initial_fuel = fuel
         self.store = Store()
         self.sizes = SizeChecker(module)
         self.rules = rule.dispatch(self)
@@ -64,17 +64,17 @@ class Evaluator:
         return Closure(self.module.functions[name], Frame(self.typing.sharing[name]), self.resume)
 
     def call(self, function: Value, args: Sequence[Value]) -> Value:
-        """Call a function value from Python. A call from outside any run starts with a full tank."""
+        """Call a function value from Python. A call from outside any run starts with all the fuel."""
         was_running, self._running = self._running, True
         if not was_running:
-            self.fuel = self.full_tank
+            self.fuel = self.initial_fuel
         try:
             return run(self.apply(function, args))
         finally:
             self._running = was_running
 
     def resume(self, closure: Closure, args: Sequence[Value]) -> Value:
-        """What happens when Python calls one of this run's closures."""
+        """Call one of this run's closures from Python."""
         return self.call(closure, args)
 
     def evaluate(self, node: Expr, frame: Frame) -> Step[Value] | Value:
@@ -118,7 +118,7 @@ class Evaluator:
 
     @rule("E-Let", Let)
     def eval_let(self, node: Let, frame: Frame) -> Step[Value]:
-        """A closure looks variables up in this very frame when it runs, so it can call itself."""
+        """A closure looks variables up in this same frame when it runs, so it can call itself."""
         self.bind(node.var, (yield self.evaluate(node.value, frame)), frame)
         return (yield self.evaluate(node.body, frame))
 
@@ -136,7 +136,7 @@ class Evaluator:
     @rule("E-Apply")
     def apply(self, function: Value, args: Sequence[Value]) -> Step[Value]:
         if self.fuel <= 0:
-            raise OutOfFuel(f"out of fuel after {self.full_tank:,} function calls")
+            raise OutOfFuel(f"out of fuel after {self.initial_fuel:,} function calls")
         self.fuel -= 1
         if not isinstance(function, Closure) or function.resume != self.resume:
             return function(*args)
@@ -223,8 +223,8 @@ class Evaluator:
 
     @rule("E-Size")
     def check_size(self, value: Value, expected: Type, at: Expr) -> None:
-        if misfit := self.sizes.misfit(value, expected):
-            raise Trap(misfit, at.span, rule="E-Size")
+        if mismatch := self.sizes.mismatch(value, expected):
+            raise Trap(mismatch, at.span, rule="E-Size")
 
     def bind(self, var: Var, value: Value, frame: Frame) -> None:
         if self.typing.dynamic:

@@ -1,8 +1,8 @@
-"""What a caller can see of a run.
+"""Observing a run: everything that a caller of @main can see.
 
 A caller runs @main and looks at the result. If that or an argument holds functions or references, it goes
 on: it calls the functions several times, writes to the references, and reads them all after each call.
-Functions that it passed in do all that too when they are called. Its moves depend only on its choices and
+Functions that it passed in do all that too when they are called. Its actions depend only on its choices and
 on what it has seen, so two programs that no caller can tell apart give the same list of events.
 """
 
@@ -36,7 +36,7 @@ __all__ = [
     "is_plain",
 ]
 
-_SPARE_CALLS = 16
+_EXTRA_CALLS = 16
 _MAX_CALLS = 3000
 _MAX_ACTIVE_CALLBACKS = 32
 _MAX_NESTED_CALLS = 4
@@ -46,7 +46,7 @@ Draw: TypeAlias = Callable[[Type, Choices], Value]
 
 
 class Event(NamedTuple):
-    """`action` has a `{}` for `given`, what the caller handed over. `seen` is what it got."""
+    """`action` has a `{}` for `given`, what the caller passed in. `seen` is what it got back."""
 
     action: str
     seen: Value
@@ -96,7 +96,7 @@ class Caller:
         self.functions: list[_KnownFunction] = []
         self.refs: list[tuple[Ref, Type]] = []
         self.handles: dict[Ref, Handle] = {}
-        self.lent = count()
+        self.given_functions = count()
         self.plain: dict[Type, bool] = {}
         self.calling_from_callback = False
         self.returned = self.most_fuel = self.callbacks = self.parts = 0
@@ -106,8 +106,8 @@ class Caller:
         stop = None
         self.evaluator.on_event = self.note_event
         try:
-            lent, given = self.hand_over(copy_values(args), TupleType(signature.parameters))
-            self.finish_call(f"@{MAIN}", run_main(self.evaluator, lent), signature.result, given)
+            wrapped, given = self.pass_in(copy_values(args), TupleType(signature.parameters))
+            self.finish_call(f"@{MAIN}", run_main(self.evaluator, wrapped), signature.result, given)
             self.explore()
         except (Trap, OutOfFuel) as error:
             stop = error
@@ -117,35 +117,35 @@ class Caller:
         self.events.append(Event(f"the program calls {name}", arguments))
 
     def explore(self) -> None:
-        most = min(_MAX_CALLS, _SPARE_CALLS + 3 * len(self.functions))
+        most = min(_MAX_CALLS, _EXTRA_CALLS + 3 * len(self.functions))
         move = 0
         while self.functions and move < min(most, 2 + 3 * len(self.functions)):
             move += 1
             if move > 1 and self.refs and self.choices.chance(40):
                 self.write_some()
-            neglected = min(self.functions, key=lambda function: function.calls)
-            self.call(self.choices.pick(self.functions) if move % 3 == 0 else neglected)
+            least_called = min(self.functions, key=lambda function: function.calls)
+            self.call(self.choices.pick(self.functions) if move % 3 == 0 else least_called)
 
     def call(self, function: _KnownFunction) -> None:
         function.calls += 1
         drawn = tuple(self.argument(each) for each in function.type.parameters)
-        args, given = self.hand_over(drawn, TupleType(function.type.parameters))
-        settled = len(self.events)
+        args, given = self.pass_in(drawn, TupleType(function.type.parameters))
+        before_call = len(self.events)
         try:
             result = self.evaluator.call(function.value, args)
         except (Trap, OutOfFuel):
-            self.events[settled:] = [Event(f"call {function.handle}{{}}", None, given)]
+            self.events[before_call:] = [Event(f"call {function.handle}{{}}", None, given)]
             raise
         self.finish_call(function.handle, result, function.type.result, given)
 
     def finish_call(self, callee: str, result: Value, result_type: Type, given: Value) -> None:
         self.returned += not self.calling_from_callback
-        self.most_fuel = max(self.most_fuel, self.evaluator.full_tank - self.evaluator.fuel)
-        self.events.append(Event(f"call {callee}{{}}", self.look(result, result_type), given))
+        self.most_fuel = max(self.most_fuel, self.evaluator.initial_fuel - self.evaluator.fuel)
+        self.events.append(Event(f"call {callee}{{}}", self.snapshot(result, result_type), given))
         self.read_refs()
 
     def argument(self, of: Type) -> Value:
-        """A new value, or a reference that the program knows already, so that it meets an alias."""
+        """A new value, or a reference that the program knows already, to test aliasing."""
         if isinstance(of, RefType):
             known = [ref for ref, contents in self.refs if contents == of.contents]
             if known and self.choices.chance(50):
@@ -155,25 +155,25 @@ class Caller:
     def read_refs(self) -> None:
         """Read every known reference. The list grows as more turn up inside them."""
         for ref, contents in self.refs:
-            self.spend()
-            self.events.append(Event(f"read {self.handles[ref]}", self.look(ref.value, contents)))
+            self.count_part()
+            self.events.append(Event(f"read {self.handles[ref]}", self.snapshot(ref.value, contents)))
 
     def write_some(self) -> None:
         ref, contents = self.choices.pick(self.refs)
-        ref.value, given = self.hand_over(self.argument(contents), contents)
+        ref.value, given = self.pass_in(self.argument(contents), contents)
         self.events.append(Event(f"write {{}} to {self.handles[ref]}", (), given))
 
     def called_back(self, function: Value, of: FunctionType, name: str, *args: Value) -> Value:
         older = len(self.functions)
-        seen = self.look(args, TupleType(of.parameters))
+        seen = self.snapshot(args, TupleType(of.parameters))
         self.events.append(Event(f"the program calls {name}", seen))
         self.callbacks += 1
         if self.callbacks <= _MAX_ACTIVE_CALLBACKS:
-            self.meddle(self.functions[older:])
-        return self.hand_over(function(*args), of.result)[0]
+            self.act_during_callback(self.functions[older:])
+        return self.pass_in(function(*args), of.result)[0]
 
-    def meddle(self, just_given: Sequence[_KnownFunction]) -> None:
-        """What the caller does while the program waits for it."""
+    def act_during_callback(self, just_given: Sequence[_KnownFunction]) -> None:
+        """Read, call and write while the program waits for a callback to return."""
         self.read_refs()
         if self.functions and not self.calling_from_callback:
             chosen = [each for each in just_given[:_MAX_NESTED_CALLS] if self.choices.chance(75)]
@@ -185,11 +185,11 @@ class Caller:
         if self.refs and self.choices.chance(50):
             self.write_some()
 
-    def look(self, value: Value, of: Type) -> Value:
+    def snapshot(self, value: Value, of: Type) -> Value:
         """The value as it is now, with a handle for each function and reference, which become known."""
-        return trampoline.run(self.map_leaves(value, of, self.meet))
+        return trampoline.run(self.map_leaves(value, of, self.register))
 
-    def meet(self, value: Value, of: Type) -> Handle:
+    def register(self, value: Value, of: Type) -> Handle:
         if isinstance(of, FunctionType):
             self.functions.append(_KnownFunction(Handle(f"fn#{len(self.functions)}"), value, of))
             return self.functions[-1].handle
@@ -198,20 +198,20 @@ class Caller:
             self.refs.append((value, of.parts[0]))
         return self.handles[value]
 
-    def hand_over(self, value: Value, of: Type) -> tuple[Value, Value]:
-        """A value of the caller's whose functions report their calls, and how an event shows it."""
-        lent = trampoline.run(self.map_leaves(value, of, self.lend))
-        return lent, trampoline.run(self.map_leaves(lent, of, self.name_of_own))
+    def pass_in(self, value: Value, of: Type) -> tuple[Value, Value]:
+        """The value with its functions wrapped to record their calls, and its form in an event."""
+        wrapped = trampoline.run(self.map_leaves(value, of, self.instrument))
+        return wrapped, trampoline.run(self.map_leaves(wrapped, of, self.handle_of))
 
-    def lend(self, value: Value, of: Type) -> Step[Value]:
+    def instrument(self, value: Value, of: Type) -> Step[Value]:
         if isinstance(of, FunctionType):
-            return partial(self.called_back, value, of, f"given function {next(self.lent)}")
+            return partial(self.called_back, value, of, f"given function {next(self.given_functions)}")
         if value not in self.handles:
-            self.meet(value, of)
-            value.value = yield self.map_leaves(value.value, of.parts[0], self.lend)
+            self.register(value, of)
+            value.value = yield self.map_leaves(value.value, of.parts[0], self.instrument)
         return value
 
-    def name_of_own(self, value: Value, of: Type) -> Handle:
+    def handle_of(self, value: Value, of: Type) -> Handle:
         return Handle("<function>") if isinstance(of, FunctionType) else self.handles[value]
 
     def map_leaves(self, value: Value, of: Type, change: Callable[[Value, Type], Value]) -> Step[Value]:
@@ -220,19 +220,19 @@ class Caller:
             self.plain[of] = is_plain(self.evaluator.module, of)
         if self.plain[of]:
             return value
-        self.spend()
+        self.count_part()
         if isinstance(of, FunctionType | RefType):
             return (yield change(value, of))
         is_data = isinstance(of, DataType)
         types = (
-            self.evaluator.module.variants(of)[value.constructor] if isinstance(of, DataType) else of.parts
+            self.evaluator.module.field_types(of, value.constructor) if isinstance(of, DataType) else of.parts
         )
         fields = []
         for field, field_type in zip(value.fields if is_data else value, types, strict=True):
             fields.append((yield self.map_leaves(field, field_type, change)))
         return Data(value.constructor, fields) if is_data else tuple(fields)
 
-    def spend(self) -> None:
+    def count_part(self) -> None:
         self.parts += 1
         if self.parts > _MAX_PARTS:
             raise LimitError(f"the values have more than {_MAX_PARTS:,} parts to look at")

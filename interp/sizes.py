@@ -16,14 +16,15 @@ def shape_fits(actual: Sequence[int], declared: Sequence[Size]) -> bool:
 
 
 class SizeChecker:
-    """Looks through tuples and data. What is in a reference or a function is checked when it comes out."""
+    """Checks tuples and data throughout. References are checked when read, and functions when called."""
 
     def __init__(self, module: Module) -> None:
         self.module = module
         # Data never changes. Without this, a recursion over a list would check each tail again.
         self.fitting: set[tuple[Data, Type]] = set()
 
-    def misfit(self, value: Value, expected: Type) -> str | None:
+    def mismatch(self, value: Value, expected: Type) -> str | None:
+        """A message if some tensor in the value has a size that the type rules out."""
         pending, opened, tuples = [(value, expected)], set(), set()
         while pending:
             value, expected = pending.pop()
@@ -33,9 +34,10 @@ class SizeChecker:
                 tuples.add((id(value), expected))
                 pending += zip(value, expected.fields, strict=True)
             elif isinstance(expected, DataType) and isinstance(value, Data):
-                key, variants = (value, expected), self.module.variants(expected)
+                key = (value, expected)
                 if key not in self.fitting and key not in opened:
                     opened.add(key)
-                    pending += zip(value.fields, variants[value.constructor], strict=True)
+                    types = self.module.field_types(expected, value.constructor)
+                    pending += zip(value.fields, types, strict=True)
         self.fitting |= opened
         return None

@@ -48,7 +48,7 @@ class Ref:
 
 
 class Responder:
-    """A function to pass in: whatever its arguments, it returns each of `results` in turn."""
+    """A stub function for an input. It ignores its arguments, and returns each of `results` in turn."""
 
     def __init__(self, results: Sequence[Value]) -> None:
         self.results = tuple(results)
@@ -70,7 +70,7 @@ class Handle(str):
 
 
 class Store:
-    """The cells of one run, numbered in the order in which it came to know them."""
+    """The cells of one run, numbered in the order in which the run first met them."""
 
     def __init__(self) -> None:
         self.addresses: dict[Ref, int] = {}

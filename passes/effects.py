@@ -71,6 +71,9 @@ class Effects:
         """What evaluating a let's value may do. Making a closure does nothing."""
         return PURE if isinstance(value, Function) else self._found.get(value, PURE)
 
+    def of_calling(self, function: Function) -> int:
+        return self._found.get(function, PURE)
+
     def known_function(self, atom: Expr) -> Function | None:
         value = self.def_use.values.get(atom, atom)
         if isinstance(value, Global):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..spec.syntax import Function
-from ..spec.typecheck.unify import Hole, Unifier, settle
+from ..spec.typecheck.unify import Hole, Unifier, fill_with_unit
 from ..spec.types import Type, substitute
 from .blocks import signature_of
 
@@ -14,4 +14,4 @@ def type_arguments(function: Function, instance: Type) -> dict[str, Type]:
         return {}
     holes = {name: Hole() for name in function.type_params}
     Unifier().unify(substitute(signature_of(function), holes), instance, list(holes.values()))
-    return {name: settle(hole) for name, hole in holes.items()}
+    return {name: fill_with_unit(hole) for name, hole in holes.items()}

@@ -72,11 +72,14 @@ class Lowering:
             self.find_homes()
 
     @classmethod
-    def of_module(cls, module: Module) -> Module:
+    def of_module(cls, module: Module, atoms: dict[Expr, Expr] | None = None) -> Module:
+        """`atoms`, if given, is filled with the atom that stands for each node."""
         typing, functions = module.typing, {}
         for name, function in module.functions.items():
             lowering = cls(function, typing.types, bool(typing.sharing[name].shared))
             functions[name] = run(lowering.function(function, lowering.top))
+            if atoms is not None:
+                atoms |= lowering.atoms
         return module.with_functions(functions)
 
     def find_homes(self) -> None:

@@ -15,7 +15,7 @@ from .checker.generate import Options, generate
 from .checker.generate.inputs import draw_inputs
 from .interp import Data, run
 from .interp.display import show
-from .interp.entry import admit
+from .interp.entry import convert_input
 from .interp.evaluator import Evaluator
 from .interp.json_values import from_json, parse_json, to_json
 from .interp.values import Value
@@ -99,7 +99,7 @@ def _run_failure(module: Module, expected: Mapping[str, str], name: str) -> str 
     if "value" not in expected:
         return f"returned {show(result)}"
     written = from_json(parse_json(expected["value"], f"the value of {name}"))
-    wanted = admit(Evaluator(module), written, typecheck(module).result, f"the value of {name}")
+    wanted = convert_input(Evaluator(module), written, typecheck(module).result, f"the value of {name}")
     tolerance = parse_json(expected.get("tolerance", "0"), f"the tolerance of {name}")
     return _unless(_agree(result, wanted, tolerance), f"returned {show(result)}, not {show(wanted)}")
 

@@ -1,6 +1,8 @@
 """The nodes and types that a pass works with, and the ways to walk and rewrite them."""
 
+from .passes.expression_effects import Effect, effects_of
 from .spec.module import DataDefinition, map_nodes
+from .spec.substitution import count_uses, fresh_copy, substitute
 from .spec.syntax import (
     Call,
     Clause,
@@ -37,6 +39,7 @@ __all__ = [
     "ConstructorPattern",
     "DataDefinition",
     "DataType",
+    "Effect",
     "Expr",
     "Function",
     "FunctionType",
@@ -58,8 +61,12 @@ __all__ = [
     "TypeParameter",
     "Var",
     "Wildcard",
+    "count_uses",
+    "effects_of",
     "free_vars",
+    "fresh_copy",
     "map_nodes",
     "rewrite",
+    "substitute",
     "walk",
 ]

@@ -1,4 +1,4 @@
-"""Which globals mention which."""
+"""The call graph: which globals mention which."""
 
 from __future__ import annotations
 

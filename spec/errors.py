@@ -11,7 +11,7 @@ _QUOTE_WIDTH = 160
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Source:
-    """A text and the name it goes by in messages."""
+    """A source text, and its name in messages."""
 
     name: str
     text: str
@@ -84,11 +84,11 @@ class TypeCheckError(RelayError):
 
 
 class InputError(RelayError):
-    """An argument, option or file does not suit what it was given to."""
+    """An argument, option or file is not valid."""
 
 
 class LimitError(RelayError):
-    """A stated limit on size, nesting or memory would be passed."""
+    """A stated limit on size, nesting or memory would be exceeded."""
 
 
 class Unsupported(RelayError):

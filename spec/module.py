@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from .errors import InputError
 from .operators import OPERATORS, OperatorTable
-from .syntax import Expr, Function, Global, rewrite, walk
-from .types import DataType, Type, substitute, subtypes
+from .syntax import Attrs, Call, Construct, Expr, Function, Global, OpCall, binders, rewrite, walk
+from .types import HAS_PARAMETER, DataType, Type, TypeParameter, substitute, subtypes
 
 if TYPE_CHECKING:
     from .typecheck import Typing
@@ -30,14 +30,21 @@ class DataDefinition:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Module:
-    """An immutable program. It is whole: what it uses of the prelude is among its definitions."""
+    """An immutable program. Its definitions include what it uses of the prelude.
+
+    A global that declares no type parameters gets those that its annotations mention.
+    """
 
     functions: Mapping[str, Function]
     data_types: Mapping[str, DataDefinition] = field(default_factory=dict)
     operators: OperatorTable = field(default_factory=lambda: OPERATORS)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "functions", MappingProxyType(dict(self.functions)))
+        functions = {
+            name: _with_type_params(each) if _lacks_type_params(each) else each
+            for name, each in self.functions.items()
+        }
+        object.__setattr__(self, "functions", MappingProxyType(functions))
         object.__setattr__(self, "data_types", MappingProxyType(dict(self.data_types)))
 
     @property
@@ -49,7 +56,9 @@ class Module:
 
     def with_functions(self, functions: Mapping[str, Function]) -> Module:
         """A module with these functions in place of all of its own."""
-        return replace(self, functions=functions)
+        polymorphic = {name for name, each in self.functions.items() if each.type_params}
+        declared = {name: _with_type_params(each) for name, each in functions.items() if name in polymorphic}
+        return replace(self, functions={**functions, **declared})
 
     def with_main(self, main: Function) -> Module:
         return self.with_functions({**self.functions, MAIN: main})
@@ -66,14 +75,24 @@ class Module:
         """The data type that each constructor belongs to."""
         return {name: owner for owner in self.data_types.values() for name in owner.constructors}
 
-    def variants(self, data: DataType) -> dict[str, tuple[Type, ...]]:
-        """Each constructor of `data`, with its field types at that instance."""
+    @cached_property
+    def originals(self) -> dict[Expr, Expr]:
+        """For each copy that `map_nodes` made of a call or a constructor, the node of this module."""
+        return {}
+
+    def attrs_of(self, call: OpCall) -> Attrs:
+        """Every attribute of an operator call, in normal form, with the defaults filled in."""
+        return MappingProxyType(vars(self.operators[call.op].settings(call.attrs)))
+
+    def field_types(self, data: DataType, constructor: str) -> tuple[Type, ...]:
+        """The types of a constructor's fields at the instance `data`."""
         definition = self.data_types[data.name]
         arguments = dict(zip(definition.type_params, data.arguments, strict=True))
-        return {
-            name: tuple(substitute(each, arguments) for each in fields)
-            for name, fields in definition.constructors.items()
-        }
+        return tuple(substitute(each, arguments) for each in definition.constructors[constructor])
+
+    def variants(self, data: DataType) -> dict[str, tuple[Type, ...]]:
+        """Each constructor of `data`, with its field types at that instance."""
+        return {name: self.field_types(data, name) for name in self.data_types[data.name].constructors}
 
     def types_within(self, root: Type) -> list[Type]:
         """The types that occur in `root`, or in the definition of a data type that does."""
@@ -98,6 +117,34 @@ class Module:
         return _from_text, (str(self), None if self.operators is OPERATORS else self.operators)
 
 
+def _signature_types(function: Function) -> list[Type | None]:
+    return [*(param.annotation for param in function.params), function.result_type]
+
+
+def _lacks_type_params(function: Function) -> bool:
+    if not isinstance(function, Function) or function.type_params:
+        return False
+    return any(
+        isinstance(each, Type) and each.contains & HAS_PARAMETER for each in _signature_types(function)
+    )
+
+
+def _with_type_params(function: Function) -> Function:
+    """The function, declaring the type parameters that its annotations mention if it declared none."""
+    if not isinstance(function, Function) or function.type_params:
+        return function
+    written = _signature_types(function)
+    for node in walk(function.body):
+        written += (
+            _signature_types(node)
+            if isinstance(node, Function)
+            else [var.annotation for var in binders(node)]
+        )
+    mentioned = (inner for each in dict.fromkeys(written) if each for inner in subtypes(each))
+    names = dict.fromkeys(each.name for each in mentioned if isinstance(each, TypeParameter))
+    return replace(function, type_params=tuple(names)) if names else function
+
+
 def _from_text(text: str, operators: OperatorTable | None) -> Module:
     from .text import parse
 
@@ -106,9 +153,15 @@ def _from_text(text: str, operators: OperatorTable | None) -> Module:
 
 def map_nodes(module: Module, rule: Callable[[Expr], Expr]) -> Module:
     """The module with `rule` applied bottom-up to every node in the body of every global."""
+
+    def note_copy(copy: Expr, original: Expr) -> None:
+        # Only these can have a type argument that their children do not determine.
+        if isinstance(copy, Call | Construct):
+            module.originals[copy] = original
+
     functions = module.functions.items()
     return module.with_functions(
-        {name: each.with_children([rewrite(each.body, rule)]) for name, each in functions}
+        {name: each.with_children([rewrite(each.body, rule, on_copy=note_copy)]) for name, each in functions}
     )
 
 

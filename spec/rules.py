@@ -10,7 +10,7 @@ from .syntax import Expr
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
-class RuleBook:
+class RuleRegistry:
     """A decorator, `@rule("E-Let", Let)`, that remembers each rule's method and the node it is for."""
 
     def __init__(self) -> None:

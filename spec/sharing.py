@@ -85,7 +85,7 @@ class _Hoisting:
                     self.home[child] = around_both
 
     def visit(self, node: Expr, used_in: _Block) -> Step[None]:
-        """Meet nodes in the order of first use. Taking a node out of `home` marks it as met."""
+        """Visit nodes in the order of first use. Taking a node out of `home` marks it as visited."""
         here = self.home.pop(node)
         waiting = here.open_construct
         if here is not used_in and waiting is not None:

@@ -10,18 +10,21 @@ branches or clause bodies, which run later, conditionally or many times.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import MISSING, dataclass, field, fields, replace
 from types import MappingProxyType
 from typing import Any, Final, TypeAlias, dataclass_transform
 
 import numpy as np
 
 from .errors import Span
-from .types import Tensor, Type
+from .types import Tensor, TensorType, Type
 
 # Attribute values are None, bools, ints, floats, strings, and tuples of them.
 Attrs: TypeAlias = Mapping[str, Any]
 NO_ATTRS: Final[Attrs] = MappingProxyType({})
+
+_REPR_DEPTH: Final = 3
+_REPR_ITEMS: Final = 6
 
 
 @dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(field,))
@@ -29,8 +32,44 @@ def _node(cls: type[Any]) -> Any:
     return dataclass(frozen=True, slots=True, eq=False, repr=False)(cls)
 
 
+class _Syntax:
+    """An expression, a pattern or a clause."""
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        return _describe(self, _REPR_DEPTH)
+
+
+def _describe(value: Any, depth: int) -> str:
+    """A node as the constructor calls that build it, with `...` for what lies too deep or too far along."""
+    if isinstance(value, np.ndarray):
+        return (
+            f"{value.dtype}({value[()]!s})"
+            if value.ndim == 0
+            else f"<{TensorType(value.shape, str(value.dtype))}>"
+        )
+    if isinstance(value, tuple):
+        shown = [_describe(each, depth) for each in value[:_REPR_ITEMS]] + ["..."] * (
+            len(value) > _REPR_ITEMS
+        )
+        return f"({shown[0]},)" if len(value) == 1 else f"({', '.join(shown)})"
+    if not isinstance(value, _Syntax):
+        return repr(dict(value) if isinstance(value, Mapping) else value)
+    if depth <= 0 and not isinstance(value, ATOMS):
+        return f"{type(value).__name__}(...)"
+    arguments = []
+    for each in fields(value):  # type: ignore[arg-type]
+        given = getattr(value, each.name)
+        if each.default is MISSING and each.default_factory is MISSING:
+            arguments.append(_describe(given, depth - 1))
+        elif each.name != "span" and given not in (each.default, NO_ATTRS):
+            arguments.append(f"{each.name}={_describe(given, depth - 1)}")
+    return f"{type(value).__name__}({', '.join(arguments)})"
+
+
 @_node
-class Expr:
+class Expr(_Syntax):
     span: Span | None = field(default=None, kw_only=True)
 
     def operands(self) -> tuple[Expr, ...]:
@@ -46,9 +85,6 @@ class Expr:
         """A node like this one over other children, given in the order of `children()`."""
         return self
 
-    def __repr__(self) -> str:
-        return f"<{type(self).__name__} at {self.span or hex(id(self))}>"
-
 
 @_node
 class Var(Expr):
@@ -56,9 +92,6 @@ class Var(Expr):
 
     name: str
     annotation: Type | None = None
-
-    def __repr__(self) -> str:
-        return f"<Var %{self.name}>"
 
 
 @_node
@@ -123,7 +156,7 @@ class Call(Expr):
 
 @_node
 class OpCall(Expr):
-    """A call of an operator. `attrs` holds only the attributes that were given."""
+    """A call of an operator. `attrs` holds the attributes as written; `Module.attrs_of` adds the defaults."""
 
     op: str
     args: tuple[Expr, ...]
@@ -224,17 +257,17 @@ class Construct(Expr):
 
 
 @_node
-class Wildcard:
+class Wildcard(_Syntax):
     pass
 
 
 @_node
-class TuplePattern:
+class TuplePattern(_Syntax):
     fields: tuple[Pattern, ...]
 
 
 @_node
-class ConstructorPattern:
+class ConstructorPattern(_Syntax):
     constructor: str
     fields: tuple[Pattern, ...] = ()
 
@@ -243,7 +276,7 @@ Pattern: TypeAlias = Wildcard | Var | TuplePattern | ConstructorPattern
 
 
 @_node
-class Clause:
+class Clause(_Syntax):
     pattern: Pattern
     body: Expr
 
@@ -289,7 +322,7 @@ def map_pattern_vars(pattern: Pattern, change: Callable[[Var], Pattern]) -> Patt
 
 
 def binders(node: Expr) -> Sequence[Var]:
-    """The variables that this very node binds."""
+    """The variables that this node itself binds."""
     if isinstance(node, Let):
         return (node.var,)
     if isinstance(node, Function):
@@ -333,13 +366,21 @@ def walk(root: Expr) -> list[Expr]:
     return order
 
 
-def rewrite(root: Expr, rule: Callable[[Expr], Expr]) -> Expr:
-    """Apply `rule` bottom-up, once to each node, after its children were rewritten. Sharing is kept."""
+def rewrite(
+    root: Expr, rule: Callable[[Expr], Expr], *, on_copy: Callable[[Expr, Expr], None] | None = None
+) -> Expr:
+    """Apply `rule` bottom-up, once to each node, after its children were rewritten. Sharing is kept.
+
+    A node whose children changed is copied first, and `on_copy(copy, node)` is told of that.
+    """
     new: dict[Expr, Expr] = {}
     for node in walk(root):
         children = node.children()
         rewritten = tuple([new[child] for child in children])
-        new[node] = rule(node if rewritten == children else node.with_children(rewritten))
+        current = node if rewritten == children else node.with_children(rewritten)
+        if on_copy and current is not node:
+            on_copy(current, node)
+        new[node] = rule(current)
     return new[root]
 
 

@@ -21,7 +21,7 @@ def run(step: Step[T]) -> T: ...
 @overload
 def run(step: Step[T] | T) -> T: ...
 def run(step: Step[T] | T) -> T:
-    """Drive a step, and all that it asks for, to its result."""
+    """Run a step, and every step that it yields, and return its result."""
     if not isinstance(step, GeneratorType):
         return step  # type: ignore[return-value]
     waiting: list[Any] = []

@@ -98,7 +98,9 @@ def minimize_inputs(
     while pending:
         path, wanted = pending.pop()
         value = _part(best, path)
-        types = module.variants(wanted)[value.constructor] if isinstance(wanted, DataType) else wanted.parts
+        types = (
+            module.field_types(wanted, value.constructor) if isinstance(wanted, DataType) else wanted.parts
+        )
         fields = list(zip(_fields(value), types, strict=False))
         tails = (field for field, each in fields if each is wanted)
         for simpler in simpler_tensors(value) if isinstance(value, np.ndarray) else tails:

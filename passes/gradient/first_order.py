@@ -216,7 +216,7 @@ def _pair_type(result: Type, inputs: Sequence[Expr]) -> Type:
 
 def _field_types(module: Module, pattern: TuplePattern | ConstructorPattern, matched: Type) -> Sequence[Type]:
     if isinstance(pattern, ConstructorPattern) and isinstance(matched, DataType):
-        return module.variants(matched)[pattern.constructor]
+        return module.field_types(matched, pattern.constructor)
     return matched.parts
 
 

@@ -210,7 +210,7 @@ class _Copier(Rewriter):
         if isinstance(pattern, TuplePattern):
             return TuplePattern(tuple(map(self.pattern, pattern.fields, matched.parts)))
         if isinstance(pattern, ConstructorPattern) and isinstance(matched, DataType):
-            fields = self.program.shop.source.variants(matched)[pattern.constructor]
+            fields = self.program.shop.source.field_types(matched, pattern.constructor)
             name = self.program.constructor(matched, pattern.constructor)
             return ConstructorPattern(name, tuple(map(self.pattern, pattern.fields, fields)))
         return pattern

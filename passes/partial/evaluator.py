@@ -257,7 +257,7 @@ class PartialEvaluator:
         data = env.type_of(var)
         assert isinstance(data, DataType)
         fields = []
-        for arg, declared in zip(node.args, self.module.variants(data)[node.constructor], strict=True):
+        for arg, declared in zip(node.args, self.module.field_types(data, node.constructor), strict=True):
             fields.append((yield self.coerce(env[arg], declared)))
         return StaticData(data, var.name, self.scope, node.constructor, fields)
 

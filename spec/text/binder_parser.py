@@ -1,4 +1,4 @@
-"""What introduces variables: binders and patterns."""
+"""Parsing binders and patterns."""
 
 from __future__ import annotations
 

@@ -146,7 +146,7 @@ class ExpressionParser:
             value = yield self._value()
             if isinstance(value, Function):
                 return var, value
-            self.scope.retract(var)
+            self.scope.undo_bind(var)
             var = replace(var)
         self.scope.bind_let(var)
         return var, value
@@ -316,16 +316,16 @@ class ExpressionParser:
         construct = Construct(name, params, span=span)
         return Function(params, construct, span=span) if params else construct
 
-    def _subject(self) -> Step[Expr]:
+    def _bracketed_operand(self) -> Step[Expr]:
         """The bracketed operand of an `if` or a `match`."""
         self._tokens.expect("(")
-        subject: Expr = yield self.sequence()
+        operand: Expr = yield self.sequence()
         self._tokens.expect(")")
-        return subject
+        return operand
 
     def _if(self, span: Span) -> Step[Expr]:
         tokens = self._tokens
-        condition = yield from self._subject()
+        condition = yield from self._bracketed_operand()
         then = yield from self._block()
         tokens.expect("else")
         else_span = tokens.span()
@@ -335,7 +335,7 @@ class ExpressionParser:
     def _match(self, span: Span) -> Step[Expr]:
         tokens, clauses = self._tokens, []
         complete = not tokens.accept("?")
-        scrutinee = yield from self._subject()
+        scrutinee = yield from self._bracketed_operand()
         tokens.expect("{")
         while not tokens.accept("}"):
             mark, bound = self.scope.mark(), list[Var]()

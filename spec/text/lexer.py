@@ -1,9 +1,9 @@
-"""Text to tokens. A token is its own spelling; the empty string ends the text."""
+"""The lexer. A token is a string of the source text, and the empty string marks the end."""
 
 from __future__ import annotations
 
-import codecs
 import difflib
+import json
 import re
 from collections.abc import Iterable, Iterator
 from copy import copy
@@ -43,15 +43,14 @@ _CLOSER = {"(": ")", "[": "]", "{": "}"}
 
 
 def decode(text: str | bytes, name: str) -> Source:
-    """The text without its byte-order mark. Bytes are UTF-8, or UTF-16 if they have that mark."""
+    """The text as a `Source`, without its byte-order mark."""
     if len(text) > MAX_FILE_BYTES:
         raise LimitError(f"{name} is longer than the limit of {MAX_FILE_BYTES:,} bytes")
     if not isinstance(text, str):
-        encoding = "utf-16" if text.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8"
         try:
-            text = text.decode(encoding)
+            text = text.decode(json.detect_encoding(text))
         except UnicodeDecodeError as error:
-            message = f"{name} is not Relay text: byte {error.start} is not valid {encoding.upper()}"
+            message = f"{name} is not Relay text: byte {error.start} is not valid {error.encoding.upper()}"
             raise ParseError(message) from None
     return Source(name, text.removeprefix("\ufeff"))
 
@@ -105,7 +104,7 @@ def _without_header(source: Source, code: str) -> str:
 
 
 class Tokens:
-    """A cursor: `words[index]` is the next token, and `words[index + 1]` exists too."""
+    """A cursor over the tokens: `words[index]` is the next token, and `words[index + 1]` exists too."""
 
     def __init__(self, source: Source) -> None:
         code, self.metadata_offset = _code(source)
@@ -182,7 +181,7 @@ class Tokens:
         return self.error(message)
 
     def error(self, message: str, span: Span | None = None) -> ParseError:
-        """An error at `span` or the next token. On an unfinished last line, that is the likely cause."""
+        """An error at `span` or the next token. On an unfinished last line, it suggests a truncated file."""
         span = span or self.span()
         on_last_line = self.source.text.find("\n", span.offset, self.offsets[-1]) < 0
         if on_last_line and self._is_unfinished():

@@ -1,4 +1,4 @@
-"""The global names of a text: its own definitions first, then the prelude's."""
+"""Resolving global names: a text's own definitions come first, then the prelude's."""
 
 from __future__ import annotations
 
@@ -55,15 +55,15 @@ class Linker:
         return [*self.field_counts, *self._prelude().constructors]
 
     def link(self, operators: OperatorTable) -> Module:
-        borrowed: dict[str, Function] = {}
+        imported: dict[str, Function] = {}
         for name, span in self._used_prelude_types.items():
             self._add_types([DataType(name, ())], f"the prelude's `{name}`", span)
         for name, span in self.used_globals.items():
             if name not in self.functions:
-                function = borrowed[name] = self._prelude_function(name, span)
+                function = imported[name] = self._prelude_function(name, span)
                 signature = [function.result_type, *(param.annotation for param in function.params)]
                 self._add_types(filter(None, signature), f"the prelude's @{name}", span)
-        return Module({**borrowed, **self.functions}, self.data_types, operators)
+        return Module({**imported, **self.functions}, self.data_types, operators)
 
     def _prelude_function(self, name: str, span: Span) -> Function:
         if name not in self._prelude().functions:

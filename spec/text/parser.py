@@ -1,4 +1,4 @@
-"""A whole text: its definitions, and the prelude behind them."""
+"""Parsing a whole module: its definitions, and those of the prelude that it uses."""
 
 from __future__ import annotations
 

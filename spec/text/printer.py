@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -37,12 +36,12 @@ from ..syntax import (
 from ..trampoline import Step, collector_paused, run
 from ..types import Tensor, Type, type_of_tensor
 from .binder_parser import REPEATED_BINDER
-from .census import Census
 from .lexer import VARIABLE_NAME
 from .literals import write_float, write_scalar, write_string
 from .metadata import CONSTANT_REFERENCE, write_metadata
 from .names import Names
 from .type_parser import annotation_start
+from .uses import Uses
 
 HEADER = '#[version = "0.0.5"]'
 
@@ -62,7 +61,7 @@ def print_module(module: Module) -> str:
 
 
 class Printer:
-    """The public methods are the spellings that a dialect may override."""
+    """Prints a module. A dialect of the text format may override the public methods."""
 
     # An operand, or a construct with blocks, stays on one line up to this length.
     inline_width = 64
@@ -79,10 +78,8 @@ class Printer:
 
     def text(self) -> str:
         with collector_paused():
-            censuses = {name: Census(function) for name, function in self.module.functions.items()}
-            self._functions_using = Counter(each for census in censuses.values() for each in census.constants)
             parts = [self._data_type(definition) for definition in self.module.data_types.values()]
-            parts += [self._definition(name, census) for name, census in censuses.items()]
+            parts += [self._definition(name) for name in self.module.functions]
         if self._tensors:
             parts.append(write_metadata(self._tensors))
         return f"{HEADER}\n" + "\n\n".join(parts) + "\n"
@@ -109,7 +106,7 @@ class Printer:
         return str(given)
 
     def spell_scalar(self, tensor: Tensor) -> str | None:
-        """None sends the constant to the metadata."""
+        """The literal for a scalar, or None to put the constant in the metadata."""
         return write_scalar(tensor)
 
     def spell_attribute(self, value: Any) -> str:
@@ -140,12 +137,12 @@ class Printer:
             lines.append(f"  {_applied(name, map(self._type, fields)) if fields else name},")
         return "\n".join([*lines, "}"])
 
-    def _definition(self, name: str, census: Census) -> str:
+    def _definition(self, name: str) -> str:
         function = self.module.functions[name]
-        self._census = census
-        self._names = Names(census.variables, self.spell_variable)
+        self._uses = Uses(function)
+        self._names = Names(self._uses.variables, self.spell_variable)
         self._named: dict[Expr, str] = {}
-        self._hoisted = analyse_sharing(function).hoisted if census.has_sharing else {}
+        self._hoisted = analyse_sharing(function).hoisted if self._uses.has_sharing else {}
         self._lines, self._indents = [], []
         self._write(0, f"def @{name}{self._signature(function)} {{")
         run(self._sequence(function.body, 1))
@@ -167,7 +164,7 @@ class Printer:
 
     def _sequence(self, node: Expr, depth: int, *, owns_first: bool = False) -> Step[None]:
         """Write a chain of lets and its result. With `owns_first`, the first is written even if shared."""
-        uses = self._census.uses
+        uses = self._uses.counts
         while isinstance(node, Let) and (owns_first or uses[node] == 1):
             var, owns_first = node.var, False
             is_needed = var in uses or var.annotation or self.spell_variable(var)
@@ -177,13 +174,13 @@ class Printer:
         self._statement(depth, "", (yield self._whole(node, depth)), "")
 
     def _whole(self, node: Expr, depth: int) -> _Printed | Step[_Printed]:
-        """A node where any length will do: the value of a let, or the result of a block."""
-        if isinstance(node, ATOMS) or self._census.uses[node] > 1:
+        """Print a node that may take several lines: the value of a let, or the result of a block."""
+        if isinstance(node, ATOMS) or self._uses.counts[node] > 1:
             return self._operand(node, depth)
         return self._compound(node, depth)
 
     def _operand(self, node: Expr, depth: int) -> str | Step[str]:
-        """A short spelling of a node, after any graph bindings that it needs."""
+        """Short text for a node. Any graph bindings that it needs are written first."""
         if isinstance(node, Var):
             return self._names.of(node)
         if node in self._named:
@@ -196,7 +193,7 @@ class Printer:
 
     def _compound_operand(self, node: Expr, depth: int) -> Step[str]:
         printed: _Printed = yield self._compound(node, depth)
-        if isinstance(printed, str) and len(printed) <= self.inline_width and self._census.uses[node] == 1:
+        if isinstance(printed, str) and len(printed) <= self.inline_width and self._uses.counts[node] == 1:
             return printed
         return self._bind(node, printed, depth)
 
@@ -208,12 +205,8 @@ class Printer:
     def _constant(self, node: Constant, depth: int) -> str:
         if node in self._references:
             return self._references[node]
-        literal = self.spell_scalar(node.value) if self._functions_using[node] == 1 else None
-        if literal and self._census.uses[node] == 1:
-            return literal
-        # A-normal form has no graph bindings, so there a shared scalar is shared through the metadata.
-        if literal and (self._census.has_sharing or not self._census.is_flat):
-            return self._bind(node, literal, depth)
+        if literal := self.spell_scalar(node.value):
+            return literal if self._uses.counts[node] == 1 else self._bind(node, literal, depth)
         self._references[node] = f"{CONSTANT_REFERENCE}{len(self._tensors)}] /* {_summary(node.value)} */"
         self._tensors.append(node.value)
         return self._references[node]
@@ -329,7 +322,7 @@ def _bracketed(names: Sequence[str]) -> str:
 
 
 def _summary(tensor: Tensor) -> str:
-    """What a reader would otherwise have to decode from the metadata."""
+    """The comment beside a constant in the metadata: its elements if it is small, or else its type."""
     if not 0 < tensor.size <= _MAX_SHOWN_ELEMENTS:
         return str(type_of_tensor(tensor))
     return write_scalar(tensor) or f"{tensor.dtype} {_elements(tensor)}"

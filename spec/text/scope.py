@@ -19,7 +19,7 @@ def is_graph_name(word: str) -> bool:
 
 
 class Scope:
-    """A name that cannot be looked up yet gets a stand-in, which `resolve` replaces.
+    """A name that cannot be looked up yet gets a placeholder, which `resolve` replaces.
 
     Names include their `%`. `earlier` holds the graph names of the functions before this one, since TVM
     prints a node that two functions share only in the first.
@@ -32,18 +32,18 @@ class Scope:
         self.graph: dict[str, Expr] = {}
         self.free: list[Var] = []
         self.open_graph_bindings = 0
-        self._hidden: list[tuple[str, Var | None]] = []
+        self._shadowed: list[tuple[str, Var | None]] = []
         self._ever_bound: set[str] = set()
         self._longest = 0
-        self._awaited: dict[str, Var] = {}
-        self._meaning: dict[Expr, Expr | None] = {}
+        self._unresolved: dict[str, Var] = {}
+        self._targets: dict[Expr, Expr | None] = {}
 
     def mark(self) -> int:
-        return len(self._hidden)
+        return len(self._shadowed)
 
     def bind(self, var: Var) -> None:
         name = "%" + var.name
-        self._hidden.append((name, self.variables.get(name)))
+        self._shadowed.append((name, self.variables.get(name)))
         self.variables[name] = var
         self._ever_bound.add(name)
         if len(name) > self._longest:
@@ -61,27 +61,27 @@ class Scope:
     def bind_let(self, var: Var) -> None:
         """A graph binding above a `let` may already have named its variable, if that is recursive."""
         self.bind(var)
-        if self._awaited and (stand_in := self._awaited.pop("%" + var.name, None)):
-            self._meaning[stand_in] = var
+        if self._unresolved and (placeholder := self._unresolved.pop("%" + var.name, None)):
+            self._targets[placeholder] = var
 
-    def retract(self, var: Var) -> None:
-        """Undo the last `bind`: the uses of `var` so far meant the variable that it hid."""
+    def undo_bind(self, var: Var) -> None:
+        """Undo the last `bind`: the uses of `var` so far meant the variable that it shadowed."""
         self.leave(self.mark() - 1)
-        self._meaning[var] = self.variables.get("%" + var.name)
+        self._targets[var] = self.variables.get("%" + var.name)
 
     def declare_free(self, var: Var) -> None:
         self.bind(var)
-        self._hidden.pop()
+        self._shadowed.pop()
         self.free.append(var)
 
     def leave(self, mark: int) -> None:
         """Forget the variables bound since `mark`."""
-        while len(self._hidden) > mark:
-            name, hidden = self._hidden.pop()
-            if hidden is None:
+        while len(self._shadowed) > mark:
+            name, shadowed = self._shadowed.pop()
+            if shadowed is None:
                 self.variables.pop(name, None)
             else:
-                self.variables[name] = hidden
+                self.variables[name] = shadowed
 
     def define(self, name: str, node: Expr, span: Span) -> None:
         if name in self.graph:
@@ -89,8 +89,8 @@ class Scope:
                 f"`{name}` is defined twice; a graph name holds for a whole function", span
             )
         self.graph[name] = node
-        if stand_in := self._awaited.pop(name, None):
-            self._meaning[stand_in] = node
+        if placeholder := self._unresolved.pop(name, None):
+            self._targets[placeholder] = node
 
     def use(self) -> Expr:
         """Read the longest name that the next token starts with."""
@@ -106,27 +106,27 @@ class Scope:
             word = graph_name[0]
         elif not self.open_graph_bindings:
             raise self._unbound(word, tokens.span())
-        node = self.graph.get(word) or self._stand_in(word)
+        node = self.graph.get(word) or self._placeholder(word)
         tokens.split(len(word))
         return node
 
     def resolve(self, root: Expr) -> Expr:
-        """`root` with every stand-in replaced."""
-        for name, stand_in in self._awaited.items():
+        """`root` with every placeholder replaced."""
+        for name, placeholder in self._unresolved.items():
             if name not in self._earlier or free_vars(self._earlier[name]):
-                raise self._unbound(name, stand_in.span)
-            self._meaning[stand_in] = self._earlier[name]
-        if self._meaning:
+                raise self._unbound(name, placeholder.span)
+            self._targets[placeholder] = self._earlier[name]
+        if self._targets:
             done: dict[Expr, Expr | None] = {}
             root = run(self._resolved(root, done))
             self.graph = {name: run(self._resolved(node, done)) for name, node in self.graph.items()}
         self._earlier.update(self.graph)
         return root
 
-    def _stand_in(self, name: str) -> Var:
-        if name not in self._awaited:
-            self._awaited[name] = Var(name[1:], span=self._tokens.span())
-        return self._awaited[name]
+    def _placeholder(self, name: str) -> Var:
+        if name not in self._unresolved:
+            self._unresolved[name] = Var(name[1:], span=self._tokens.span())
+        return self._unresolved[name]
 
     def _resolved(self, node: Expr, done: dict[Expr, Expr | None]) -> Step[Expr]:
         """`done[node]` is None while the node is being visited."""
@@ -135,8 +135,8 @@ class Scope:
                 raise self._cycle(done)
             return result
         done[node] = None
-        if isinstance(node, Var) and node in self._meaning:
-            if (meaning := self._meaning[node]) is None:
+        if isinstance(node, Var) and node in self._targets:
+            if (meaning := self._targets[node]) is None:
                 message = f"`%{node.name}` is used in its own value, but only a function can be recursive"
                 raise ParseError(message, node.span)
             new: Expr = yield self._resolved(meaning, done)
@@ -151,8 +151,8 @@ class Scope:
         return new
 
     def _cycle(self, done: dict[Expr, Expr | None]) -> ParseError:
-        culprit = [node for node, new in done.items() if new is None and isinstance(node, Var)][-1]
-        return ParseError(f"`%{culprit.name}` is defined in terms of itself", culprit.span)
+        cyclic = [node for node, new in done.items() if new is None and isinstance(node, Var)][-1]
+        return ParseError(f"`%{cyclic.name}` is defined in terms of itself", cyclic.span)
 
     def _unbound(self, name: str, span: Span | None) -> ParseError:
         if is_graph_name(name):

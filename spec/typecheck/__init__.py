@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 from ..callgraph import CallGraph
 from ..errors import LimitError, TypeCheckError
@@ -14,8 +15,9 @@ from ..syntax import Expr
 from ..trampoline import collector_paused, run
 from ..types import HAS_ANY, HAS_HOLE, HAS_PARAMETER, FunctionType, Type
 from .inference import Inference
+from .new_nodes import NewNodes
 from .solver import Solver
-from .unify import settle
+from .unify import fill_with_unit
 from .wellformed import check_data_types, check_type
 
 __all__ = ["Typing", "infer", "typecheck"]
@@ -23,7 +25,7 @@ __all__ = ["Typing", "infer", "typecheck"]
 
 @dataclass(frozen=True)
 class Typing:
-    """What inference found.
+    """The result of type inference.
 
     `dynamic` says that a `?` size is in use, so sizes are checked at run time. `hides_sizes` says that a
     `?` met a size inside a function, reference or data type, where the check comes only on the way out.
@@ -34,9 +36,17 @@ class Typing:
     sharing: Mapping[str, Sharing]
     dynamic: bool
     hides_sizes: bool
+    # A copy, because the module itself holds this object, and a cycle would delay freeing both.
+    _module: Module
+    _originals: Mapping[Expr, Expr]
 
     def type_of(self, node: Expr) -> Type:
-        return self.types[node]
+        """The type of a node of the module, or of a new node built over such nodes."""
+        return self.types.get(node) or self._new_nodes.type_of(node)
+
+    @cached_property
+    def _new_nodes(self) -> NewNodes:
+        return NewNodes(self._module, self.types, self._originals)
 
 
 def typecheck(module: Module) -> FunctionType:
@@ -60,21 +70,23 @@ def _infer(module: Module) -> Typing:
     sharing = {name: analyse_sharing(function) for name, function in module.functions.items()}
     for group in _callees_first(module):
         for name in group:
-            run(Inference(module, solver, name, sharing[name]).infer(module.functions[name]))
+            function = module.functions[name]
+            run(Inference(module, solver, name, function, sharing[name]).infer(function))
         for name in group:
             if module.functions[name].type_params:
-                settle(solver.signature(module.functions[name]))
+                fill_with_unit(solver.signature(module.functions[name]))
     for node, rule in solver.postponed.items():
         message = "nothing determines the type of an operand here; annotate the variable that it comes from"
         raise TypeCheckError(message, node.span, rule=rule)
     types = solver.callees | solver.types
-    types.update({node: settle(found) for node, found in types.items() if found.contains & HAS_HOLE})
+    types.update({node: fill_with_unit(found) for node, found in types.items() if found.contains & HAS_HOLE})
     signatures = {name: _signature(module, name, types) for name in module.functions}
-    return Typing(types, signatures, sharing, _uses_any_size(module, set(types.values())), solver.hides_sizes)
+    dynamic = _uses_any_size(module, set(types.values()))
+    return Typing(types, signatures, sharing, dynamic, solver.hides_sizes, replace(module), module.originals)
 
 
 def _callees_first(module: Module) -> list[list[str]]:
-    """The order matters only to a signature that is not written out in full."""
+    """The recursion groups, callees first. One group will do if every signature is written in full."""
     written = (
         function.result_type and all(param.annotation for param in function.params)
         for function in module.functions.values()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import TypeAlias
 
@@ -28,8 +29,15 @@ def _uncovered_row(module: Module, rows: list[_Row], width: int) -> Step[list[st
     if not shapes:
         rest = yield _uncovered_row(module, [row[1:] for row in rows], width - 1)
         return None if rest is None else ["_", *rest]
+    by_constructor: defaultdict[str | None, list[_Row]] = defaultdict(list)
+    for row in rows:
+        by_constructor[row[0].constructor if isinstance(row[0], ConstructorPattern) else None].append(row)
+    # Only the rows for any constructor apply to one that no row names, so one of those stands for all.
+    first_unnamed = next((name for name in shapes if name not in by_constructor), None)
     for name, arity in shapes.items():
-        opened = [each for row in rows if (each := _open_first(row, name, arity)) is not None]
+        if name not in by_constructor and name != first_unnamed:
+            continue
+        opened = [_open_first(row, arity) for row in by_constructor.get(name, []) + by_constructor[None]]
         found = yield _uncovered_row(module, opened, arity + width - 1)
         if found is not None:
             fields = f"({', '.join(found[:arity])})" if arity or name == _TUPLE else ""
@@ -52,10 +60,8 @@ def _shapes_of_first_column(module: Module, rows: list[_Row]) -> dict[str, int]:
     return {}
 
 
-def _open_first(row: _Row, name: str, arity: int) -> _Row | None:
+def _open_first(row: _Row, arity: int) -> _Row:
     first = row[0]
-    if isinstance(first, ConstructorPattern) and first.constructor != name:
-        return None
     if isinstance(first, TuplePattern | ConstructorPattern):
         return first.fields + row[1:]
     return (Wildcard(),) * arity + row[1:]

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from ..errors import TypeCheckError
 from ..module import Module
-from ..rules import RuleBook
+from ..rules import RuleRegistry
 from ..sharing import Sharing
 from ..syntax import (
     Call,
@@ -52,18 +52,20 @@ from .solver import Solver
 from .unify import Hole, head, open_holes, resolve
 from .wellformed import check_type
 
-rule = RuleBook()
+rule = RuleRegistry()
 
 
 class Inference:
     """Infers the types inside one global definition."""
 
-    def __init__(self, module: Module, solver: Solver, name: str, sharing: Sharing) -> None:
+    def __init__(
+        self, module: Module, solver: Solver, name: str, definition: Function, sharing: Sharing
+    ) -> None:
         self.module = module
         self.solver = solver
         self.name = name
         self.sharing = sharing
-        self.definition = module.functions[name]
+        self.definition = definition
         self.scope: set[Var] = set()
         self.visited: set[Expr] = set()
         self.well_formed: set[Type] = set()
@@ -102,7 +104,7 @@ class Inference:
 
     @rule("T-Global", Global)
     def global_(self, node: Global, instances: list[Hole] | None = None) -> Type:
-        """The holes that stand for its type parameters are added to `instances`."""
+        """The global's type, with a new hole for each type parameter. Those are added to `instances`."""
         function = self.module.functions.get(node.name)
         if function is None:
             raise TypeCheckError(f"@{node.name} is not defined", node.span, rule="T-Global")
@@ -139,7 +141,7 @@ class Inference:
         if var.annotation is not None:
             self.solver.expect(f"the value of %{var.name}", var.annotation, value, node, "T-Let")
         result: Type = yield self.infer(node.body)
-        self.scope.remove(var)
+        self.scope.discard(var)
         return result
 
     @rule("T-Fn", Function)
@@ -284,17 +286,17 @@ class Inference:
             check_type(self.module, written, self.definition.type_params, at.span)
             self.well_formed.add(written)
 
-    def constructor(self, name: str, at: Expr, broken: str) -> tuple[Type, Sequence[Type], list[Hole]]:
+    def constructor(self, name: str, at: Expr, rule_name: str) -> tuple[Type, Sequence[Type], list[Hole]]:
         owner = self.module.constructors.get(name)
         if owner is None:
-            raise TypeCheckError(f"there is no constructor {name}", at.span, rule=broken)
+            raise TypeCheckError(f"there is no constructor {name}", at.span, rule=rule_name)
         holes = [Hole() for _ in owner.type_params]
         data = DataType(owner.name, holes)
-        return data, self.module.variants(data)[name], holes
+        return data, self.module.field_types(data, name), holes
 
-    def contents(self, reference: Type, node: RefRead | RefWrite, broken: str) -> Type:
+    def contents(self, reference: Type, node: RefRead | RefWrite, rule_name: str) -> Type:
         reference = head(reference)
         if not isinstance(reference, RefType):
             reference = RefType(Hole())
-            self.solver.expect("the reference", reference, node.ref, node, broken)
+            self.solver.expect("the reference", reference, node.ref, node, rule_name)
         return reference.contents

@@ -1,4 +1,4 @@
-"""The constraints that the typing rules raise, over a whole module."""
+"""Solving the constraints that the typing rules generate, over a whole module."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Sequence
 from ..errors import RelayError, TypeCheckError
 from ..syntax import Expr, Function, Match
 from ..types import FunctionType, Type
-from .blame import Blame
+from .messages import TypeErrors
 from .unify import Hole, Mismatch, Unifier, resolve
 
 
@@ -18,9 +18,9 @@ class Solver(Unifier):
         self.callees: dict[Expr, Type] = {}
         self.definitions: dict[Expr, Expr] = {}
         self.postponed: dict[Expr, str] = {}
-        self.blame = Blame(self.types, self.definitions)
+        self.errors = TypeErrors(self.types, self.definitions)
         self._signatures: dict[Function, FunctionType] = {}
-        self._waking = False
+        self._running_postponed = False
 
     def signature(self, function: Function) -> FunctionType:
         """The function's type as written, with a hole for whatever is not."""
@@ -32,7 +32,7 @@ class Solver(Unifier):
     def record(self, node: Expr, found: Type) -> Type:
         found = resolve(found)
         earlier = self.types.setdefault(node, found)
-        if earlier is not found and not self._agree(earlier, found):
+        if earlier is not found and not self._try_unify(earlier, found):
             message = f"a node that two definitions share is both {resolve(earlier)} and {found}"
             raise TypeCheckError(message, node.span, rule="T-Share")
         return found
@@ -40,12 +40,12 @@ class Solver(Unifier):
     def expect(
         self, what: str, expected: Type, node: Expr, at: Expr, rule: str, widening: Collection[Hole] = ()
     ) -> Type:
-        """Demand that `node`, a child of `at`, is compatible with `expected`. Gives their join."""
+        """Check that `node`, a child of `at`, is compatible with `expected`, and return their join."""
         try:
             join = self.unify(expected, self.types[node], widening)
         except Mismatch:
-            raise self.blame.mismatch(what, expected, node, at, rule) from None
-        self._wake()
+            raise self.errors.mismatch(what, expected, node, at, rule) from None
+        self._run_postponed()
         return join
 
     def expect_arguments(
@@ -64,7 +64,7 @@ class Solver(Unifier):
             self.expect(f"argument {position} of {callee}", parameter, arg, at, rule, widening)
 
     def expect_pattern(self, pattern: Type, matched: Type, at: Match) -> None:
-        if not self._agree(pattern, matched):
+        if not self._try_unify(pattern, matched):
             message = f"a pattern for {resolve(pattern)} is matched against {resolve(matched)}"
             raise TypeCheckError(message, at.span, rule="T-Pattern")
 
@@ -81,9 +81,9 @@ class Solver(Unifier):
                 hole.waiting.append(attempt)
                 return
             del self.postponed[node]
-            if not self._agree(result, found := self._conclude(node, conclude)):
+            if not self._try_unify(result, found := self._conclude(node, conclude)):
                 message = f"this has type {resolve(found)}, but is used as {resolve(result)}"
-                raise TypeCheckError(message, node.span, rule=rule, notes=self.blame.history(node))
+                raise TypeCheckError(message, node.span, rule=rule, notes=self.errors.history(node))
 
         self.postponed[node] = rule
         attempt()
@@ -93,20 +93,20 @@ class Solver(Unifier):
         try:
             return conclude()
         except RelayError as error:
-            notes = self.blame.history(node)
+            notes = self.errors.history(node)
             raise type(error)(error.message, node.span, rule=error.rule, notes=notes) from None
 
-    def _agree(self, first: Type, second: Type) -> bool:
+    def _try_unify(self, first: Type, second: Type) -> bool:
         try:
             self.unify(first, second)
         except Mismatch:
             return False
-        self._wake()
+        self._run_postponed()
         return True
 
-    def _wake(self) -> None:
-        if self.ready and not self._waking:
-            self._waking = True
+    def _run_postponed(self) -> None:
+        if self.ready and not self._running_postponed:
+            self._running_postponed = True
             while self.ready:
                 self.ready.pop()()
-            self._waking = False
+            self._running_postponed = False

@@ -8,7 +8,7 @@ from ..types import ANY, HAS_HOLE, UNIT, TensorType, TupleType, Type, replace_le
 
 
 class Hole(Type):
-    """A type that inference has yet to find. `waiting` is the work to do once it has."""
+    """A unification variable. `waiting` holds the postponed checks to run once it is filled."""
 
     __slots__ = ("target", "waiting")
     target: Type | None
@@ -32,7 +32,7 @@ class Mismatch(Exception):
 
 
 def head(given: Type) -> Type:
-    """`given` with its outermost filled holes looked through."""
+    """`given`, or if it is a filled hole, the type that it stands for."""
     found = given
     while isinstance(found, Hole) and found.target is not None:
         found = found.target
@@ -44,7 +44,7 @@ def head(given: Type) -> Type:
 
 
 def resolve(given: Type) -> Type:
-    """`given` with all filled holes looked through."""
+    """`given` with every filled hole replaced by its type."""
     if not given.contains & HAS_HOLE:
         return given
     return replace_leaves(given, HAS_HOLE, lambda hole: hole if hole.target is None else resolve(head(hole)))
@@ -55,7 +55,7 @@ def open_holes(given: Type) -> Iterator[Hole]:
         yield from (each for each in subtypes(resolve(given)) if isinstance(each, Hole))
 
 
-def settle(given: Type) -> Type:
+def fill_with_unit(given: Type) -> Type:
     """`given` without holes: one that nothing constrains becomes `()`."""
     for hole in open_holes(given):
         hole.fill(UNIT)

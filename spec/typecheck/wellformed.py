@@ -1,4 +1,4 @@
-"""Whether written types and data definitions make sense."""
+"""Checking that annotations and data definitions are well-formed."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from ..types import ANY, DTYPES, DataType, TensorType, Type, TypeParameter, chec
 def check_type(module: Module, written: Type, parameters: Collection[str], span: Span | None) -> None:
     check_limits(written, span)
     for each in subtypes(written):
-        if complaint := _complaint(module, each, parameters):
-            raise TypeCheckError(complaint, span, rule="T-Type")
+        if problem := _problem(module, each, parameters):
+            raise TypeCheckError(problem, span, rule="T-Type")
 
 
 def check_data_types(module: Module) -> None:
@@ -26,7 +26,7 @@ def check_data_types(module: Module) -> None:
                 check_type(module, field, definition.type_params, None)
 
 
-def _complaint(module: Module, written: Type, parameters: Collection[str]) -> str | None:
+def _problem(module: Module, written: Type, parameters: Collection[str]) -> str | None:
     match written:
         case TensorType(_, dtype) if dtype not in DTYPES:
             return f"{dtype} is not a dtype; there are {', '.join(DTYPES)}"

@@ -1,27 +1,23 @@
-"""What the printer must know about a function before it writes the first line."""
+"""How often each node of a function is used, which the printer needs before it writes the first line."""
 
 from __future__ import annotations
 
 from ..syntax import ATOMS, Constant, Expr, Function, If, Let, Match, Var, binders
 
 
-class Census:
-    """`uses` counts the parents of each node. `is_flat` holds in A-normal form: operands are atoms."""
+class Uses:
+    """`counts` gives the number of uses of each node. `has_sharing` ignores shared atoms."""
 
     def __init__(self, function: Function) -> None:
-        self.uses: dict[Expr, int] = {function: 1}
+        self.counts: dict[Expr, int] = {function: 1}
         self.variables: list[Var] = []
-        self.constants: list[Constant] = []
         self.has_sharing = False
-        self.is_flat = True
         pending: list[Expr] = [function]
         while pending:
             self._count_children(pending.pop(), pending)
 
     def _count_children(self, node: Expr, pending: list[Expr]) -> None:
-        uses, children = self.uses, node.operands()
-        if self.is_flat and not isinstance(node, Let):
-            self.is_flat = all(isinstance(operand, ATOMS) for operand in children)
+        uses, children = self.counts, node.operands()
         if isinstance(node, (Let, Function, If, Match)):
             self.variables += binders(node)
             children += node.blocks()
@@ -33,7 +29,5 @@ class Census:
             uses[child] = 1
             if isinstance(child, Var):
                 self.variables.append(child)
-            elif isinstance(child, Constant):
-                self.constants.append(child)
-            else:
+            elif not isinstance(child, Constant):
                 pending.append(child)

@@ -16,13 +16,15 @@ _LINES = 14
 _NAMED_NODE = re.compile(r"\s*(%\S+ = )")
 
 
-class Blame:
+class TypeErrors:
+    """Builds type errors, with notes that trace where each type came from."""
+
     def __init__(self, types: Mapping[Expr, Type], definitions: Mapping[Expr, Expr]) -> None:
         self.types = types
         self.definitions = definitions
 
     def mismatch(self, what: str, expected: Type, node: Expr, at: Expr, rule: str) -> TypeCheckError:
-        """`node`, a child of `at`, does not have the type that its place demands."""
+        """The error for `node`, a child of `at`, which does not have the expected type."""
         what, expected, node = self._narrow(what, resolve(expected), node)
         message = f"{what} should be {expected}, but is {resolve(self.types[node])}"
         # A variable's span is its binder's, which is not where it was misused.
@@ -30,7 +32,7 @@ class Blame:
         return TypeCheckError(message, span, rule=rule, notes=self.history(node))
 
     def history(self, node: Expr) -> list[str]:
-        lines = list(islice(self._ancestry(node, 1, set()), _LINES))
+        lines = list(islice(self._origins(node, 1, set()), _LINES))
         return ["where the types come from:", *lines] if len(lines) > 1 else []
 
     def _narrow(self, what: str, expected: Type, node: Expr) -> tuple[str, Type, Expr]:
@@ -48,7 +50,7 @@ class Blame:
                     return self._narrow(f"field {index} of {what}", wanted, field)
         return what, expected, node
 
-    def _ancestry(self, node: Expr, level: int, shown: set[Expr]) -> Iterator[str]:
+    def _origins(self, node: Expr, level: int, shown: set[Expr]) -> Iterator[str]:
         if node in shown or level > _LEVELS:
             return
         shown.add(node)
@@ -57,7 +59,7 @@ class Blame:
         yield f"{'  ' * level}{place}{_describe(node)}{found}"
         source = self.definitions.get(node, node)
         for operand in (source.body,) if isinstance(source, Let) else source.operands():
-            yield from self._ancestry(operand, level + 1, shown)
+            yield from self._origins(operand, level + 1, shown)
 
 
 def _describe(node: Expr) -> str:
