@@ -13,6 +13,7 @@ from ..spec.limits import MAX_TENSOR_BYTES
 from ..spec.operators import Operator
 from ..spec.syntax import OpCall
 from ..spec.types import HAS_ANY, TensorType, TupleType, Type, type_of_tensor
+from .tir.calls import KERNEL_CALLS
 from .values import Value
 
 
@@ -26,6 +27,8 @@ def call_kernel(operator: Operator, node: OpCall, operands: Sequence[Value], res
                 f"{node.op} would make {result}, and the limit on a tensor is {MAX_TENSOR_BYTES:,} bytes"
             )
             raise LimitError(message, node.span)
+        if node.op in KERNEL_CALLS:
+            return KERNEL_CALLS[node.op](attrs.kernel, *operands)
         return operator.evaluate(attrs, operands)
     except (Trap, TypeCheckError) as error:
         raise Trap(error.message, node.span, rule=error.rule or "E-Op") from None

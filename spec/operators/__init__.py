@@ -8,6 +8,7 @@ from . import (
     indexing,
     intrinsics,
     joining,
+    kernel_calls,
     layouts,
     nn_adaptive_pooling,
     nn_convolution,
@@ -19,6 +20,7 @@ from . import (
     reductions,
     reshaping,
     slicing,
+    storage,
     unary,
 )
 from .attributes import (
@@ -108,6 +110,8 @@ _FAMILIES = (
     nn_normalisation,
     nn_shaping,
     intrinsics,
+    kernel_calls,
+    storage,
 )
 
 OPERATORS = OperatorTable(*(operator for family in _FAMILIES for operator in family.OPERATORS))

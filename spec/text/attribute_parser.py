@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 from ..errors import LimitError
 from ..limits import MAX_TYPE_DEPTH
+from ..tir.syntax import Kernel
 from .lexer import END, Tokens, quoted
 from .literals import is_number, read_number, read_string
 from .metadata import CONSTANT_REFERENCE, Metadata
@@ -14,9 +16,10 @@ _WORDS = {"True": True, "False": False, "None": None, "nullptr": None}
 
 
 class AttributeParser:
-    def __init__(self, tokens: Tokens, metadata: Metadata) -> None:
+    def __init__(self, tokens: Tokens, metadata: Metadata, kernels: Mapping[str, Kernel]) -> None:
         self._tokens = tokens
         self._metadata = metadata
+        self._kernels = kernels
 
     def is_next(self) -> bool:
         """Whether the next item of an argument or parameter list is an attribute."""
@@ -62,6 +65,11 @@ class AttributeParser:
             return self._number()
         if word.startswith("meta["):
             return self._metadata.value()
+        if word.startswith("@"):
+            if word[1:] not in self._kernels:
+                raise tokens.error(f"no kernel {quoted(word)} is defined before this place")
+            tokens.index += 1
+            return self._kernels[word[1:]]
         if len(word) > 1 and word[0] in "\"'":
             tokens.index += 1
             return read_string(word)

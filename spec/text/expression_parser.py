@@ -69,7 +69,7 @@ class ExpressionParser:
         self._linker = linker
         self._operators = operators
         self._metadata = Metadata(tokens)
-        self._attributes = AttributeParser(tokens, self._metadata)
+        self._attributes = AttributeParser(tokens, self._metadata, linker.kernels)
         self._binders = BinderParser(tokens, types, self._attributes, linker)
         self._graph_names: dict[str, Expr] = {}
         self._nesting = 0

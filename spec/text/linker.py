@@ -8,6 +8,7 @@ from ..errors import ParseError, Span
 from ..module import DataDefinition, Module
 from ..operators import OperatorTable
 from ..syntax import Function
+from ..tir.syntax import Kernel
 from ..types import DataType, Type, TypeParameter, substitute, subtypes
 from .lexer import Tokens, did_you_mean
 
@@ -25,6 +26,7 @@ class Linker:
         self.data_types: dict[str, DataDefinition] = {}
         self.field_counts: dict[str, int] = {}
         self.functions: dict[str, Function] = {}
+        self.kernels: dict[str, Kernel] = {}
         self.used_globals: dict[str, Span] = {}
         self._used_prelude_types: dict[str, Span] = {}
 

@@ -17,6 +17,7 @@ from ..operators import OPERATORS, OperatorTable
 from ..syntax import Function
 from ..trampoline import collector_paused, run
 from .expression_parser import ExpressionParser
+from .kernel_parser import parse_kernel
 from .lexer import END, Tokens, decode
 from .linker import Linker
 from .type_parser import TypeParser
@@ -77,6 +78,8 @@ class _ModuleParser:
             span = tokens.span()
             if tokens.accept("def"):
                 self._definition(span)
+            elif tokens.peek() == "kernel" and tokens.words[tokens.index + 1].startswith("@"):
+                self._kernel()
             else:
                 self._bare_main(span)
         return self._linker.link(self._operators)
@@ -108,6 +111,15 @@ class _ModuleParser:
             raise ParseError(f"`{word}` has a free variable; make it a parameter", scope.free[0].span)
         assert isinstance(function, Function)
         self._linker.functions[word[1:]] = function
+
+    def _kernel(self) -> None:
+        tokens = self._tokens
+        tokens.expect("kernel")
+        name = tokens.peek()[1:]
+        if name in self._linker.kernels:
+            raise tokens.error(f"the kernel `@{name}` is defined twice")
+        tokens.index += 1
+        self._linker.kernels[name] = parse_kernel(tokens, name)
 
     def _bare_main(self, span: Span) -> None:
         tokens = self._tokens

@@ -33,9 +33,12 @@ from ..syntax import (
     Var,
     Wildcard,
 )
+from ..tir.spelling import fresh_name
+from ..tir.syntax import Kernel
 from ..trampoline import Step, collector_paused, run
 from ..types import Tensor, Type, type_of_tensor
 from .binder_parser import REPEATED_BINDER
+from .kernel_printer import print_kernel
 from .lexer import VARIABLE_NAME
 from .literals import write_float, write_scalar, write_string
 from .metadata import CONSTANT_REFERENCE, write_metadata
@@ -75,11 +78,13 @@ class Printer:
         self._types: dict[Type, str] = {}
         self._tensors: list[Tensor] = []
         self._references: dict[Constant, str] = {}
+        self._kernel_names: dict[Kernel, str] = {}
 
     def text(self) -> str:
         with collector_paused():
             parts = [self._data_type(definition) for definition in self.module.data_types.values()]
             parts += [self._definition(name) for name in self.module.functions]
+        parts[:0] = [print_kernel(kernel, name) for kernel, name in self._kernel_names.items()]
         if self._tensors:
             parts.append(write_metadata(self._tensors))
         return f"{HEADER}\n" + "\n\n".join(parts) + "\n"
@@ -114,6 +119,10 @@ class Printer:
             value = value.tolist()
         if isinstance(value, tuple | list):
             return f"[{', '.join(map(self.spell_attribute, value))}]"
+        if isinstance(value, Kernel):
+            if value not in self._kernel_names:
+                self._kernel_names[value] = fresh_name(value.name, self._kernel_names.values())
+            return f"@{self._kernel_names[value]}"
         if isinstance(value, str):
             return write_string(value)
         return write_float(value) if isinstance(value, float) else str(value)

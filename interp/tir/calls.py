@@ -1,0 +1,128 @@
+"""What `call_tir` and `call_tir_inplace` compute."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Final, NamedTuple
+
+import numpy as np
+
+from ...spec.errors import LimitError, Trap
+from ...spec.operators.kernel_calls import is_widened
+from ...spec.tir.syntax import Kernel
+from ...spec.types import DTYPE_NAMES, Tensor
+from .machine import Machine
+from .memory import Array, Memory, allocate
+from .vectorised import VectorisedMachine
+
+Tensors = Sequence[Tensor]
+
+
+def call_tir(
+    kernel: Kernel, inputs: Tensors, outputs: Tensors, machine_class: type[Machine] = VectorisedMachine
+) -> tuple[Tensor, ...]:
+    machine = _machine(kernel, [*inputs, *outputs], machine_class)
+    dtypes = [machine.dtypes[param.dtype] for param in kernel.params]
+    arrays = [
+        Array(Memory(np.ascontiguousarray(tensor, dtype).reshape(-1), read_only=True), tensor.shape)
+        for tensor, dtype in zip(inputs, dtypes, strict=False)
+    ]
+    arrays += [
+        allocate(like.shape, dtype) for like, dtype in zip(outputs, dtypes[len(inputs) :], strict=True)
+    ]
+    try:
+        machine.run(kernel, arrays)
+        results = zip(kernel.params[len(inputs) :], arrays[len(inputs) :], strict=True)
+        return tuple(array.read_all(param.name) for param, array in results)
+    except (Trap, LimitError) as error:
+        raise _naming(kernel, error) from None
+
+
+class _Argument(NamedTuple):
+    """A tensor that lies in the bytes from `start` to `end` of a storage."""
+
+    storage: int
+    start: int
+    end: int
+    position: int
+
+
+def call_tir_inplace(
+    kernel: Kernel,
+    values: Tensors,
+    written: Tensors,
+    storages: Tensors,
+    offsets: Tensors,
+    machine_class: type[Machine] = VectorisedMachine,
+) -> tuple[Tensor, ...]:
+    machine = _machine(kernel, values, machine_class)
+    arguments = []
+    for position, (param, value) in enumerate(zip(kernel.params, values, strict=True)):
+        start, length = int(offsets[position]), value.size * np.dtype(param.dtype).itemsize
+        arguments.append(_Argument(int(storages[position]), start, start + length, position))
+    try:
+        if any(value.shape != flags.shape for value, flags in zip(values, written, strict=True)):
+            raise Trap("a value and its flags differ in shape")
+        arrays: dict[int, Array] = {}
+        for group in _overlapping(arguments):
+            is_written = any(each.position in kernel.written_params for each in group)
+            for sharing in [group] if is_written else [[each] for each in group]:
+                arrays |= _in_one_memory(kernel, machine, sharing, values, written)
+        machine.run(kernel, [arrays[position] for position in range(len(values))])
+    except (Trap, LimitError) as error:
+        raise _naming(kernel, error) from None
+    changed = [arrays[position] for position in kernel.written_params]
+    return *(each.part_of(each.memory.elements) for each in changed), *map(_flags, changed)
+
+
+def _overlapping(arguments: Sequence[_Argument]) -> list[list[_Argument]]:
+    """The arguments in groups, such that no byte is in two groups."""
+    groups: list[list[_Argument]] = []
+    for argument in sorted(arguments):
+        last = groups[-1] if groups else []
+        if any(each.storage == argument.storage and argument.start < each.end for each in last):
+            last.append(argument)
+        else:
+            groups.append([argument])
+    return groups
+
+
+def _in_one_memory(
+    kernel: Kernel, machine: Machine, group: Sequence[_Argument], values: Tensors, written: Tensors
+) -> dict[int, Array]:
+    first = kernel.params[group[0].position]
+    start, width = group[0].start, np.dtype(first.dtype).itemsize
+    memory = allocate(
+        [(max(each.end for each in group) - start) // width], machine.dtypes[first.dtype]
+    ).memory
+    assert memory.written is not None
+    arrays = {}
+    for each in group:
+        if (param := kernel.params[each.position]).dtype != first.dtype or (each.start - start) % width:
+            raise Trap(f"`{first.name}` and `{param.name}` overlap, but their elements do not line up")
+        array = arrays[each.position] = Array(
+            memory, values[each.position].shape, (each.start - start) // width
+        )
+        array.part_of(memory.elements)[...] = values[each.position]
+        array.part_of(memory.written)[...] = written[each.position]
+    memory.is_all_written()
+    return arrays
+
+
+def _flags(array: Array) -> Tensor:
+    return np.ones(array.shape, bool) if array.memory.written is None else array.part_of(array.memory.written)
+
+
+def _machine(kernel: Kernel, tensors: Tensors, machine_class: type[Machine]) -> Machine:
+    return machine_class(widened=is_widened(kernel, [DTYPE_NAMES[each.dtype] for each in tensors]))
+
+
+def _naming(kernel: Kernel, error: Trap | LimitError) -> Exception:
+    rule = (error.rule or "K-Call") if isinstance(error, Trap) else None
+    return type(error)(f"in the kernel @{kernel.name}, {error.message}", rule=rule)
+
+
+KERNEL_CALLS: Final[Mapping[str, Callable[..., Any]]] = {
+    "call_tir": call_tir,
+    "call_tir_inplace": call_tir_inplace,
+}
