@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from .syntax import Expr
-
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
@@ -15,9 +13,9 @@ class RuleRegistry:
 
     def __init__(self) -> None:
         self.methods: dict[str, str] = {}
-        self.by_node: dict[type[Expr], str] = {}
+        self.by_node: dict[type, str] = {}
 
-    def __call__(self, name: str, node: type[Expr] | None = None) -> Callable[[Method], Method]:
+    def __call__(self, name: str, node: type | None = None) -> Callable[[Method], Method]:
         def register(method: Method) -> Method:
             self.methods[name] = method.__name__
             if node is not None:
@@ -26,6 +24,6 @@ class RuleRegistry:
 
         return register
 
-    def dispatch(self, instance: object) -> dict[type[Expr], Callable[..., Any]]:
+    def dispatch(self, instance: object) -> dict[type, Callable[..., Any]]:
         """The method of `instance` for each kind of node. It is found by name, so overriding works."""
         return {node: getattr(instance, self.methods[name]) for node, name in self.by_node.items()}

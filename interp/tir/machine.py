@@ -26,7 +26,6 @@ from ...spec.tir.syntax import (
     Load,
     Scalar,
     Sort,
-    Statement,
     Store,
     Variable,
     While,
@@ -52,6 +51,7 @@ class Machine:
         self.scalars: dict[str, Any] = {}
         self.arrays: dict[str, Array] = {}
         self.steps = 0
+        self.rules = rule.dispatch(self)
 
     @rule("K-Call")
     def run(self, kernel: Kernel, arguments: Sequence[Array]) -> None:
@@ -88,7 +88,7 @@ class Machine:
 
     def run_body(self, body: Body) -> None:
         for statement in body:
-            getattr(self, rule.methods[rule.by_node[type(statement)]])(statement)
+            self.rules[type(statement)](statement)
 
     @rule("K-Let", Let)
     def let(self, let: Let) -> None:

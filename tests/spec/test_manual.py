@@ -8,22 +8,33 @@ import pytest
 import relayspec as rs
 from relayspec import suite
 from relayspec.interp import evaluator
+from relayspec.interp.tir import machine
 from relayspec.operator_reference import operator_page, recorded_theorems
 from relayspec.passes import PASSES
 from relayspec.proofs.catalogue import theorems
 from relayspec.spec import syntax
 from relayspec.spec.reference import rules
+from relayspec.spec.text import kernel_parser
 from relayspec.spec.typecheck import inference
 
 ROOT = Path(__file__).parents[2]
 TESTS = suite.written_tests()
-IMPLEMENTATIONS = {"T-": (inference.Inference, inference.rule), "E-": (evaluator.Evaluator, evaluator.rule)}
+IMPLEMENTATIONS = {
+    "T-": (inference.Inference, inference.rule),
+    "E-": (evaluator.Evaluator, evaluator.rule),
+    "W-": (kernel_parser.KernelParser, kernel_parser.rule),
+    "K-": (machine.Machine, machine.rule),
+}
 
 
 @pytest.mark.parametrize("prefix", IMPLEMENTATIONS)
 def test_each_rule_is_a_method_and_each_method_a_rule(prefix):
     book = IMPLEMENTATIONS[prefix][1]
     assert {name for name in rules() if name.startswith(prefix)} == set(book.methods)
+
+
+@pytest.mark.parametrize("book", [inference.rule, evaluator.rule])
+def test_each_kind_of_node_has_a_rule(book):
     nodes = {
         each for each in vars(syntax).values() if isinstance(each, type) and issubclass(each, syntax.Expr)
     }
@@ -36,7 +47,7 @@ def test_each_rule_that_the_code_or_the_manual_cites_exists():
         path for folder in folders for kind in ("py", "md") for path in (ROOT / folder).rglob(f"*.{kind}")
     ]
     cited = {
-        name for path in files for name in re.findall(r"\b[TEPGR]-[A-Z][a-z]+\b", path.read_text("utf-8"))
+        name for path in files for name in re.findall(r"\b[TEPGRWK]-[A-Z][a-z]+\b", path.read_text("utf-8"))
     }
     assert cited == set(rules())
 
@@ -60,8 +71,12 @@ def test_the_suite_shows_each_rule_holding_and_failing():
     def with_outcome(key):
         return {each["rule"] for each in headers if key in each}
 
-    assert with_outcome("type") == with_outcome("refused") == set(inference.rule.methods)
-    assert with_outcome("value") == set(evaluator.rule.methods)
+    assert (
+        with_outcome("type")
+        == with_outcome("refused")
+        == {*inference.rule.methods, *kernel_parser.rule.methods}
+    )
+    assert with_outcome("value") == {*evaluator.rule.methods, *machine.rule.methods}
     assert {each["trap"] for each in headers if "trap" in each} >= {"E-Op", "E-Match", "E-Size"}
 
 

@@ -89,6 +89,10 @@ class Nests:
             lines.append(
                 f"if {self.pick(first, first, first, self.condition())} {{ {target} = {self.value(0)}; }}"
             )
+        if self.random.random() < 0.3:
+            return " ".join(
+                [*lines, f"{target} = {target} + {self.value(0)} * {self.value(self.pick(0, 0, 1))};"]
+            )
         term = self.value(self.pick(0, 1, 1, 2))
         swap = f"let old = {target}; {target} = {term}; {target} = {target} + old"
         updates = (
@@ -159,7 +163,7 @@ def test_both_machines_give_the_same_elements_and_the_same_traps(limits, monkeyp
         assert (expected is None) == (actual is None), text
         np.testing.assert_equal(actual, expected, err_msg=text)
     assert min(seen["trap"], seen["value"], seen["_split"]) > 15 and seen["_fold"] > 2, seen
-    assert bool(seen["_sum_of_products"]) == ("_MIN_MATMUL_TERMS" in limits), seen
+    assert (seen["_sum_of_products"] > 5) == ("_MIN_MATMUL_TERMS" in limits), seen
 
 
 def test_a_large_convolution_is_a_product_of_matrices_within_the_limits():
