@@ -10,7 +10,7 @@ import numpy as np
 from ...spec.errors import LimitError, Trap
 from ...spec.limits import MAX_KERNEL_STEPS
 from ...spec.operators.numerics import convert
-from ...spec.rules import RuleBook
+from ...spec.rules import RuleRegistry
 from ...spec.tir.syntax import (
     Alias,
     Allocate,
@@ -40,7 +40,7 @@ _WIDENED: Final = {**_AS_DECLARED, **dict.fromkeys(FLOATS, np.dtype("float64"))}
 # The primitives that do not evaluate all their operands.
 LAZY: Final = ("if_then_else", "and", "or")
 
-rule = RuleBook()
+rule = RuleRegistry()
 
 
 class Machine:

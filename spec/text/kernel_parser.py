@@ -11,7 +11,7 @@ import numpy as np
 
 from ..errors import LimitError, Span, TypeCheckError
 from ..limits import MAX_KERNEL_DEPTH, MAX_RANK
-from ..rules import RuleBook
+from ..rules import RuleRegistry
 from ..tir.primitives import CONDITIONALS, SIGNATURES, apply, reinterpret
 from ..tir.spelling import INFIX, SUFFIXES, is_name
 from ..tir.syntax import (
@@ -43,7 +43,7 @@ Declared = TypeVar("Declared", Buffer, Variable)
 _NUMBER: Final = re.compile(r"(inf|nan|[0-9]{1,400}(?:\.[0-9]*)?(?:[eE][+-]?[0-9]+)?)(\w*)")
 _DTYPE_OF_SUFFIX: Final = {"i64": "int64", "f32": "float32"} | {v: k for k, v in SUFFIXES.items()}
 
-rule = RuleBook()
+rule = RuleRegistry()
 
 
 def parse_kernel(tokens: Tokens, name: str) -> Kernel:
