@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from .checker.reduce import minimize
     from .checker.subjects.pipeline import PythonPass
     from .frontends.pytorch import from_torch
+    from .frontends.relax import from_relax, to_relax
     from .interp import Data, Ref, run
     from .passes import transform
     from .passes.gradient import gradient, split, vjp
@@ -60,6 +61,7 @@ __all__ = [
     "check",
     "compare_with_torch",
     "equivalent",
+    "from_relax",
     "from_torch",
     "gradient",
     "load",
@@ -71,6 +73,7 @@ __all__ = [
     "run",
     "size",
     "split",
+    "to_relax",
     "transform",
     "typecheck",
     "vjp",
@@ -85,6 +88,7 @@ _ON_FIRST_USE = {
     ".checker.reduce": ("minimize",),
     ".checker.compilers.pytorch": ("compare_with_torch",),
     ".frontends.pytorch": ("from_torch",),
+    ".frontends.relax": ("from_relax", "to_relax"),
     ".interp": ("Data", "Ref", "run"),
     ".passes": ("transform",),
     ".passes.gradient": ("gradient", "split", "vjp"),
@@ -93,7 +97,7 @@ _ON_FIRST_USE = {
     ".spec.text": ("load", "parse"),
     ".spec.typecheck": ("typecheck",),
 }
-_TAKE_A_MODULE = ("gradient", "run", "size", "split", "transform", "typecheck", "vjp")
+_TAKE_A_MODULE = ("gradient", "run", "size", "split", "to_relax", "transform", "typecheck", "vjp")
 
 
 def __getattr__(name: str) -> Any:

@@ -1,6 +1,6 @@
 """The operators that Relay and Relax have in common, as one table that is read in both directions.
 
-What needs more than a renaming is in `spellings.py` (to Relax) and `readings.py` (from Relax).
+What needs more than a renaming is in `writer_rules.py` (to Relax) and `operators/` (from Relax).
 """
 
 from __future__ import annotations
@@ -9,8 +9,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Final, NamedTuple
 
+from ...spec.syntax import Expr, RefNew, RefRead, RefWrite
 
-class RelaxCall(NamedTuple):
+
+class CallToWrite(NamedTuple):
     """`relax.op.<name>(*operands, **params)`. An operand is a Relay atom, or a call in its turn."""
 
     name: str
@@ -43,9 +45,9 @@ class OperatorMapping:
     attrs: Mapping[str, str] = field(default_factory=dict)
     fixed: Mapping[str, Any] = field(default_factory=dict)
 
-    def to_relax(self, operands: Sequence[Any], attrs: Mapping[str, Any]) -> RelaxCall:
+    def to_relax(self, operands: Sequence[Any], attrs: Mapping[str, Any]) -> CallToWrite:
         params = {theirs: attrs[ours] for ours, theirs in self.attrs.items()}
-        return RelaxCall(self.theirs, operands, {**params, **self.fixed})
+        return CallToWrite(self.theirs, operands, {**params, **self.fixed})
 
     def from_relax(self, params: Mapping[str, Any]) -> dict[str, Any] | None:
         """Our attributes, or None if the call is outside what the two have in common."""
@@ -54,7 +56,7 @@ class OperatorMapping:
         return {ours: params[theirs] for ours, theirs in self.attrs.items()}
 
 
-def _twin(names: str, attrs: str = "", **fixed: Any) -> OperatorMapping:
+def mapping(names: str, attrs: str = "", **fixed: Any) -> OperatorMapping:
     """Each name is written `ours=theirs`, or once if it is the same."""
     return OperatorMapping(*_pair(names), dict(map(_pair, attrs.split())), fixed)
 
@@ -65,7 +67,7 @@ def _pair(text: str) -> tuple[str, str]:
 
 
 _PLAIN: Final = """
-    abs acos acosh asin asinh atan atanh ceil cos cosh erf exp floor log logical_not negative round rsqrt
+    abs acos acosh asin asinh atan atanh ceil cos cosh erf exp floor log logical_not negative rsqrt
     sigmoid sign sin sinh sqrt tan tanh trunc add subtract multiply divide floor_divide mod floor_mod power
     maximum minimum equal not_equal less less_equal greater greater_equal logical_and logical_or where
     collapse_sum_like nn.relu nn.batch_flatten nn.cross_entropy_with_logits
@@ -75,61 +77,57 @@ _CONVOLUTION: Final = f"{_WINDOW} groups data_layout kernel_layout out_dtype"
 _POOL: Final = f"{_WINDOW} pool_size ceil_mode layout"
 _NORM: Final = "epsilon center scale"
 
-TWINS: Final = (
-    *map(_twin, _PLAIN.split()),
-    *(_twin(name, "axis keepdims") for name in ("sum", "mean", "prod", "max", "min")),
-    _twin("cumsum", "axis dtype exclusive"),
-    _twin("clip", "a_min=min a_max=max"),
-    _twin("cast=astype", "dtype"),
-    _twin("zeros", "shape dtype"),
-    _twin("ones", "shape dtype"),
-    _twin("full", "shape dtype"),
-    _twin("zeros_like", dtype=None),
-    _twin("ones_like", dtype=None),
-    _twin("full_like", dtype=None),
-    _twin("broadcast_to", "shape"),
-    _twin("reshape", "newshape=shape"),
-    _twin("transpose=permute_dims", "axes"),
-    _twin("squeeze", "axis"),
-    _twin("concatenate=concat", "axis"),
-    _twin("stack", "axis"),
-    _twin("split", "indices_or_sections axis"),
-    _twin("tile", "reps=repeats"),
-    _twin("repeat", "repeats axis"),
-    _twin("reverse=flip", "axis"),
-    _twin("strided_slice", "axes begin end strides"),
-    _twin("take", "axis mode"),
-    _twin("gather=gather_elements", "axis"),
-    _twin("nn.leaky_relu=nn.leakyrelu", "alpha"),
-    _twin("nn.softmax", "axis"),
-    _twin("nn.log_softmax", "axis"),
-    _twin("nn.dropout", "rate"),
-    _twin("nn.batch_norm", f"axis {_NORM}", training=False),
-    _twin("nn.layer_norm", f"axis=axes {_NORM}"),
-    _twin("nn.conv2d", _CONVOLUTION),
-    _twin("nn.conv2d_transpose", f"{_CONVOLUTION} output_padding"),
-    _twin("nn.max_pool2d", _POOL),
-    _twin("nn.avg_pool2d", f"{_POOL} count_include_pad"),
-    _twin("nn.max_pool2d_grad=grad.max_pool2d_backward", _POOL),
-    _twin("nn.avg_pool2d_grad=grad.avg_pool2d_backward", f"{_POOL} count_include_pad"),
-    _twin("nn.adaptive_avg_pool2d", "output_size layout out_layout"),
+MAPPINGS: Final = (
+    *map(mapping, _PLAIN.split()),
+    *(mapping(name, "axis keepdims") for name in ("sum", "mean", "prod", "max", "min")),
+    mapping("cumsum", "axis dtype exclusive"),
+    mapping("clip", "a_min=min a_max=max"),
+    mapping("cast=astype", "dtype"),
+    mapping("zeros", "shape dtype"),
+    mapping("ones", "shape dtype"),
+    mapping("full", "shape dtype"),
+    mapping("zeros_like", dtype=None),
+    mapping("ones_like", dtype=None),
+    mapping("full_like", dtype=None),
+    mapping("broadcast_to", "shape"),
+    mapping("reshape", "newshape=shape"),
+    mapping("transpose=permute_dims", "axes"),
+    mapping("squeeze", "axis"),
+    mapping("concatenate=concat", "axis"),
+    mapping("stack", "axis"),
+    mapping("split", "indices_or_sections axis"),
+    mapping("tile", "reps=repeats"),
+    mapping("repeat", "repeats axis"),
+    mapping("reverse=flip", "axis"),
+    mapping("strided_slice", "axes begin end strides"),
+    mapping("take", "axis mode"),
+    mapping("gather=gather_elements", "axis"),
+    mapping("nn.leaky_relu=nn.leakyrelu", "alpha"),
+    mapping("nn.softmax", "axis"),
+    mapping("nn.log_softmax", "axis"),
+    mapping("nn.dropout", "rate"),
+    mapping("nn.batch_norm", f"axis {_NORM}", training=False),
+    mapping("nn.layer_norm", f"axis=axes {_NORM}"),
+    mapping("nn.conv2d", _CONVOLUTION),
+    mapping("nn.conv2d_transpose", f"{_CONVOLUTION} output_padding"),
+    mapping("nn.max_pool2d", _POOL),
+    mapping("nn.avg_pool2d", f"{_POOL} count_include_pad"),
+    mapping("nn.max_pool2d_grad=grad.max_pool2d_backward", _POOL),
+    mapping("nn.avg_pool2d_grad=grad.avg_pool2d_backward", f"{_POOL} count_include_pad"),
+    mapping("nn.adaptive_avg_pool2d", "output_size layout out_layout"),
 )
 
-OURS: Final = {twin.ours: twin for twin in TWINS}
-THEIRS: Final = {twin.theirs: twin for twin in TWINS}
+OURS: Final = {each.ours: each for each in MAPPINGS}
+THEIRS: Final = {each.theirs: each for each in MAPPINGS}
 
-# The parameters that Relax keeps among a call's arguments. None stands for an operand.
-ARGUMENTS: Final[Mapping[str, tuple[str | None, ...]]] = {
-    **dict.fromkeys(("zeros", "ones"), ("shape",)),
-    **dict.fromkeys(("broadcast_to", "collapse_sum_to", "reshape"), (None, "shape")),
-    "full": ("shape", None),
-    "clip": (None, "min", "max"),
-    "strided_slice": (None, "axes", "begin", "end", "strides"),
-    "one_hot": (None, "on_value", "off_value"),
-    "arange": ("start", "end", "step"),
+# References are written as objects that three impure packed functions make, read and write.
+PACKED: Final[Mapping[type[Expr], str]] = {
+    RefNew: "relayspec.ref_new",
+    RefRead: "relayspec.ref_read",
+    RefWrite: "relayspec.ref_write",
 }
 
-# Our operators whose spelling in Relax has gradient rules. Programs for Gradient are drawn from these.
+# Our operators whose translation in Relax has gradient rules. Programs for Gradient are drawn from these.
 DIFFERENTIATED: Final = frozenset(
     """
     abs cos exp log negative sigmoid sin sqrt tanh add subtract multiply divide power maximum minimum equal

@@ -1,203 +1,367 @@
-"""From a well-formed Relax module to one of ours."""
+"""From a Relax module to one of ours. The manual's chapter on Relax states the rules."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from functools import cache
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Final
 
-import numpy as np
 import tvm
-import tvm_ffi
 from tvm import relax
 
 from ...passes.blocks import roll
 from ...spec import syntax
-from ...spec.errors import TranslationError, TypeCheckError, Unsupported
-from ...spec.module import Module
+from ...spec.errors import TypeCheckError, Unsupported
+from ...spec.module import MAIN, Module
 from ...spec.operators import OperatorTable, Term
-from ...spec.operators.terms import Builder
-from ...spec.syntax import Call, Constant, Expr, Function, Global, OpCall, Var
-from ...spec.trampoline import Step, run
-from ...spec.types import FunctionType, TensorType, TupleType, Type
-from .mappings import ARGUMENTS, THEIRS, IndexMap
-from .readings import READINGS, Site
-from .writer import PACKED
+from ...spec.operators.sizes import SizeNeeded
+from ...spec.syntax import Call, Function, Global, Var
+from ...spec.types import BOOL, FunctionType, TensorType, TupleType, Type
+from . import externs
+from .attributes import read_attributes
+from .context import Context, DependsOnUnread
+from .open_types import OBJECT, OPEN, is_open, join, meet, written
+from .operators import RelaxCall, rule_for
+from .patterns import Subject, match, size_attributes
+from .places import Problems
+from .scalars import is_scalar_call
+from .types import read_type
 
-_PACKED: Final[Mapping[str, Any]] = {name: kind for kind, name in PACKED.items()}
-
-
-def read(module: Any, types: Mapping[str, Type], operators: OperatorTable) -> Module:
-    """`types` fills in, by a parameter's name, what Relax's types leave open."""
-    reader = _Reader(module, types, operators)
-    try:
-        functions = {name.name_hint: run(reader.function(each)) for name, each in module.functions.items()}
-        result = Module(dict(sorted(functions.items())), operators=operators)
-        result.typing  # noqa: B018
-    except TypeCheckError as error:
-        raise TranslationError(f"what was read back from Relax is ill-typed\n{error}") from None
-    return result
+# A function with open parameters is read once for each list of argument types, up to this many.
+_MOST_INSTANCES: Final = 64
 
 
-def our_type(type_: Any) -> Type | None:
-    """None for a type that leaves something open. A shape is read as a vector."""
-    if isinstance(type_, relax.TensorType):
-        shape = type_.shape
-        if not isinstance(shape, relax.ShapeExpr) or type_.dtype is None:
-            return None
-        sizes = list(shape.values)
-        is_static = all(isinstance(size, tvm.tirx.IntImm) for size in sizes)
-        return TensorType([size.value for size in sizes], str(type_.dtype.dtype)) if is_static else None
-    if isinstance(type_, relax.ShapeType):
-        return TensorType([type_.ndim], "int64")
-    is_function = isinstance(type_, relax.FuncType) and type_.params is not None
-    if not is_function and not isinstance(type_, relax.TupleType):
-        return None
-    parts = [our_type(each) for each in ([*type_.params, type_.ret] if is_function else type_.fields)]
-    known = [each for each in parts if each is not None]
-    if len(known) < len(parts):
-        return None
-    return FunctionType(known[:-1], known[-1]) if is_function else TupleType(known)
+class ModuleReader:
+    """Reads the entry function, and each global function that it reaches."""
 
-
-def _cannot_read(what: str) -> Unsupported:
-    return Unsupported(f"{what} cannot be read back from Relax; put `build` last to compile and run instead")
-
-
-class _Reader:
-    def __init__(self, module: Any, types: Mapping[str, Type], operators: OperatorTable) -> None:
+    def __init__(self, module: Any, operators: OperatorTable, problems: Problems) -> None:
         self.module = module
-        self.types = types
-        self.builder = Builder(operators)
-        self.vars: dict[int, Var] = {}
+        self.operators = operators
+        self.problems = problems
+        self.functions: dict[str, Function] = {}
+        self._instances: dict[str, dict[tuple[Type, ...], tuple[str, Type]]] = {}
+        self._names = {MAIN}
+        self._pending: list[tuple[str, str, tuple[Type, ...]]] = []
 
-    def parameter(self, var: Any) -> Var:
-        return Var(str(var.name), our_type(var.ty) or self.types.get(var.name))
+    def read(self, entry: str, parameters: Sequence[Type]) -> Module:
+        self._define(MAIN, entry, parameters)
+        for each in self._pending:
+            self._define(*each)
+        self.problems.raise_if_any()
+        main = replace(self.functions.pop(MAIN), attrs=size_attributes(self.module[entry], parameters))
+        return Module({**self.functions, MAIN: main}, operators=self.operators)
 
-    def function(self, node: Any) -> Step[Function]:
+    def instance(self, original: str, arguments: Sequence[Type]) -> tuple[Global, Type]:
+        """A global function for arguments of these types, and its type."""
+        if original not in self.module:
+            raise TypeCheckError(f"the function {original} is not defined", rule="T-Global")
+        node, known = self.module[original], self._instances.setdefault(original, {})
         if not isinstance(node, relax.Function):
-            raise _cannot_read(f"a {type(node).__name__}")
-        params = {each.id_: self.parameter(each) for each in node.params}
-        self.vars |= params
-        return Function(tuple(params.values()), (yield self.sequence(node.body)), our_type(node.ret_ty))
+            raise Unsupported(f"a {type(node).__name__} as a value")
+        parameters = parameter_types(node, arguments)
+        if parameters not in known:
+            if len(known) >= _MOST_INSTANCES:
+                raise Unsupported("a function that is called at ever new ranks or dtypes")
+            name, result = self._fresh_name(original), read_type(node.ret_ty)
+            known[parameters] = name, FunctionType(parameters, result)
+            if is_open(result):
+                known[parameters] = name, (self._define(name, original, parameters))
+            else:
+                self._pending.append((name, original, parameters))
+        return Global(known[parameters][0]), known[parameters][1]
 
-    def sequence(self, node: Any) -> Step[Expr]:
-        lets = []
-        for block in node.blocks:
-            for binding in block.bindings:
-                if isinstance(binding, relax.MatchCast):
-                    raise _cannot_read("match_cast")
-                bound = binding.var
-                var = self.vars[bound.id_] = Var(str(bound.name))
-                lets.append((var, (yield self.value(binding.value))))
-        return roll(lets, self.leaf(node.body))
+    def _fresh_name(self, original: str) -> str:
+        name, count = original, 0
+        while name in self._names:
+            count += 1
+            name = f"{original}_{count}"
+        self._names.add(name)
+        return name
 
-    def value(self, node: Any) -> Step[Expr] | Expr:
-        if isinstance(node, relax.Call):
-            return self.call(node)
+    def _define(self, name: str, original: str, parameters: Sequence[Type]) -> Type:
+        reader = FunctionReader(self, original)
+        function = reader.function(self.module[original], parameters)
+        assert isinstance(function.expr, Function)
+        self.functions[name] = function.expr
+        return reader.builder.type_of(function)
+
+
+def parameter_types(function: Any, arguments: Sequence[Type] = ()) -> tuple[Type, ...]:
+    """The declared types, with what they leave open taken from the arguments' types."""
+    likes = [*arguments, *[OPEN] * len(function.params)]
+    return tuple(read_type(param.ty, like) for param, like in zip(function.params, likes, strict=False))
+
+
+class FunctionReader:
+    """Reads one global function, with the functions inside it."""
+
+    def __init__(self, owner: ModuleReader, name: str) -> None:
+        self.owner = owner
+        self.name = name
+        self.context = Context(owner.module, owner.operators, lambda node: self.callee(node, ()))
+        self.builder = self.context.builder
+        # By a variable's id, the type to which a `match_cast` later casts it.
+        self.later_casts: dict[int, Any] = {}
+        self._nested_instances = 0
+
+    def function(self, node: Any, parameters: Sequence[Type]) -> Term:
+        context, builder = self.context, self.builder
+        params = [
+            Var(str(each.name), written(type_)) for each, type_ in zip(node.params, parameters, strict=True)
+        ]
+        with context.scope() as bindings:
+            subjects = []
+            for theirs, ours, type_ in zip(node.params, params, parameters, strict=True):
+                context.values[theirs.id_] = builder.term(ours, type_)
+                subjects.append(Subject(ours.name, context.values[theirs.id_], theirs.ty))
+            try:
+                match(context, subjects)
+                result = self.returned(node, (self.sequence(node.body)))
+            except (Unsupported, DependsOnUnread) as error:
+                self.report(error, "the signature or the result")
+                result = builder.term(syntax.Tuple(()), OPEN)
+        result_type = builder.type_of(result)
+        function = Function(tuple(params), roll(bindings, result.expr), written(result_type))
+        return builder.term(function, FunctionType(parameters, result_type))
+
+    def returned(self, function: Any, result: Term) -> Term:
+        declared = read_type(function.ret_ty, self.builder.type_of(result))
+        checked = self.annotated(result, "the result", declared)
+        if not function.ret_ty.same_as(function.body.ty) and function.ret_ty != function.body.ty:
+            match(self.context, [Subject("the result", checked, function.ret_ty)], binds=False)
+        # Callers were given the declared type, unless it is open.
+        return checked if is_open(read_type(function.ret_ty)) else self.coerce(checked, declared)
+
+    def coerce(self, value: Term, type_: Type) -> Term:
+        return value if self.builder.type_of(value) == type_ else self.builder.bind(value, type_=type_)
+
+    def annotated(self, value: Term, name: str, declared: Type) -> Term:
+        own = self.builder.type_of(value)
+        both = meet(own, declared)
+        if both is None:
+            message = f"in {self.name}, {name} is declared as {declared}, but its value is {own}"
+            raise TypeCheckError(message, self.builder.span, rule="T-Let")
+        return self.coerce(value, both)
+
+    def report(self, error: Exception, place: str) -> None:
+        if isinstance(error, Unsupported):
+            self.owner.problems.add(error.message, f"{place} in {self.name}", self.builder.span)
+
+    def sequence(self, node: Any) -> Term:
+        if not isinstance(node, relax.SeqExpr):
+            return self.builder.bind(self.value(node, node.ty))
+        bindings = [binding for block in node.blocks for binding in block.bindings]
+        for binding in reversed(bindings):
+            if isinstance(binding, relax.MatchCast) and isinstance(binding.value, tvm.ir.Var):
+                self.later_casts[binding.value.id_] = binding.ty
+        for binding in bindings:
+            self.builder.span = self.owner.problems.span(binding.value) or self.builder.span
+            try:
+                self.context.values[binding.var.id_] = self.binding(binding)
+            except (Unsupported, DependsOnUnread) as error:
+                self.report(error, str(binding.var.name))
+                self.skip(binding)
+        return self.value(node.body, node.body.ty)
+
+    def skip(self, binding: Any) -> None:
+        """Go on past a binding that cannot be read, so as to find what else cannot."""
+        values = self.context.values
+        try:
+            type_ = read_type(binding.var.ty)
+        except Unsupported:
+            type_ = OPEN
+        values[binding.var.id_] = None if is_open(type_) else self.builder.term(Var("unread"), type_)
+        if isinstance(binding, relax.MatchCast):
+            for size in relax.analysis.tir_vars_in_type(binding.ty):
+                values.setdefault(size.id_, None)
+
+    def binding(self, binding: Any) -> Any:
+        var, node, builder = binding.var, binding.value, self.builder
+        if isinstance(binding, relax.MatchCast):
+            return builder.bind(self.cast((self.value(node, binding.ty)), binding), var.name)
+        if isinstance(node, relax.Function):
+            if any(map(is_open, parameter_types(node))):
+                self.context.values[var.id_] = node
+                return node
+            return self.local_function(node, parameter_types(node), var.name, var.id_)
+        if isinstance(node, relax.GlobalVar | relax.ExternFunc):
+            return node
+        if isinstance(node, tvm.ir.Var) and not isinstance(self.context.lookup(node), Term):
+            return self.context.lookup(node)
+        is_vague = var.id_ in self.later_casts and is_open(read_type(var.ty))
+        value = self.value(node, self.later_casts[var.id_] if is_vague else node.ty)
+        own = builder.type_of(value)
+        declared = read_type(var.ty, own)
+        if (both := meet(own, declared)) is None:
+            self.annotated(value, var.name, declared)
+        return builder.bind(value, var.name, both)
+
+    def cast(self, value: Term, binding: Any) -> Term:
+        builder, own = self.builder, self.builder.type_of(value)
+        wanted = read_type(binding.ty, own)
+        both = meet(own, wanted)
+        if both is not None:
+            value = builder.bind(value, type_=both)
+        elif own == OBJECT and is_open(read_type(binding.value.ty)):
+            value = builder.bind(externs.unknown_result(self.context, "match_cast", [value], binding.ty))
+        else:
+            builder.require(builder.constant(False, "bool"), f"a value of {own} is cast to {wanted}")
+            value = builder.bind(externs.unknown_result(self.context, "match_cast", [], binding.ty))
+        match(self.context, [Subject(str(binding.var.name), value, binding.ty)])
+        return value
+
+    def local_function(self, node: Any, parameters: Sequence[Type], name: str, key: Any) -> Term:
+        """Bind a function with `let`. Inside it and after it, it is in scope under `key`."""
+        var, span = Var(str(name), span=self.builder.span), self.builder.span
+        self.context.values[key] = self.builder.term(var, FunctionType(parameters, read_type(node.ret_ty)))
+        function = self.function(node, parameters)
+        self.builder.span = span
+        self.builder.bindings.append((var, function.expr))
+        bound = self.context.values[key] = self.builder.term(var, self.builder.type_of(function))
+        return bound
+
+    def value(self, node: Any, expected: Any) -> Term:
+        """`expected` is the Relax type for the result of an unknown function."""
+        if isinstance(node, tvm.ir.Call) and not is_scalar_call(node):
+            return self.call(node, expected)
         if isinstance(node, relax.TupleGetItem):
-            return syntax.Projection(self.leaf(node.tuple_value), node.index)
+            return self.field(self.context.term(node.tuple_value), node.index)
         if isinstance(node, relax.If):
             return self.conditional(node)
-        return self.function(node) if isinstance(node, relax.Function) else self.leaf(node)
+        return self.callee(node, ()) if isinstance(node, relax.Function) else self.context.term(node)
 
-    def conditional(self, node: Any) -> Step[Expr]:
-        then, otherwise = (yield self.sequence(node.true_branch)), (yield self.sequence(node.false_branch))
-        return syntax.If(self.leaf(node.cond), then, otherwise)
+    def field(self, packed: Term, index: int) -> Term:
+        if isinstance(packed.type, TupleType) and index < len(packed.type.fields):
+            return packed[index]
+        if packed.type is OPEN:
+            return self.builder.term(syntax.Projection(packed.expr, index), OPEN)
+        raise TypeCheckError(f"{packed.type} has no field {index}", self.builder.span, rule="T-Proj")
 
-    def leaf(self, node: Any) -> Expr:
-        if isinstance(node, relax.Var):
-            if node.id_ not in self.vars:
-                raise TranslationError(f"the variable {node.name} is not bound in what was read back")
-            return self.vars[node.id_]
-        if isinstance(node, tvm.ir.GenericConst):
-            return Constant(node.value.numpy())
-        if isinstance(node, relax.Tuple):
-            return syntax.Tuple(tuple(map(self.leaf, node.fields)))
+    def conditional(self, node: Any) -> Term:
+        builder, condition = self.builder, self.context.term(node.cond)
+        if isinstance(condition.type, TensorType) and condition.type != BOOL:
+            condition = builder.reshape(condition, []).cast("bool")
+        branches = []
+        for branch in (node.true_branch, node.false_branch):
+            with self.context.scope() as bindings:
+                try:
+                    branches.append((bindings, (self.sequence(branch))))
+                except DependsOnUnread:
+                    continue
+        if len(branches) < 2:
+            raise DependsOnUnread
+        both = join(*(builder.type_of(result) for _, result in branches))
+        if both is None:
+            raise Unsupported("an if whose branches differ in rank or dtype")
+        blocks = []
+        for bindings, result in branches:
+            with builder.block() as last:
+                result = self.coerce(result, both)
+            blocks.append(roll(bindings + last, result.expr))
+        return builder.term(syntax.If(condition.expr, *blocks), both)
+
+    def call(self, node: Any, expected: Any) -> Term:
+        context, args = self.context, list(node.args)
+        if not isinstance(node.op, tvm.ir.Op):
+            return self.apply(node.op, self.terms(args), expected)
+        name = node.op.name.removeprefix("relax.")
+        result: Term
+        match name:
+            case "make_closure":
+                result = self.closure(args[0], self.spread(args[1]))
+            case "invoke_closure" | "invoke_pure_closure":
+                result = self.apply(args[0], self.spread(args[1]), expected)
+            case "call_pure_packed":
+                result = self.apply(args[0], self.terms(args[1:]), expected, is_pure=True)
+            case "call_dps_packed" | "call_py_func":
+                result = self.apply(args[0], self.spread(args[1]), expected, is_pure=name != "call_py_func")
+            case "call_builtin_with_ctx":
+                result = self.apply(args[0], self.spread(args[1]), expected)
+            case "print" | "assert_op":
+                externs.emit_event(context, name, self.terms(args))
+                if name == "assert_op":
+                    holds = self.builder.reshape(context.term(args[0]), [])
+                    self.builder.require(holds.cast("bool"), "an assertion fails")
+                result = self.builder.pack([])
+            case _:
+                result = self.operator_call(name, node)
+        return result
+
+    def terms(self, nodes: Sequence[Any]) -> list[Term]:
+        return [self.context.term(each) for each in nodes]
+
+    def spread(self, packed: Any) -> list[Term]:
+        if isinstance(packed, relax.Tuple):
+            return self.terms(packed.fields)
+        return self.builder.fields(self.context.term(packed))
+
+    def apply(self, callee: Any, args: Sequence[Term], expected: Any, is_pure: bool = False) -> Term:
+        builder, target = (
+            self.builder,
+            self.context.lookup(callee) if isinstance(callee, tvm.ir.Var) else callee,
+        )
+        if (name := self.external_name(target)) is not None:
+            return (externs.pure_call if is_pure else externs.impure_call)(self.context, name, args, expected)
+        function = self.callee(target, list(map(builder.type_of, args)))
+        type_ = builder.type_of(function)
+        if type_ == OBJECT:
+            return externs.impure_call(self.context, "an unknown closure", [function, *args], expected)
+        if type_ is not OPEN and not isinstance(type_, FunctionType):
+            raise Unsupported(f"a call of a value of {type_}")
+        result = type_.result if isinstance(type_, FunctionType) else OPEN
+        return builder.term(Call(function.expr, tuple(arg.expr for arg in args), span=builder.span), result)
+
+    def external_name(self, callee: Any) -> str | None:
+        module = self.context.module
+        if isinstance(callee, relax.GlobalVar) and callee.name_hint in module:
+            callee = module[callee.name_hint]
+        if isinstance(callee, tvm.ir.StringImm):
+            return str(callee.value)
+        return str(callee.global_symbol) if isinstance(callee, relax.ExternFunc) else None
+
+    def callee(self, node: Any, arguments: Sequence[Type]) -> Term:
+        """A function, read for arguments of these types where its parameters are open."""
+        if isinstance(node, Term):
+            return node
         if isinstance(node, relax.GlobalVar):
-            return Global(str(node.name_hint))
-        if isinstance(node, relax.ShapeExpr):
-            return Constant(np.array(_plain(node), "int64"))
-        raise _cannot_read(f"a {type(node).__name__}")
+            return self.builder.term(*(self.owner.instance(str(node.name_hint), arguments)))
+        if isinstance(node, relax.ExternFunc):
+            raise Unsupported("a packed function as a value")
+        if not isinstance(node, relax.Function):
+            return self.context.term(node)
+        key: Any = node.body.id_, parameter_types(node, arguments)
+        if key not in self.context.values:
+            if self._nested_instances >= _MOST_INSTANCES:
+                raise Unsupported("a function that is called at ever new ranks or dtypes")
+            self._nested_instances += 1
+            self.local_function(node, key[1], "local", key)
+            self._nested_instances -= 1
+        instance: Term = self.context.values[key]
+        return instance
 
-    def call(self, node: Any) -> Expr:
-        callee, args = node.op, list(node.args)
-        if isinstance(callee, relax.ExternFunc):
-            if callee.global_symbol not in _PACKED:
-                raise _cannot_read(f"the packed function {callee.global_symbol}")
-            effect: Expr = _PACKED[callee.global_symbol](*map(self.leaf, args))
-            return effect
-        if not isinstance(callee, tvm.ir.Op):
-            return Call(self.leaf(callee), tuple(map(self.leaf, args)))
-        name = callee.name.removeprefix("relax.")
-        if name == "make_closure":
-            return self.closure(args[0], tuple(map(self.leaf, args[1].fields)))
-        if name in ("invoke_closure", "invoke_pure_closure"):
-            return Call(self.leaf(args[0]), tuple(map(self.leaf, args[1].fields)))
-        return self.operator_call(name, node, args)
+    def closure(self, lifted: Any, captured: Sequence[Term]) -> Term:
+        """R-Closure."""
+        builder = self.builder
+        declared = list(self.context.module[lifted.name_hint].params)
+        own = declared[: len(declared) - len(captured)]
+        types = [read_type(each.ty) for each in own]
+        function = self.callee(lifted, [*types, *map(builder.type_of, captured)])
+        params = tuple(Var(str(each.name), written(type_)) for each, type_ in zip(own, types, strict=True))
+        values = [builder.bind(each).expr for each in captured]
+        result = builder.type_of(function).parts[-1]
+        node = Function(params, Call(function.expr, (*params, *values)), written(result))
+        return builder.term(node, FunctionType(types, result))
 
-    def closure(self, lifted: Any, captured: tuple[Expr, ...]) -> Function:
-        """A lifted function takes what it captured after its own parameters."""
-        declared = list(self.module[lifted].params)
-        params = tuple(map(self.parameter, declared[: len(declared) - len(captured)]))
-        return Function(params, Call(self.leaf(lifted), params + captured))
-
-    def operator_call(self, name: str, node: Any, args: list[Any]) -> Expr:
-        if name not in READINGS and name not in THEIRS:
-            raise _cannot_read(f"the operator {name}")
-        params, roles = attributes(node), ARGUMENTS.get(name) or (None,) * len(args)
-        given = dict(enumerate(args))
-        params |= {role: _plain(given.get(at)) for at, role in enumerate(roles) if role}
-        operands = [arg for arg, role in zip(args, roles, strict=False) if role is None]
-        if name in READINGS:
-            site = Site(**params, name=name, result=self.known_type(node), builder=self.builder)
-            return READINGS[name](site, *map(self.term, operands)).expr
-        ours = THEIRS[name].from_relax(params)
-        if ours is None:
-            raise _cannot_read(f"{name} with these attributes")
-        return OpCall(THEIRS[name].ours, tuple(map(self.leaf, operands)), ours)
-
-    def term(self, node: Any) -> Term:
-        return self.builder.term(self.leaf(node), self.known_type(node))
-
-    def known_type(self, node: Any) -> Type:
-        known = our_type(node.ty)
-        if known is None:
-            raise _cannot_read("a tensor of unknown shape")
-        return known
-
-
-def attributes(call: Any) -> dict[str, Any]:
-    attrs = call.attrs
-    return {} if attrs is None else {each: _plain(getattr(attrs, each)) for each in _fields(attrs.__class__)}
-
-
-@cache
-def _fields(attrs_class: Any) -> tuple[str, ...]:
-    return tuple(each.name for each in attrs_class.__tvm_ffi_type_info__.fields)
-
-
-def _plain(value: Any) -> Any:
-    """A parameter as Python data."""
-    if isinstance(value, str):
-        return str(value)
-    if value is None or isinstance(value, bool | int | float):
-        return value
-    if isinstance(value, tvm.tirx.IntImm | tvm.tirx.FloatImm):
-        return value.value
-    if isinstance(value, tvm_ffi.Array):
-        return tuple(map(_plain, value))
-    if isinstance(value, relax.ShapeExpr | relax.Tuple):
-        return _plain(value.fields if isinstance(value, relax.Tuple) else value.values)
-    if isinstance(value, tvm.tirx.IndexMap):
-        sources = [each.id_ for each in value.initial_indices]
-        return IndexMap(tuple(_index(each, sources) for each in value.final_indices))
-    raise _cannot_read(f"a {type(value).__name__} as a parameter")
-
-
-def _index(index: Any, sources: list[int]) -> tuple[int, str, int]:
-    if index.id_ in sources:
-        return sources.index(index.id_), "", 1
-    if not isinstance(index, tvm.tirx.FloorDiv | tvm.tirx.FloorMod) or index.a.id_ not in sources:
-        raise _cannot_read("this index map")
-    return sources.index(index.a.id_), "//" if isinstance(index, tvm.tirx.FloorDiv) else "%", _plain(index.b)
+    def operator_call(self, name: str, node: Any) -> Term:
+        rule, context = rule_for(name), self.context
+        operands = self.terms(node.args)
+        if any(is_open(each.type) for each in operands):
+            raise Unsupported("an operator on a tensor whose rank or dtype only a caller knows")
+        attrs = read_attributes(context, node.attrs)
+        call = RelaxCall(name, attrs, self.builder, lambda: context.sizes_of_type(node.ty))
+        try:
+            return rule(call, *operands)
+        except SizeNeeded:
+            raise Unsupported(f"{name} with a size here that is known only at run time") from None
+        except TypeCheckError as error:
+            raise Unsupported(f"{name} on such operands ({error.message})") from None

@@ -8,11 +8,11 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from itertools import groupby
 from operator import attrgetter
-from typing import Any, Final, NamedTuple
+from typing import Any, Final
 
 import numpy as np
 import tvm
@@ -28,28 +28,16 @@ from ...spec.operators.terms import Builder, Term
 from ...spec.syntax import Constant, Expr, Function, Global, OpCall, Var
 from ...spec.trampoline import Step, run
 from ...spec.types import DTYPE_NAMES, HAS_ANY, FunctionType, RefType, TensorType, TupleType, Type
-from .mappings import IndexMap, RelaxCall, Scalar
-from .writer_rules import spell
+from .mappings import PACKED, CallToWrite, IndexMap, Scalar
+from .writer_rules import translate_call
 
-PACKED: Final[Mapping[type[Expr], str]] = {
-    syntax.RefNew: "relayspec.ref_new",
-    syntax.RefRead: "relayspec.ref_read",
-    syntax.RefWrite: "relayspec.ref_write",
-}
 _EXTERN: Final = {kind: relax.ExternFunc(name) for kind, name in PACKED.items()}
 _IMPURE: Final = frozenset({syntax.Call, *PACKED})
 _LARGEST_KEPT: Final = 64
 _DATAFLOW: Final = (OpCall, syntax.Tuple, syntax.Projection, Var, Constant)
 
 
-class Written(NamedTuple):
-    """`types` has our type of each variable by its name, since Relax's say nothing of references."""
-
-    module: Any
-    types: Mapping[str, Type]
-
-
-def write(module: Module) -> Written:
+def write(module: Module) -> Any:
     """Raises `Unsupported` for what Relax cannot express."""
     return _Writer(lower(module)).written()
 
@@ -88,10 +76,9 @@ class _Writer:
         self.terms = Builder(module.operators)
         self.vars: dict[Expr, Any] = {}
         self.globals: dict[str, Any] = {}
-        self.types: dict[str, Type] = {}
         self.count = 0
 
-    def written(self) -> Written:
+    def written(self) -> Any:
         # Not through the builder's `add_func`, which merges functions that are declared alike.
         for name, function in self.module.functions.items():
             self.globals[name] = relax.GlobalVar(name if name == MAIN else self.fresh_name(name))
@@ -102,7 +89,7 @@ class _Writer:
             functions[self.globals[name]] = (
                 written.with_attr("global_symbol", name) if name == MAIN else written
             )
-        return Written(tvm.IRModule(functions), self.types)
+        return tvm.IRModule(functions)
 
     def signature(self, function: Function) -> Any:
         params = [self.type(type_of(each)) for each in function.params]
@@ -132,7 +119,6 @@ class _Writer:
 
     def declare(self, var: Var, declared: Any, kind: Any = relax.Var) -> Any:
         name = self.fresh_name(var.name)
-        self.types[name] = type_of(var)
         self.vars[var] = kind(name, declared)
         return self.vars[var]
 
@@ -208,31 +194,33 @@ class _Writer:
     def operator_call(self, node: OpCall, result: Type, bindings: list[Any]) -> Any:
         expected = self.type(result)
         operands = [Term(self.terms, each, type_of(each)) for each in node.args]
-        spelled = spell(node.op, self.module.operators[node.op].settings(node.attrs), result, operands)
-        value = self.spelled(spelled, bindings)
+        translated = translate_call(
+            node.op, self.module.operators[node.op].settings(node.attrs), result, operands
+        )
+        value = self.translated(translated, bindings)
         if not tvm_ffi.structural_equal(value.ty, expected):
             raise TranslationError(f"Relax gives a call of {node.op} another type\n{value.ty}, not {result}")
         return value
 
-    def spelled(self, spelled: Any, bindings: list[Any]) -> Any:
-        """The Relax expression for what a spelling returned. Its inner calls are added to `bindings`."""
-        if isinstance(spelled, Term):
-            return self.simple(spelled.expr)
-        if not isinstance(spelled, RelaxCall):
-            return self.builder.normalize(relax.Tuple([self.operand(each, bindings) for each in spelled]))
-        operands = [self.operand(each, bindings) for each in spelled.operands]
-        params = {name: _parameter(value) for name, value in spelled.params.items()}
-        if spelled.name == "full":
+    def translated(self, translated: Any, bindings: list[Any]) -> Any:
+        """The Relax expression for what a rule returned. Its inner calls are added to `bindings`."""
+        if isinstance(translated, Term):
+            return self.simple(translated.expr)
+        if not isinstance(translated, CallToWrite):
+            return self.builder.normalize(relax.Tuple([self.operand(each, bindings) for each in translated]))
+        operands = [self.operand(each, bindings) for each in translated.operands]
+        params = {name: _parameter(value) for name, value in translated.params.items()}
+        if translated.name == "full":
             operands.insert(0, params.pop("shape"))
-        make = attrgetter(spelled.name)(relax.op)
+        make = attrgetter(translated.name)(relax.op)
         try:
             return self.builder.normalize(make(*operands, **params))
         except Exception as error:
-            raise Unsupported(f"Relax's type checker refuses a call of {spelled.name}\n{error}") from None
+            raise Unsupported(f"Relax's type checker refuses a call of {translated.name}\n{error}") from None
 
-    def operand(self, spelled: Any, bindings: list[Any]) -> Any:
-        value = self.spelled(spelled, bindings)
-        if not isinstance(spelled, RelaxCall):
+    def operand(self, translated: Any, bindings: list[Any]) -> Any:
+        value = self.translated(translated, bindings)
+        if not isinstance(translated, CallToWrite):
             return value
         var = relax.DataflowVar(self.fresh_name(""), value.ty)
         bindings.append(relax.VarBinding(var, value))

@@ -1,7 +1,7 @@
-"""How Relax spells a call of ours where the table's renaming is not enough.
+"""How a call of ours is written in Relax where the table's renaming is not enough.
 
-A spelling takes the call's attributes, its result type and its operands. It returns a `RelaxCall`, an
-operand, or a tuple of those. It raises `Unsupported` for an attribute that Relax has no word for.
+A rule takes the call's attributes, its result type and its operands. It returns a `CallToWrite`, an
+operand, or a tuple of those. It raises `Unsupported` for an attribute that Relax cannot express.
 """
 
 from __future__ import annotations
@@ -22,30 +22,30 @@ from ...spec.operators.slicing import slice_ranges
 from ...spec.operators.windows import windows
 from ...spec.syntax import Constant
 from ...spec.types import FLOATS, TensorType, TupleType, Type
-from .mappings import OURS, IndexMap, RelaxCall, Scalar
+from .mappings import OURS, CallToWrite, IndexMap, Scalar
 
-Spelling = Callable[..., Any]
-_SPELLINGS: Final[dict[str, Spelling]] = {}
+Rule = Callable[..., Any]
+_RULES: Final[dict[str, Rule]] = {}
 
 # These come back from Relax as other arithmetic, with other rounding.
 REARRANGED: Final = frozenset({"variance", "nn.dense", "nn.matmul", "nn.batch_matmul"})
 
 
-def spell(op: str, attrs: Settings, result: Type, operands: Sequence[Term]) -> Any:
-    if op in _SPELLINGS:
-        return _SPELLINGS[op](op, attrs, result, *operands)
+def translate_call(op: str, attrs: Settings, result: Type, operands: Sequence[Term]) -> Any:
+    if op in _RULES:
+        return _RULES[op](op, attrs, result, *operands)
     _need(op in OURS, f"operator {op}")
-    return _twin(op, attrs, *operands)
+    return _mapped(op, attrs, *operands)
 
 
 def shared_operators() -> frozenset[str]:
-    return frozenset(OURS) | frozenset(_SPELLINGS)
+    return frozenset(OURS) | frozenset(_RULES)
 
 
-def _spelling(*names: str) -> Callable[[Spelling], Spelling]:
-    def register(spelling: Spelling) -> Spelling:
-        _SPELLINGS.update(dict.fromkeys(names, spelling))
-        return spelling
+def _rule(*names: str) -> Callable[[Rule], Rule]:
+    def register(rule: Rule) -> Rule:
+        _RULES.update(dict.fromkeys(names, rule))
+        return rule
 
     return register
 
@@ -55,12 +55,12 @@ def _need(condition: object, what: str) -> None:
         raise Unsupported(f"Relax has no {what}")
 
 
-def _twin(op: str, attrs: Settings, *operands: Any, **changed: Any) -> RelaxCall:
+def _mapped(op: str, attrs: Settings, *operands: Any, **changed: Any) -> CallToWrite:
     return OURS[op].to_relax(operands, vars(attrs) | changed)
 
 
-def _call(name: str, *operands: Any, **params: Any) -> RelaxCall:
-    return RelaxCall(name, operands, params)
+def _call(name: str, *operands: Any, **params: Any) -> CallToWrite:
+    return CallToWrite(name, operands, params)
 
 
 def _cast(value: Any, have: str, want: str) -> Any:
@@ -76,17 +76,27 @@ def _axes(attrs: Settings, data: Term) -> Sequence[int] | None:
     return reduced_axes(attrs, data.rank) if attrs.axis and attrs.exclude else attrs.axis or None
 
 
-@_spelling("copy")
+@_rule("copy")
 def _copy(op: str, attrs: Settings, result: TensorType, data: Term) -> Term:
     return data
 
 
-@_spelling("sum", "mean", "prod", "max", "min")
-def _reduction(op: str, attrs: Settings, result: TensorType, data: Term) -> RelaxCall:
-    return _twin(op, attrs, data, axis=_axes(attrs, data))
+@_rule("round")
+def _round(op: str, attrs: Settings, result: TensorType, data: Term) -> Any:
+    """Relax's `round` takes a tie to the even number, and ours away from zero."""
+    if data.dtype not in FLOATS:
+        return data
+    fraction = _call("abs", _call("subtract", data, _call("trunc", data)))
+    away = _call("add", _call("trunc", data), _call("sign", data))
+    return _call("where", _call("equal", fraction, data.scalar(0.5)), away, _call("round", data))
 
 
-@_spelling("argmax", "argmin")
+@_rule("sum", "mean", "prod", "max", "min")
+def _reduction(op: str, attrs: Settings, result: TensorType, data: Term) -> CallToWrite:
+    return _mapped(op, attrs, data, axis=_axes(attrs, data))
+
+
+@_rule("argmax", "argmin")
 def _position(op: str, attrs: Settings, result: TensorType, data: Term) -> Any:
     axes = _axes(attrs, data)
     _need(not attrs.select_last_index, "select_last_index")
@@ -95,8 +105,8 @@ def _position(op: str, attrs: Settings, result: TensorType, data: Term) -> Any:
     return _cast(_call(op, data, axis=axis, keepdims=attrs.keepdims), "int64", result.dtype)
 
 
-@_spelling("variance")
-def _variance(op: str, attrs: Settings, result: TensorType, data: Term, mean: Term) -> RelaxCall:
+@_rule("variance")
+def _variance(op: str, attrs: Settings, result: TensorType, data: Term, mean: Term) -> CallToWrite:
     """Relax takes the variance about the data's own mean. About another it is larger by their gap squared."""
     reduced, axes = reduced_axes(attrs, data.rank), _axes(attrs, data)
     _need(all(mean.shape[axis] == 1 for axis in reduced), "variance about a mean that varies")
@@ -110,35 +120,35 @@ def _variance(op: str, attrs: Settings, result: TensorType, data: Term, mean: Te
     return _call("multiply", total, data.scalar(count / (count - 1)))
 
 
-@_spelling("where")
-def _where(op: str, attrs: Settings, result: TensorType, condition: Term, *branches: Term) -> RelaxCall:
-    return _twin(op, attrs, _cast(condition, condition.dtype, "bool"), *branches)
+@_rule("where")
+def _where(op: str, attrs: Settings, result: TensorType, condition: Term, *branches: Term) -> CallToWrite:
+    return _mapped(op, attrs, _cast(condition, condition.dtype, "bool"), *branches)
 
 
-@_spelling("clip")
-def _clip(op: str, attrs: Settings, result: TensorType, data: Term) -> RelaxCall:
+@_rule("clip")
+def _clip(op: str, attrs: Settings, result: TensorType, data: Term) -> CallToWrite:
     bounds = np.array([attrs.a_min, attrs.a_max])
     _need(data.dtype in FLOATS or (convert(bounds, data.dtype) == bounds).all(), "clip outside the dtype")
-    return _twin(op, attrs, data)
+    return _mapped(op, attrs, data)
 
 
-@_spelling("cast_like")
-def _cast_like(op: str, attrs: Settings, result: TensorType, data: Term, like: Term) -> RelaxCall:
+@_rule("cast_like")
+def _cast_like(op: str, attrs: Settings, result: TensorType, data: Term, like: Term) -> CallToWrite:
     return _call("astype", data, dtype=result.dtype)
 
 
-@_spelling("shape_of")
+@_rule("shape_of")
 def _shape_of(op: str, attrs: Settings, result: TensorType, data: Term) -> Any:
     return _cast(_call("shape_to_tensor", _call("shape_of", data)), "int64", result.dtype)
 
 
-@_spelling("ndarray_size")
+@_rule("ndarray_size")
 def _size(op: str, attrs: Settings, result: TensorType, data: Term) -> Any:
     return _cast(_call("size", data), "int64", result.dtype)
 
 
-@_spelling("arange")
-def _arange(op: str, attrs: Settings, result: TensorType, start: Term, stop: Term, step: Term) -> RelaxCall:
+@_rule("arange")
+def _arange(op: str, attrs: Settings, result: TensorType, start: Term, stop: Term, step: Term) -> CallToWrite:
     dtype = result.dtype
     if (_known(start, dtype), _known(step, dtype)) == (attrs.start, attrs.step):
         return _call("arange", start=attrs.start, end=attrs.stop, step=attrs.step, dtype=dtype)
@@ -147,56 +157,56 @@ def _arange(op: str, attrs: Settings, result: TensorType, start: Term, stop: Ter
     return _call("add", _cast(start, start.dtype, dtype), steps)
 
 
-@_spelling("reshape", "contrib_reverse_reshape", "reshape_like")
-def _reshape(op: str, attrs: Settings, result: TensorType, data: Term, *like: Term) -> RelaxCall:
+@_rule("reshape", "contrib_reverse_reshape", "reshape_like")
+def _reshape(op: str, attrs: Settings, result: TensorType, data: Term, *like: Term) -> CallToWrite:
     # To Relax too, a 0 means "as in the operand".
     kept = all(size or data.shape[axis : axis + 1] == (0,) for axis, size in enumerate(result.shape))
     _need(kept, "reshape that moves a size of 0")
     return _call("reshape", data, shape=result.shape)
 
 
-@_spelling("broadcast_to_like")
-def _broadcast(op: str, attrs: Settings, result: TensorType, data: Term, like: Term) -> RelaxCall:
+@_rule("broadcast_to_like")
+def _broadcast(op: str, attrs: Settings, result: TensorType, data: Term, like: Term) -> CallToWrite:
     return _call("broadcast_to", data, shape=result.shape)
 
 
-@_spelling("collapse_sum_to")
-def _collapse(op: str, attrs: Settings, result: TensorType, data: Term, shape: Term) -> RelaxCall:
+@_rule("collapse_sum_to")
+def _collapse(op: str, attrs: Settings, result: TensorType, data: Term, shape: Term) -> CallToWrite:
     return _call("collapse_sum_to", data, shape=result.shape)
 
 
-@_spelling("transpose")
-def _transpose(op: str, attrs: Settings, result: TensorType, data: Term) -> RelaxCall:
-    return _twin(op, attrs, data, axes=attrs.axes or None)
+@_rule("transpose")
+def _transpose(op: str, attrs: Settings, result: TensorType, data: Term) -> CallToWrite:
+    return _mapped(op, attrs, data, axes=attrs.axes or None)
 
 
-@_spelling("expand_dims")
-def _expand_dims(op: str, attrs: Settings, result: TensorType, data: Term) -> RelaxCall:
+@_rule("expand_dims")
+def _expand_dims(op: str, attrs: Settings, result: TensorType, data: Term) -> CallToWrite:
     step = -1 if attrs.axis < 0 else 1
     return _call(op, data, axis=[attrs.axis + step * count for count in range(attrs.num_newaxis)])
 
 
-@_spelling("split")
+@_rule("split")
 def _split(op: str, attrs: Settings, result: TupleType, data: Term) -> Any:
     """Relax gives a lone part bare."""
-    call = _twin(op, attrs, data)
+    call = _mapped(op, attrs, data)
     return (call,) if len(result.fields) == 1 else call
 
 
-@_spelling("strided_slice")
-def _strided_slice(op: str, attrs: Settings, result: TensorType, data: Term) -> RelaxCall:
+@_rule("strided_slice")
+def _strided_slice(op: str, attrs: Settings, result: TensorType, data: Term) -> CallToWrite:
     ranges = slice_ranges(require_now, attrs, data.rank)
     begin, end, strides = ([each[part] for each in ranges.values()] for part in range(3))
     return _call(op, data, axes=attrs.axes or list(ranges), begin=begin, end=end, strides=strides)
 
 
-@_spelling("slice_like")
-def _slice_like(op: str, attrs: Settings, result: TensorType, data: Term, like: Term) -> RelaxCall:
+@_rule("slice_like")
+def _slice_like(op: str, attrs: Settings, result: TensorType, data: Term, like: Term) -> CallToWrite:
     return _call("strided_slice", data, axes=list(range(data.rank)), begin=[0] * data.rank, end=result.shape)
 
 
-@_spelling("layout_transform")
-def _layout_transform(op: str, attrs: Settings, result: TensorType, data: Term) -> RelaxCall:
+@_rule("layout_transform")
+def _layout_transform(op: str, attrs: Settings, result: TensorType, data: Term) -> CallToWrite:
     source, target = parse_layout(attrs.src_layout), parse_layout(attrs.dst_layout)
     blocks = [block for _, block in target.axes if block]
     _need(not source.is_split and len(blocks) < 2 and 1 not in blocks, "index map for such blocks")
@@ -207,10 +217,10 @@ def _layout_transform(op: str, attrs: Settings, result: TensorType, data: Term) 
     return _call(op, data, index_map=IndexMap(tuple(axes)))
 
 
-@_spelling("take")
-def _take(op: str, attrs: Settings, result: TensorType, data: Term, indices: Term) -> RelaxCall:
+@_rule("take")
+def _take(op: str, attrs: Settings, result: TensorType, data: Term, indices: Term) -> CallToWrite:
     _need(attrs.batch_dims in (0, -indices.rank), "take with batch_dims")
-    return _twin(
+    return _mapped(
         op, attrs, _call("flatten", data) if attrs.axis is None and data.rank != 1 else data, indices
     )
 
@@ -220,19 +230,19 @@ def _coordinates_last(indices: Term) -> Any:
     return _call("permute_dims", wide, axes=[*range(1, indices.rank), 0]) if indices.rank > 1 else wide
 
 
-@_spelling("gather_nd")
-def _gather_nd(op: str, attrs: Settings, result: TensorType, data: Term, indices: Term) -> RelaxCall:
+@_rule("gather_nd")
+def _gather_nd(op: str, attrs: Settings, result: TensorType, data: Term, indices: Term) -> CallToWrite:
     return _call(op, data, _coordinates_last(indices), batch_dims=attrs.batch_dims)
 
 
-@_spelling("scatter_nd")
-def _scatter_nd(op: str, attrs: Settings, result: Type, data: Term, indices: Term, new: Term) -> RelaxCall:
+@_rule("scatter_nd")
+def _scatter_nd(op: str, attrs: Settings, result: Type, data: Term, indices: Term, new: Term) -> CallToWrite:
     return _call(op, data, _coordinates_last(indices), new, reduction=attrs.mode)
 
 
-@_spelling("one_hot")
-def _one_hot(op: str, attrs: Settings, result: TensorType, indices: Term, *values: Term) -> RelaxCall:
-    def one_hot(on: float, off: float, dtype: str) -> RelaxCall:
+@_rule("one_hot")
+def _one_hot(op: str, attrs: Settings, result: TensorType, indices: Term, *values: Term) -> CallToWrite:
+    def one_hot(on: float, off: float, dtype: str) -> CallToWrite:
         scalars = {"on_value": Scalar(on, dtype), "off_value": Scalar(off, dtype)}
         return _call(op, indices, **scalars, depth=attrs.depth, axis=attrs.axis)
 
@@ -243,8 +253,8 @@ def _one_hot(op: str, attrs: Settings, result: TensorType, indices: Term, *value
     return _call("where", _cast(one_hot(1, 0, "int32"), "int32", "bool"), *branches)
 
 
-@_spelling("nn.pad")
-def _pad(op: str, attrs: Settings, result: TensorType, data: Term, value: Term) -> RelaxCall:
+@_rule("nn.pad")
+def _pad(op: str, attrs: Settings, result: TensorType, data: Term, value: Term) -> CallToWrite:
     widths = [width for pair in attrs.pad_width for width in pair]
     _need(min(widths, default=0) >= 0, "negative padding")
     if attrs.pad_mode != "constant":
@@ -257,15 +267,15 @@ def _pad(op: str, attrs: Settings, result: TensorType, data: Term, value: Term) 
     return _call("where", _cast(inside, "int32", "bool"), padded, filler)
 
 
-@_spelling("nn.bias_add")
-def _bias_add(op: str, attrs: Settings, result: TensorType, data: Term, bias: Term) -> RelaxCall:
+@_rule("nn.bias_add")
+def _bias_add(op: str, attrs: Settings, result: TensorType, data: Term, bias: Term) -> CallToWrite:
     trailing = list(range(1, data.rank - attrs.axis % data.rank))
     return _call("add", data, _call("expand_dims", bias, axis=trailing) if trailing else bias)
 
 
-@_spelling("nn.dense", "nn.matmul", "nn.batch_matmul")
-def _matmul(op: str, attrs: Settings, result: TensorType, left: Term, right: Term) -> RelaxCall:
-    def swapped(matrix: Term) -> RelaxCall:
+@_rule("nn.dense", "nn.matmul", "nn.batch_matmul")
+def _matmul(op: str, attrs: Settings, result: TensorType, left: Term, right: Term) -> CallToWrite:
+    def swapped(matrix: Term) -> CallToWrite:
         rank = matrix.rank
         return _call("permute_dims", matrix, axes=[*range(rank - 2), rank - 1, rank - 2])
 
@@ -275,30 +285,30 @@ def _matmul(op: str, attrs: Settings, result: TensorType, left: Term, right: Ter
     return _call("matmul", *operands, out_dtype=attrs.out_dtype)
 
 
-@_spelling("nn.conv2d", "nn.conv2d_transpose")
-def _convolution(op: str, attrs: Settings, result: TensorType, data: Term, weight: Term) -> RelaxCall:
+@_rule("nn.conv2d", "nn.conv2d_transpose")
+def _convolution(op: str, attrs: Settings, result: TensorType, data: Term, weight: Term) -> CallToWrite:
     _need(data.dtype == weight.dtype, "product of two dtypes")
     if op == "nn.conv2d" and attrs.channels is not None:
         outputs = parse_layout(attrs.kernel_layout).sizes(weight.shape, "O")
         _need(outputs == (attrs.channels,), "depthwise weight with its multiplier in I")
-    return _twin(op, attrs, data, weight)
+    return _mapped(op, attrs, data, weight)
 
 
-@_spelling("nn.max_pool2d", "nn.avg_pool2d", "nn.max_pool2d_grad", "nn.avg_pool2d_grad")
-def _pool(op: str, attrs: Settings, result: TensorType, *operands: Term) -> RelaxCall:
+@_rule("nn.max_pool2d", "nn.avg_pool2d", "nn.max_pool2d_grad", "nn.avg_pool2d_grad")
+def _pool(op: str, attrs: Settings, result: TensorType, *operands: Term) -> CallToWrite:
     sizes = parse_layout(attrs.layout).sizes(operands[-1].shape, "HW")
     for window, size in zip(windows(attrs, attrs.pool_size), sizes, strict=True):
         last = (window.count(size, attrs.ceil_mode) - 1) * window.stride - window.before
         _need(last < size or not attrs.ceil_mode, "last window that starts past the data, with ceil_mode")
-    return _twin(op, attrs, *operands)
+    return _mapped(op, attrs, *operands)
 
 
-@_spelling("nn.batch_flatten")
-def _batch_flatten(op: str, attrs: Settings, result: TensorType, data: Term) -> RelaxCall:
-    return _twin(op, attrs, data) if data.rank > 1 else _call("expand_dims", data, axis=[1])
+@_rule("nn.batch_flatten")
+def _batch_flatten(op: str, attrs: Settings, result: TensorType, data: Term) -> CallToWrite:
+    return _mapped(op, attrs, data) if data.rank > 1 else _call("expand_dims", data, axis=[1])
 
 
-@_spelling("nn.global_avg_pool2d", "nn.adaptive_avg_pool2d")
-def _adaptive_pool(op: str, attrs: Settings, result: TensorType, data: Term) -> RelaxCall:
+@_rule("nn.global_avg_pool2d", "nn.adaptive_avg_pool2d")
+def _adaptive_pool(op: str, attrs: Settings, result: TensorType, data: Term) -> CallToWrite:
     sizes = parse_layout(attrs.layout).sizes(result.shape, "HW")
-    return _twin("nn.adaptive_avg_pool2d", attrs, data, output_size=sizes)
+    return _mapped("nn.adaptive_avg_pool2d", attrs, data, output_size=sizes)

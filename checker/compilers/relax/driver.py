@@ -13,7 +13,7 @@ import tvm
 import tvm_ffi
 from tvm import relax
 
-from ....frontends.relax.writer import PACKED
+from ....frontends.relax.mappings import PACKED
 from ....interp.values import Value
 from ....spec.errors import InputError
 from ....spec.module import MAIN

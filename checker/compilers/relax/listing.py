@@ -14,8 +14,7 @@ import numpy as np
 import tvm
 from tvm import relax
 
-from ....frontends.relax.mappings import IndexMap
-from ....frontends.relax.reader import attributes
+from ....frontends.relax.attributes import field_names
 from ....spec.trampoline import Step, run
 from ....spec.types import Tensor
 
@@ -127,13 +126,16 @@ def _call(node: Any) -> str:
         return f"R.call_packed({', '.join(args)})"
     if not isinstance(callee, tvm.ir.Op):
         return f"{_expression(callee)}({', '.join(args)})"
-    args += (f"{name}={_attribute(value)}" for name, value in attributes(node).items())
+    names = () if node.attrs is None else field_names(node.attrs.__class__)
+    args += (f"{name}={_attribute(getattr(node.attrs, name))}" for name in names)
     return f"R{callee.name.removeprefix('relax')}({', '.join(args)})"
 
 
 def _attribute(value: Any) -> str:
-    if not isinstance(value, IndexMap):
-        return _with_names(repr(list(value) if isinstance(value, tuple) else value))
-    sources = ", ".join(sorted({f"i{axis}" for axis, _, _ in value.axes}, key=lambda name: int(name[1:])))
-    targets = (f"i{axis} {part} {size}" if part else f"i{axis}" for axis, part, size in value.axes)
-    return f"lambda {sources}: {python_tuple(targets)}"
+    if isinstance(value, tvm.tirx.IndexMap):
+        sources = ", ".join(str(each.name) for each in value.initial_indices)
+        return f"lambda {sources}: {python_tuple(each.script() for each in value.final_indices)}"
+    if isinstance(value, tvm.ir.Array):
+        return f"[{', '.join(map(_attribute, value))}]"
+    value = getattr(value, "value", value)
+    return _with_names(repr(str(value) if isinstance(value, str) else value))

@@ -62,7 +62,7 @@ def unpack_value(source: Module, returned: Value) -> Value:
 
 
 def unpack_module(source: Module, derived: Module) -> Module:
-    """A module whose @main calls the adjoint function and returns `(result, gradients)`."""
+    """A module that returns `(result, gradients)`, from one whose @main is the adjoint function."""
     signature = typecheck(source)
     params = tuple(Var("x", each) for each in (*signature.parameters, signature.result))
     returned = Call(Global(ADJOINT), params)
@@ -71,7 +71,8 @@ def unpack_module(source: Module, derived: Module) -> Module:
         return Projection(Projection(returned, 1), index)
 
     gradients = _all_gradients(source, gradient, Constant, Tuple)
-    return derived.with_main(Function(params, Tuple((Projection(Projection(returned, 0), 1), gradients))))
+    main = Function(params, Tuple((Projection(Projection(returned, 0), 1), gradients)))
+    return derived.with_functions({**derived.functions, ADJOINT: derived.main, MAIN: main})
 
 
 def _all_gradients(

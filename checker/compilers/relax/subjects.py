@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from importlib import metadata
-from typing import TYPE_CHECKING, Any, Final
+from typing import Any, Final
 
+from ....frontends.relax import from_relax, to_relax
 from ....frontends.relax.mappings import DIFFERENTIATED
 from ....frontends.relax.writer_rules import REARRANGED, shared_operators
 from ....interp import run
@@ -39,9 +40,6 @@ from . import loss
 from .causes import dtype_key, error_key, kernel_key, rule_key
 from .errors import ours
 from .stages import BUILD, FOLD, GRADIENT, REARRANGING, Stage
-
-if TYPE_CHECKING:
-    from ....frontends.relax.writer import Written
 
 _NOT_TRANSLATED: Final = (
     "data",
@@ -93,8 +91,7 @@ class RelaxSubject(Subject):
     def restrict(self, options: Options) -> Options:
         return _restricted(options, self.names, exact=self.exact)
 
-    def written(self, module: Module) -> Written:
-        from ....frontends.relax import writer
+    def written(self, module: Module) -> Any:
         from . import driver
 
         if not all(is_plain(module, each) for each in typecheck(module).parts):
@@ -102,14 +99,14 @@ class RelaxSubject(Subject):
         if self.compiles and (reason := undefined_in_constants(module)):
             raise Unsupported(f"undefined in TVM: {reason}")
         with ours():
-            written = writer.write(loss.with_loss(module) if self.cotangent_mode else module)
-        driver.require_well_formed(written.module)
+            written = to_relax(loss.with_loss(module) if self.cotangent_mode else module)
+        driver.require_well_formed(written)
         return written
 
-    def after_passes(self, source: Module, written: Written) -> Any:
+    def after_passes(self, source: Module, written: Any) -> Any:
         from . import driver
 
-        module = written.module
+        module = written
         for stage in self.stages:
             if stage.name == GRADIENT:
                 module = driver.differentiate(module, loss.differentiated(source))
@@ -134,10 +131,8 @@ class RelaxSubject(Subject):
         return None
 
     def check_round_trip(self, program: Module, trials: Iterable[Sequence[Value]]) -> None:
-        from ....frontends.relax import reader, writer
-
         with ours():
-            back = reader.read(*writer.write(program), program.operators)
+            back = from_relax(to_relax(program), operators=program.operators)
         if typecheck(back) != typecheck(program):
             raise TranslationError("the round trip through Relax changes the type")
         for inputs in trials:
@@ -162,12 +157,11 @@ class RelaxSubject(Subject):
 
     def call_of_another_type(self, failure: Failure) -> Module | None:
         """A kernel of the wrong dtype breaks whatever comes next, each time with another error."""
-        from ....frontends.relax import writer
         from . import driver
 
         for program, _ in calls_alone(failure.program, failure.inputs, on_constants=False):
             with suppress(Unsupported):
-                if driver.legalizing_changes_type(writer.write(program).module):
+                if driver.legalizing_changes_type(to_relax(program)):
                     return program
         return None
 
@@ -188,22 +182,21 @@ class RelaxSubject(Subject):
 
         program = failure.program
         wrt = loss.differentiated(program) if self.cotangent_mode else []
-        return script(
-            failure, self.stages, self.written(program).module, wrt, lift=_has_local_functions(program)
-        )
+        return script(failure, self.stages, self.written(program), wrt, lift=_has_local_functions(program))
 
 
 class ReadBack(RelaxSubject, Transformer):
     def transform(self, module: Module) -> Module:
-        from ....frontends.relax import reader
         from . import driver
 
         written = self.written(module)
         output = self.after_passes(module, written)
-        if driver.are_alike(output, written.module):
+        if driver.are_alike(output, written):
             return module
         with ours():
-            result = reader.read(output, written.types, module.operators)
+            result = from_relax(
+                output, loss.ADJOINT if self.cotangent_mode else MAIN, operators=module.operators
+            )
             return loss.unpack_module(module, result) if self.cotangent_mode else result
 
 

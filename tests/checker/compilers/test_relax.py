@@ -145,7 +145,7 @@ def test_generated_programs_survive_the_round_trip_and_their_listing():
     from tvm.script import relax as script_relax
 
     from relayspec.checker.compilers.relax import listing
-    from relayspec.frontends.relax import reader
+    from relayspec.frontends.relax import from_relax
 
     dead_code, survived = subject("DeadCodeElimination"), 0
     options = replace(dead_code.restrict(Options()), size=40)
@@ -159,8 +159,8 @@ def test_generated_programs_survive_the_round_trip_and_their_listing():
             continue
         dead_code.check_round_trip(module, [draw_inputs(module, choices)])
         names = {"I": ir, "R": script_relax, "T": tirx, "np": np}
-        parsed = from_source(listing.listing(written.module), names)
-        back = reader.read(parsed, written.types, module.operators)
+        parsed = from_source(listing.listing(written), names)
+        back = from_relax(parsed)
         assert equivalent(module, back).status != "differs"
         survived += 1
     assert survived > 18

@@ -1,0 +1,120 @@
+"""Calls of functions outside the module: unknown functions of their arguments, and events."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Final
+
+import tvm
+from tvm import relax
+
+from ...spec import syntax
+from ...spec.errors import Unsupported
+from ...spec.operators import Term
+from ...spec.operators.intrinsics import EVENT, UNKNOWN_FUNCTION
+from ...spec.types import UNIT, RefType, TensorType, TupleType
+from .builder import Size
+from .context import Context
+from .mappings import PACKED
+from .open_types import OBJECT, OPEN
+from .types import read_dtype, read_type, stated_sizes
+
+_REFERENCE_FORMS: Final[Mapping[str, Any]] = {name: form for form, name in PACKED.items()}
+# Each size, and the rank, of a result where the call's type leaves it free.
+_FREE_SIZE: Final = 2
+
+
+def pure_call(context: Context, name: str, args: Sequence[Term], result: Any) -> Term:
+    """R-Pure. `result` is the Relax type of the call."""
+    if name in _BUILTINS:
+        return _BUILTINS[name](context, *args)
+    return unknown_result(context, name, args, result)
+
+
+def impure_call(context: Context, name: str, args: Sequence[Term], result: Any) -> Term:
+    """R-Impure."""
+    if name in _REFERENCE_FORMS:
+        return _reference_call(context, _REFERENCE_FORMS[name], args)
+    if name in _BUILTINS:
+        return _BUILTINS[name](context, *args)
+    return unknown_result(context, name, [*args, emit_event(context, name, args)], result)
+
+
+def emit_event(context: Context, name: str, args: Sequence[Term]) -> Term:
+    return context.builder.bind(context.builder.call(EVENT, _tensors(context, name, args), name=name))
+
+
+def unknown_result(context: Context, name: str, args: Sequence[Term], result: Any) -> Term:
+    """A value of the Relax type `result`, which is an unknown function of `name` and `args`."""
+    builder = context.builder
+    if isinstance(result, relax.TupleType):
+        fields = enumerate(result.fields)
+        return builder.pack([unknown_result(context, f"{name}[{at}]", args, each) for at, each in fields])
+    if isinstance(result, relax.ShapeType):
+        return builder.vector(_result_sizes(context, result))
+    if isinstance(result, relax.TensorType):
+        like = builder.zeros(_result_sizes(context, result), read_dtype(result.dtype) or "float32")
+    else:
+        type_ = read_type(result, OBJECT)
+        if not isinstance(type_, TensorType):
+            raise Unsupported("a packed function that returns a function")
+        like = builder.zeros([_FREE_SIZE] * type_.rank, type_.dtype)
+    return builder.call(UNKNOWN_FUNCTION, _tensors(context, name, args), like, name=name)
+
+
+def _result_sizes(context: Context, result: Any) -> list[Size]:
+    if isinstance(result, relax.TensorType) and isinstance(result.shape, tvm.ir.Var):
+        return context.sizes(result.shape)
+    sizes = stated_sizes(result)
+    if sizes is None:
+        return [_FREE_SIZE] * (result.ndim if result.ndim >= 0 else _FREE_SIZE)
+    return [_FREE_SIZE if _is_free(context, size) else context.size(size) for size in sizes]
+
+
+def _is_free(context: Context, size: Any) -> bool:
+    return any(var.id_ not in context.values for var in tvm.tirx.analysis.undefined_vars(size))
+
+
+def _tensors(context: Context, name: str, args: Sequence[Term]) -> Term:
+    """The tensors in the arguments, as one tuple. An operator takes no empty tuple."""
+
+    def leaves(value: Term) -> Iterator[Term]:
+        if isinstance(value.type, TensorType):
+            yield value
+        elif isinstance(value.type, TupleType):
+            for field in context.builder.fields(value):
+                yield from leaves(field)
+        else:
+            raise Unsupported("a function or an object of unknown type as an argument of a packed function")
+
+    return context.builder.pack([leaf for arg in args for leaf in leaves(arg)] or [context.builder.text("")])
+
+
+def _reference_call(context: Context, form: Any, args: Sequence[Term]) -> Term:
+    """The three packed functions with which `to_relax` writes references."""
+    builder, node = context.builder, form(*(arg.expr for arg in args))
+    first = builder.type_of(args[0])
+    if form is syntax.RefNew:
+        return builder.term(node, RefType(first))
+    if first is not OPEN and not isinstance(first, RefType):
+        raise Unsupported(f"a reference of the type {first}")
+    return builder.term(node, UNIT if form is syntax.RefWrite else OPEN if first is OPEN else first.parts[0])
+
+
+def _identity(context: Context, value: Term) -> Term:
+    return value
+
+
+# Functions of TVM's runtime to which its passes lower operators.
+_BUILTINS: Final[Mapping[str, Callable[..., Term]]] = {
+    "vm.builtin.copy": _identity,
+    "relax.run.shape_to_tensor": _identity,
+    "vm.builtin.tensor_to_shape": lambda context, vector: vector.cast("int64"),
+    "vm.builtin.shape_of": lambda context, data: data.apply("shape_of", dtype="int64"),
+    "vm.builtin.reshape": lambda context, data, shape: context.builder.reshape(
+        data, context.builder.elements(shape)
+    ),
+    "vm.builtin.to_device": lambda context, data, *device: data,
+    "vm.builtin.make_tuple": lambda context, *fields: context.builder.pack(fields),
+    "vm.builtin.null_value": lambda context: context.builder.pack([]),
+}

@@ -1,0 +1,47 @@
+"""Operators that work on each element by itself, and those that change nothing."""
+
+from __future__ import annotations
+
+from ....spec.operators import Term
+from ....spec.types import FLOATS
+from .registry import RelaxCall, operator
+
+
+@operator(
+    *("grad.no_grad", "grad.start_checkpoint", "grad.end_checkpoint", "builtin.stop_lift_params"),
+    *("hint_on_device", "to_vdevice", "shape_to_tensor"),
+)
+def _identity(call: RelaxCall, data: Term) -> Term:
+    return data
+
+
+@operator("wrap_param")
+def _wrap_param(call: RelaxCall, data: Term) -> Term:
+    return data.cast(call.attrs.dtype)
+
+
+@operator("square")
+def _square(call: RelaxCall, data: Term) -> Term:
+    return data * data
+
+
+@operator("ewise_fma")
+def _multiply_add(call: RelaxCall, first: Term, second: Term, third: Term) -> Term:
+    return first * second + third
+
+
+@operator("round")
+def _round(call: RelaxCall, data: Term) -> Term:
+    """Relax takes a tie to the even number, and our `round` takes it away from zero."""
+    if data.dtype not in FLOATS:
+        return data
+    is_tie = (data - data.apply("trunc")).apply("abs").apply("equal", 0.5)
+    return is_tie.where((data / 2).apply("round") * 2, data.apply("round"))
+
+
+@operator("clip")
+def _clip(call: RelaxCall, data: Term, low: Term, high: Term) -> Term:
+    bounds = [call.builder.known(each) for each in (low, high)]
+    if None in bounds:
+        return data.apply("minimum", high.cast(data.dtype)).apply("maximum", low.cast(data.dtype))
+    return data.apply("clip", a_min=float(bounds[0]), a_max=float(bounds[1]))
