@@ -73,7 +73,7 @@ def test_without_tvm_it_says_what_to_install(monkeypatch):
 
 
 def test_importing_the_subject_does_not_import_tvm():
-    code = "import sys, relayspec.checker.subjects.relax; sys.exit('tvm' in sys.modules)"
+    code = "import sys, relayspec.checker.compilers.relax; sys.exit('tvm' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
