@@ -20,8 +20,10 @@ from ..spec.syntax import OpCall, walk
 from .definition import Pass
 from .rewriting import Rule, Site, apply_rules, surely
 
-_POOLS: Final = tuple(each.name for each in (*nn_pooling.OPERATORS, *nn_adaptive_pooling.OPERATORS))
-_CONVOLUTIONS: Final = tuple(each.name for each in nn_convolution.OPERATORS)
+_POOLS: Final = tuple(
+    each.name for each in (*nn_pooling.OPERATORS, *nn_adaptive_pooling.OPERATORS) if "2d" in each.name
+)
+_CONVOLUTIONS: Final = tuple(each.name for each in nn_convolution.OPERATORS if "2d" in each.name)
 # In another order, a product can overflow before it meets a zero, and give NaN.
 _REORDERABLE: Final = tuple(name for name in REDUCTIONS if name != "prod")
 _ELEMENTWISE: Final = (

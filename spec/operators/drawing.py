@@ -8,7 +8,7 @@ from typing import Any, Final, TypeAlias
 from ..errors import LimitError, TypeCheckError
 from ..syntax import Attrs
 from ..types import DTYPES, TensorType, TupleType, Type, subtypes
-from .attributes import REQUIRED
+from .attributes import REQUIRED, Kind
 from .choices import Choices
 from .definition import Operand, Operator
 
@@ -61,9 +61,12 @@ class Draw(Choices):
             raise NoCall(self.operator.name)
         return wanted
 
+    def kind(self, name: str) -> Kind:
+        return next(each for each in self.operator.attributes if each.name == name).kind
+
     def attribute(self, name: str, rank: int = 0) -> Any:
         """A value of the named attribute, from its kind."""
-        return next(each for each in self.operator.attributes if each.name == name).kind.draw(self, rank)
+        return self.kind(name).draw(self, rank)
 
     def axis(self, rank: int) -> int:
         return self.spelling(self.integer(0, rank - 1), rank)

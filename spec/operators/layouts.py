@@ -138,15 +138,15 @@ class LayoutName(Kind):
         return f"a layout{of}{whole} (such as {examples})"
 
 
-def draw_laid_out(source: Draw, kind: LayoutName, min_size: int = 0) -> tuple[TensorType, str]:
-    """A first operand, and a layout of `kind` that fits it."""
-    name = kind.draw(source, 0)
-    rank = len(parse_layout(name).axes)
-    for ranks in ((rank, rank), (4, 4)):
+def draw_laid_out(source: Draw, attribute: str, min_size: int = 0) -> tuple[TensorType, str]:
+    """A first operand, and a value of the layout attribute that fits it."""
+    kind = source.kind(attribute)
+    assert isinstance(kind, LayoutName)
+    for name in (kind.draw(source, 0), kind.typical[0]):
+        rank = len(parse_layout(name).axes)
         try:
-            first = source.first(*ranks, min_size)
+            first = source.first(rank, rank, min_size)
         except NoCall:
-            name = kind.typical[0]
             continue
         sizes = zip(first.shape, parse_layout(name).axes, strict=True)
         return TensorType((block or size for size, (_, block) in sizes), first.dtype), name

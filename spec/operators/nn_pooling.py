@@ -1,7 +1,8 @@
-"""Pooling over sliding windows, and its adjoints."""
+"""Pooling over sliding windows, and its adjoints, in any number of dimensions."""
 
 from __future__ import annotations
 
+from functools import partial, reduce
 from typing import Any, Final
 
 import numpy as np
@@ -14,27 +15,27 @@ from .drawing import Draw, Proposal
 from .layouts import draw_laid_out
 from .numerics import ordering_zeros, widened, without_overflow
 from .planes import (
-    LAYOUT_ATTRIBUTES,
     LAYOUT_CONSTRAINTS,
-    PLANES,
     average,
     from_planes,
-    plane_axes,
-    plane_sizes,
+    layout_attributes,
+    pooled_axes,
+    spatial_axes,
+    spatial_sizes,
     summable,
     to_planes,
-    with_plane_sizes,
+    with_spatial_sizes,
 )
 from .sizes import best_known, larger, product, same_shape
 from .terms import Backward, Term
 from .traits import Fusion, Traits, linear
-from .windows import DILATION, PADDING, STRIDES, WINDOW_FITS, Pair, Window, taps, window_counts, windows
+from .windows import WINDOW_FITS, Extents, Window, taps, window_attributes, window_counts, windows
 
 
 def _relation(require: Require, attrs: Settings, data: TensorType) -> TensorType:
-    sizes = plane_sizes(require, attrs, data)
+    sizes = spatial_sizes(require, attrs, data, len(attrs.pool_size))
     counts = window_counts(require, windows(attrs, attrs.pool_size), sizes, attrs.ceil_mode)
-    return with_plane_sizes(attrs, data, counts)
+    return with_spatial_sizes(attrs.layout, data, counts)
 
 
 def _grad_relation(require: Require, attrs: Settings, grad: TensorType, data: TensorType) -> TensorType:
@@ -48,11 +49,11 @@ class _Grid:
 
     def __init__(self, attrs: Settings, planes: Tensor) -> None:
         self.along = windows(attrs, attrs.pool_size)
-        self.sizes = planes.shape[-2:]
+        self.sizes = planes.shape[-len(self.along) :]
         pairs = zip(self.along, self.sizes, strict=True)
         self.counts = [window.count(size, attrs.ceil_mode) for window, size in pairs]
-        self.shape = (*planes.shape[:-2], *self.counts)
-        self.regions = [(pooled, read) for _, _, pooled, read in taps(self.along, self.sizes, self.counts)]
+        self.shape = (*planes.shape[: -len(self.along)], *self.counts)
+        self.regions = [(pooled, read) for _, pooled, read in taps(self.along, self.sizes, self.counts)]
 
     def population(self, include_padding: bool) -> Tensor:
         """How many of each window's taps are on the input or, with `include_padding`, on the padding too."""
@@ -64,7 +65,7 @@ class _Grid:
                 np.clip(-((starts - edge) // window.dilation), 0, window.taps) for edge in (low, high)
             )
             per_axis.append(end - first)
-        population: Tensor = np.outer(*per_axis)
+        population: Tensor = reduce(np.multiply.outer, per_axis)
         return population
 
     def divisors(self, attrs: Settings) -> Tensor:
@@ -124,20 +125,10 @@ def _window_size(attrs: Settings, *shapes: object) -> Size:
     return product(attrs.pool_size)
 
 
-def _same_window(attrs: Settings) -> dict[str, Any]:
-    return {name: value for name, value in vars(attrs).items() if name != "out_layout"}
-
-
-def _max_pool_gradient(call: Backward, data: Term) -> list[Term]:
-    return [call.upstream.apply("nn.max_pool2d_grad", data, **_same_window(call.attrs))]
-
-
-def _avg_pool_gradient(call: Backward, data: Term) -> list[Term]:
-    return [call.upstream.apply("nn.avg_pool2d_grad", data, **_same_window(call.attrs))]
-
-
-def _avg_pool_grad_gradient(call: Backward, grad: Term, data: Term) -> list[Term | None]:
-    return [call.upstream.apply("nn.avg_pool2d", **_same_window(call.attrs)), None]
+def _same_window(op: str, call: Backward, *operands: Term) -> Term:
+    """`op` of the upstream gradient and the operands, with the call's own window."""
+    attrs = {name: value for name, value in vars(call.attrs).items() if name != "out_layout"}
+    return call.upstream.apply(op, *operands, **attrs)
 
 
 def _spread(term: Term, axis: int, window: Window, count: Size, filler: float) -> Term:
@@ -150,9 +141,9 @@ def _spread(term: Term, axis: int, window: Window, count: Size, filler: float) -
 
 
 def _max_pool_grad_gradient(call: Backward, grad: Term, data: Term) -> list[Term | None]:
-    """Each window takes the upstream element at its first maximum: in each row first, then among rows."""
+    """Each window takes the upstream element at its first maximum, along the last axis first."""
     chosen, inside, attrs = call.upstream, data.apply("ones_like"), call.attrs
-    for axis, window in reversed(list(zip(plane_axes(attrs), windows(attrs, attrs.pool_size), strict=True))):
+    for axis, window in reversed(list(zip(pooled_axes(attrs), windows(attrs, attrs.pool_size), strict=True))):
         count = best_known(grad.shape[axis], window.count(data.shape[axis], attrs.ceil_mode))
         chosen, inside = (_spread(each, axis, window, count, 0) for each in (chosen, inside))
         data = _spread(data, axis, window, count, -np.inf)
@@ -170,101 +161,113 @@ def _max_pool_grad_gradient(call: Backward, grad: Term, data: Term) -> list[Term
 
 def _draw_window(source: Draw, layout: str) -> dict[str, Any]:
     attrs = {name: source.attribute(name) for name in ("strides", "padding")}
-    attrs["dilation"] = source.attribute("dilation") if source.chance(25) else (1, 1)
+    attrs["dilation"] = source.attribute("dilation") if source.chance(25) else (1,) * len(attrs["strides"])
     attrs["out_layout"] = layout if source.chance(10) else None
     return {**attrs, "layout": layout, "ceil_mode": source.chance(35)}
 
 
 def _draw(source: Draw) -> Proposal:
-    data, layout = draw_laid_out(source, PLANES)
+    data, layout = draw_laid_out(source, "layout")
     attrs = _draw_window(source, layout)
-    sizes = (data.shape[axis] for axis in plane_axes(Settings(**attrs)))
+    sizes = (data.shape[axis] for axis in spatial_axes(layout, len(attrs["strides"])))
     return [data], {**attrs, "pool_size": tuple(source.integer(1, min(3, size + 1)) for size in sizes)}
 
 
 def _draw_grad(source: Draw) -> Proposal:
-    grad, layout = draw_laid_out(source, PLANES, min_size=1)
+    grad, layout = draw_laid_out(source, "layout", min_size=1)
     attrs = {**_draw_window(source, layout), "pool_size": source.attribute("pool_size")}
     settings = source.operator.settings(attrs)
     sizes = []
-    for axis, window in zip(plane_axes(settings), windows(settings, settings.pool_size), strict=True):
+    for axis, window in zip(pooled_axes(settings), windows(settings, settings.pool_size), strict=True):
         spare = source.integer(0, window.stride - 1) * (-1 if settings.ceil_mode else 1)
         sizes.append(max(0, (grad.shape[axis] - 1) * window.stride - window.slack(0) + spare))
-    return [grad, with_plane_sizes(settings, grad, sizes)], attrs
+    return [grad, with_spatial_sizes(layout, grad, sizes)], attrs
 
 
-_MAX_ATTRIBUTES: Final = (
-    Attribute("pool_size", Pair(), summary="The window's taps along the height and the width."),
-    STRIDES,
-    DILATION,
-    PADDING,
-    *LAYOUT_ATTRIBUTES,
-    Attribute("ceil_mode", Flag(), False, "Keep a last window that hangs over the end of the padding."),
-)
-_AVG_ATTRIBUTES: Final = (
-    *_MAX_ATTRIBUTES,
-    Attribute("count_include_pad", Flag(), False, "Taps on the padding count towards the divisor."),
-)
 _CONSTRAINTS: Final = {
     **LAYOUT_CONSTRAINTS,
     "window-fits": WINDOW_FITS["window-fits"][:-1] + "; with `ceil_mode`, larger by less than a stride.",
 }
-_GRAD_OPERANDS: Final = (Operand("out_grad", FLOATS), Operand("data", FLOATS))
 _GRAD_CONSTRAINTS: Final = {
     **SAME_DTYPE,
     **_CONSTRAINTS,
     "grad-shape": "`out_grad` has the shape of the pooled `data`.",
 }
 
+
+def _entries(dimensions: int, *more: Attribute) -> tuple[partial[Operator], partial[Operator]]:
+    """The fields that every pooling operator shares, and those that every adjoint shares."""
+    strides, padding, dilation = window_attributes(dimensions)
+    attributes = (
+        Attribute("pool_size", Extents(dimensions), summary="The window's taps along each spatial axis."),
+        *(strides, dilation, padding, *layout_attributes(dimensions)),
+        Attribute("ceil_mode", Flag(), False, "Keep a last window that hangs over the end of the padding."),
+        *more,
+    )
+    pool = partial(
+        Operator,
+        operands=(Operand("data", NUMBERS),),
+        attributes=attributes,
+        constraints=_CONSTRAINTS,
+        relation=_relation,
+        draw=_draw,
+    )
+    adjoint = partial(
+        Operator,
+        operands=(Operand("out_grad", FLOATS), Operand("data", FLOATS)),
+        attributes=attributes,
+        constraints=_GRAD_CONSTRAINTS,
+        relation=_grad_relation,
+        draw=_draw_grad,
+    )
+    return pool, adjoint
+
+
+def _max_pooling(dimensions: int) -> tuple[Operator, Operator]:
+    name, (pool, adjoint) = f"nn.max_pool{dimensions}d", _entries(dimensions)
+    return (
+        pool(
+            name=name,
+            summary="The largest element of each window, or the lowest finite value if it holds only "
+            "padding. -0.0 counts as less than 0.0.",
+            kernel=_max_pool,
+            gradient=lambda call, data: [_same_window(f"{name}_grad", call, data)],
+            traits=Traits(selects_maximum=True, exact=True, fusion=Fusion.ANCHOR),
+        ),
+        adjoint(
+            name=f"{name}_grad",
+            summary="Adds each element of `out_grad` at the first maximum of its window in `data`, in "
+            "row-major order.",
+            kernel=_max_pool_grad,
+            gradient=_max_pool_grad_gradient,
+            traits=linear(0, piecewise_constant_in=(1,), terms=_window_size, fusion=Fusion.ANCHOR),
+        ),
+    )
+
+
+def _average_pooling(dimensions: int) -> tuple[Operator, Operator]:
+    counting = Attribute("count_include_pad", Flag(), False, "Taps on the padding count towards the divisor.")
+    name, (pool, adjoint) = f"nn.avg_pool{dimensions}d", _entries(dimensions, counting)
+    return (
+        pool(
+            name=name,
+            summary="The mean of each window, or 0 if it holds only padding. Integers round towards zero.",
+            kernel=_avg_pool,
+            gradient=lambda call, data: [_same_window(f"{name}_grad", call, data)],
+            traits=linear(0, averages=True, terms=_window_size, fusion=Fusion.ANCHOR),
+        ),
+        adjoint(
+            name=f"{name}_grad",
+            summary=f"The adjoint of `{name}`: divides each element of `out_grad` among its window. Only the "
+            "shape of `data` matters.",
+            kernel=_avg_pool_grad,
+            gradient=lambda call, grad, data: [_same_window(name, call), None],
+            traits=linear(0, type_only=(1,), terms=_window_size, fusion=Fusion.ANCHOR),
+        ),
+    )
+
+
 OPERATORS: Final = (
-    Operator(
-        name="nn.max_pool2d",
-        summary="The largest element of each window, or the lowest finite value if it holds only padding. "
-        "-0.0 counts as less than 0.0.",
-        operands=(Operand("data", NUMBERS),),
-        attributes=_MAX_ATTRIBUTES,
-        constraints=_CONSTRAINTS,
-        relation=_relation,
-        kernel=_max_pool,
-        gradient=_max_pool_gradient,
-        draw=_draw,
-        traits=Traits(selects_maximum=True, exact=True, fusion=Fusion.ANCHOR),
-    ),
-    Operator(
-        name="nn.avg_pool2d",
-        summary="The mean of each window, or 0 if it holds only padding. Integers round towards zero.",
-        operands=(Operand("data", NUMBERS),),
-        attributes=_AVG_ATTRIBUTES,
-        constraints=_CONSTRAINTS,
-        relation=_relation,
-        kernel=_avg_pool,
-        gradient=_avg_pool_gradient,
-        draw=_draw,
-        traits=linear(0, averages=True, terms=_window_size, fusion=Fusion.ANCHOR),
-    ),
-    Operator(
-        name="nn.max_pool2d_grad",
-        summary="Adds each element of `out_grad` at the first maximum, row by row, of its window in `data`.",
-        operands=_GRAD_OPERANDS,
-        attributes=_MAX_ATTRIBUTES,
-        constraints=_GRAD_CONSTRAINTS,
-        relation=_grad_relation,
-        kernel=_max_pool_grad,
-        gradient=_max_pool_grad_gradient,
-        draw=_draw_grad,
-        traits=linear(0, piecewise_constant_in=(1,), terms=_window_size, fusion=Fusion.ANCHOR),
-    ),
-    Operator(
-        name="nn.avg_pool2d_grad",
-        summary="The adjoint of `nn.avg_pool2d`: shares each element of `out_grad` out over its window. "
-        "Only the shape of `data` matters.",
-        operands=_GRAD_OPERANDS,
-        attributes=_AVG_ATTRIBUTES,
-        constraints=_GRAD_CONSTRAINTS,
-        relation=_grad_relation,
-        kernel=_avg_pool_grad,
-        gradient=_avg_pool_grad_gradient,
-        draw=_draw_grad,
-        traits=linear(0, type_only=(1,), terms=_window_size, fusion=Fusion.ANCHOR),
-    ),
+    *_max_pooling(2),
+    *_average_pooling(2),
 )

@@ -25,50 +25,72 @@ def _extents(value: Any, minimum: int, lengths: tuple[int, ...]) -> tuple[Size, 
     return values
 
 
-@dataclass(frozen=True)
-class Pair(Kind):
-    """For height and width. One number stands for both, and an empty list for `empty`, if there is one."""
+def spatial_names(dimensions: int) -> str:
+    """The letters of the spatial dimensions in a layout."""
+    return "DHW"[-dimensions:]
 
+
+def image_layouts(dimensions: int) -> tuple[str, ...]:
+    """The typical layouts of a batch of images. The first is the default."""
+    names = spatial_names(dimensions)
+    return f"NC{names}", f"N{names}C", f"NC{names}2c"
+
+
+@dataclass(frozen=True)
+class Extents(Kind):
+    """A number per spatial dimension. One stands for all, and an empty list for `empty`, if that is given."""
+
+    dimensions: int
     minimum: int = 1
     empty: tuple[int, ...] | None = None
 
     def normalise(self, value: Any) -> tuple[Size, ...]:
         if self.empty is not None and isinstance(value, tuple | list) and not value:
             return self.empty
-        values = _extents(value, self.minimum, (1, 2))
-        return values * (2 // len(values))
+        values = _extents(value, self.minimum, (1, self.dimensions))
+        return values * (self.dimensions // len(values))
 
     def draw(self, choices: Choices, rank: int) -> tuple[int, ...]:
-        return tuple(self.minimum + choices.pick((0, 0, 1, 1, 2)) for _ in "HW")
+        return tuple(self.minimum + choices.pick((0, 0, 1, 1, 2)) for _ in range(self.dimensions))
 
     def cover(self, cases: Cases) -> tuple[Size, ...]:
-        return cases.integer(self.minimum), cases.integer(self.minimum)
+        return tuple(cases.integer(self.minimum) for _ in range(self.dimensions))
 
     def __str__(self) -> str:
-        return f"two 32-bit integers of at least {self.minimum}, or one for both"
+        names = ", ".join(spatial_names(self.dimensions))
+        return f"a 32-bit integer of at least {self.minimum} for each of ({names}), or one for all"
 
 
 @dataclass(frozen=True)
 class Padding(Kind):
-    """Top, left, bottom, right. Two numbers pad opposite sides alike, and one number all four."""
+    """The widths before each spatial dimension, then those after. A shorter list is repeated."""
+
+    dimensions: int
 
     def normalise(self, value: Any) -> tuple[Size, ...]:
-        values = _extents(value, 0, (1, 2, 4))
-        return values * (4 // len(values))
+        values = _extents(value, 0, (1, self.dimensions, 2 * self.dimensions))
+        return values * (2 * self.dimensions // len(values))
 
     def draw(self, choices: Choices, rank: int) -> tuple[int, ...]:
-        return tuple(choices.pick((0, 0, 1, 1, 2)) for _ in range(choices.pick((4, 4, 2, 1))))
+        length = choices.pick((2 * self.dimensions, 2 * self.dimensions, self.dimensions, 1))
+        return tuple(choices.pick((0, 0, 1, 1, 2)) for _ in range(length))
 
     def cover(self, cases: Cases) -> tuple[Size, ...]:
-        return tuple(cases.integer(0) for _ in range(4))
+        return tuple(cases.integer(0) for _ in range(2 * self.dimensions))
 
     def __str__(self) -> str:
-        return "1, 2 or 4 32-bit integers of at least 0"
+        lengths = " or ".join(map(str, sorted({1, self.dimensions, 2 * self.dimensions})))
+        return f"{lengths} 32-bit integers of at least 0"
 
 
-STRIDES: Final = Attribute("strides", Pair(), (1, 1), "The step from one window to the next.")
-PADDING: Final = Attribute("padding", Padding(), (0, 0), "Added at the top, left, bottom and right.")
-DILATION: Final = Attribute("dilation", Pair(empty=(1, 1)), (1, 1), "The step between a window's taps.")
+def window_attributes(dimensions: int) -> tuple[Attribute, Attribute, Attribute]:
+    """`strides`, `padding` and `dilation`."""
+    ones, zeros = (1,) * dimensions, (0,) * dimensions
+    return (
+        Attribute("strides", Extents(dimensions), ones, "The step from one window to the next."),
+        Attribute("padding", Padding(dimensions), zeros, "Added before each spatial axis, then after each."),
+        Attribute("dilation", Extents(dimensions, empty=ones), ones, "The step between a window's taps."),
+    )
 
 
 class Window(NamedTuple):
@@ -112,28 +134,30 @@ class Window(NamedTuple):
 
 
 def windows(attrs: Settings, taps: Sequence[Size]) -> list[Window]:
-    """The window along the height and along the width."""
-    sides = attrs.padding[:2], attrs.padding[2:]
+    """The window along each spatial axis."""
+    sides = attrs.padding[: len(taps)], attrs.padding[len(taps) :]
     return [Window(*each) for each in zip(taps, attrs.strides, attrs.dilation, *sides, strict=True)]
 
 
 def window_counts(
     require: Require, along: Sequence[Window], sizes: Sequence[Size], ceil_mode: bool = False
 ) -> list[Size]:
-    """The height and width of the result. Requires `WINDOW_FITS`; `ceil_mode` forgives less than a stride."""
+    """The result's spatial sizes. Requires `WINDOW_FITS`, which `ceil_mode` relaxes by less than a stride."""
     pairs = list(zip(along, sizes, strict=True))
     require("window-fits", all_of(w.slack(size) > (-w.stride if ceil_mode else -1) for w, size in pairs))
     return [window.count(size, ceil_mode) for window, size in pairs]
 
 
-# An index into the last two axes of an array.
-Region: TypeAlias = tuple[EllipsisType, slice, slice]
+# An index into the last axes of an array, which are the spatial ones.
+Region: TypeAlias = tuple[EllipsisType | slice, ...]
 
 
 def taps(
     along: Sequence[Window], sizes: Sequence[int], counts: Sequence[int]
-) -> Iterator[tuple[int, int, Region, Region]]:
-    """Row by row, each tap's row and column, the windows where it is not padding, and what it reads there."""
-    rows, columns = (window.reach(*rest) for window, *rest in zip(along, sizes, counts, strict=True))
-    for (row, out_rows, in_rows), (column, out_columns, in_columns) in product(rows, columns):
-        yield row, column, (..., out_rows, out_columns), (..., in_rows, in_columns)
+) -> Iterator[tuple[int, Region, Region]]:
+    """Each tap's row-major number, the windows in which it is not padding, and what it reads there."""
+    for reaches in product(*map(Window.reach, along, sizes, counts)):
+        number = 0
+        for window, (tap, _, _) in zip(along, reaches, strict=True):
+            number = number * window.taps + tap
+        yield number, (..., *(each[1] for each in reaches)), (..., *(each[2] for each in reaches))

@@ -5,7 +5,7 @@ import pytest
 
 import relayspec as rs
 from relayspec.interp.kernels import type_of_operand
-from relayspec.spec.operators import OPERATORS
+from relayspec.spec.operators import OPERATORS, convolution_kernels
 from relayspec.spec.operators.choices import SeededChoices
 from tests.checker.operator_calls import draw_program
 
@@ -251,3 +251,12 @@ def test_a_network_with_an_unknown_batch_size_has_a_gradient():
     known, unknown = (rs.run(rs.gradient(rs.parse(text.replace("BATCH", size))), *inputs)[1] for size in "5?")
     for got, want in zip(unknown, known, strict=True):
         np.testing.assert_allclose(got, want, rtol=1e-6)
+
+
+@pytest.mark.parametrize("name", [CONV, TRANSPOSE, WEIGHT])
+def test_unfolding_a_few_taps_at_a_time_changes_no_result(name, monkeypatch):
+    programs = [draw_program(rs.OPERATORS[name], SeededChoices(seed), ("int32",)) for seed in range(20)]
+    at_once = [rs.run(module, *inputs) for module, inputs in programs]
+    monkeypatch.setattr(convolution_kernels, "_MAX_UNFOLDED_ELEMENTS", 40)
+    for (module, inputs), expected in zip(programs, at_once, strict=True):
+        np.testing.assert_array_equal(rs.run(module, *inputs), expected, strict=True)

@@ -109,11 +109,14 @@ def test_accepted_calls_run_and_have_the_predicted_type(op, seed):
 DISTANT = {
     "gather_nd": ("rank-limit", [(1,) * MAX_RANK, (1, 1, 1, 1)], {}),
     "reshape_like": ("rank-limit", [(1,) * MAX_RANK, (1, 1)], {"lhs_end": 0}),
-    "nn.conv2d_backward_weight": (
-        "full-blocks",
-        [(1, 1, 1, 1)] * 2,
-        {"kernel_size": 1, "kernel_layout": "NCHW", "out_layout": "OIHW2o"},
-    ),
+    **{
+        f"nn.conv{len(names)}d_backward_weight": (
+            "full-blocks",
+            [(1,) * (2 + len(names))] * 2,
+            {"kernel_size": 1, "kernel_layout": f"NC{names}", "out_layout": f"OI{names}2o"},
+        )
+        for names in ("W", "HW", "DHW")
+    },
 }
 
 

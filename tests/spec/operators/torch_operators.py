@@ -5,6 +5,8 @@ import re
 import torch
 from torch.nn import functional
 
+from relayspec import OPERATORS
+
 
 def fresh(tensor):
     """With plain strides, and so has its gradient. The backward of a convolution refuses some others."""
@@ -29,48 +31,65 @@ def pack(tensor, order, layout):
     return fresh(tensor).permute([order.index(name) for name in re.sub(r"\d", "", layout)])
 
 
-def sides(a):
-    top, left, bottom, right = a.padding
-    return left, right, top, bottom
+def spelled(a, leading):
+    """The plain layout: the two leading dimensions, then the spatial ones."""
+    return leading + "DHW"[-len(a.strides) :]
+
+
+def sides(before, after):
+    return [width for pair in zip(before[::-1], after[::-1], strict=True) for width in pair]
+
+
+def padding(a):
+    return sides(a.padding[: len(a.strides)], a.padding[len(a.strides) :])
 
 
 def conv(a, data, weight):
-    data, weight = unpack(data, a.data_layout, "NCHW"), unpack(weight, a.kernel_layout, "OIHW")
+    data, weight = (
+        unpack(data, a.data_layout, spelled(a, "NC")),
+        unpack(weight, a.kernel_layout, spelled(a, "OI")),
+    )
     weight = weight.reshape(-1, data.shape[1] // a.groups, *weight.shape[2:])
-    result = torch.conv2d(functional.pad(data, sides(a)), weight, None, a.strides, 0, a.dilation, a.groups)
-    return pack(result, "NCHW", a.out_layout or a.data_layout)
+    convolve = getattr(torch, f"conv{len(a.strides)}d")
+    result = convolve(functional.pad(data, padding(a)), weight, None, a.strides, 0, a.dilation, a.groups)
+    return pack(result, spelled(a, "NC"), a.out_layout or a.data_layout)
 
 
 def conv_transpose(a, data, weight):
-    data, weight = unpack(data, a.data_layout, "NCHW"), unpack(weight, a.kernel_layout, "IOHW")
-    result = torch.conv_transpose2d(data, weight, None, a.strides, 0, a.output_padding, a.groups, a.dilation)
-    return pack(functional.pad(result, [-each for each in sides(a)]), "NCHW", a.out_layout or a.data_layout)
+    data, weight = (
+        unpack(data, a.data_layout, spelled(a, "NC")),
+        unpack(weight, a.kernel_layout, spelled(a, "IO")),
+    )
+    convolve = getattr(torch, f"conv_transpose{len(a.strides)}d")
+    result = convolve(data, weight, None, a.strides, 0, a.output_padding, a.groups, a.dilation)
+    cut = functional.pad(result, [-each for each in padding(a)])
+    return pack(cut, spelled(a, "NC"), a.out_layout or a.data_layout)
 
 
 def backward_weight(a, grad, data):
-    grad, data = unpack(grad, a.data_layout, "NCHW"), unpack(data, a.kernel_layout, "NCHW")
-    size = (grad.shape[1], data.shape[1] // a.groups, *a.kernel_size)
-    padded = functional.pad(data, sides(a))
-    return pack(
-        torch.nn.grad.conv2d_weight(padded, size, grad, a.strides, 0, a.dilation, a.groups),
-        "OIHW",
-        a.out_layout,
+    grad, data = (
+        unpack(grad, a.data_layout, spelled(a, "NC")),
+        unpack(data, a.kernel_layout, spelled(a, "NC")),
     )
+    size = (grad.shape[1], data.shape[1] // a.groups, *a.kernel_size)
+    of_weight = getattr(torch.nn.grad, f"conv{len(a.strides)}d_weight")
+    result = of_weight(functional.pad(data, padding(a)), size, grad, a.strides, 0, a.dilation, a.groups)
+    return pack(result, spelled(a, "OI"), a.out_layout)
 
 
 def pooled(a, data, filler, reduce):
     """`reduce` gets each window's taps along the last axis, and which of them count."""
-    data = unpack(data, a.layout, "NCHW")
-    overhang = [0, (a.strides[1] - 1) * a.ceil_mode, 0, (a.strides[0] - 1) * a.ceil_mode]
+    data = unpack(data, a.layout, spelled(a, "NC"))
+    overhang = sides([0] * len(a.strides), [(stride - 1) * a.ceil_mode for stride in a.strides])
 
-    def windows(tensor, padding, beyond):
-        padded = functional.pad(functional.pad(tensor, sides(a), value=padding), overhang, value=beyond)
-        for axis, size, stride, step in zip((2, 3), a.pool_size, a.strides, a.dilation, strict=True):
+    def windows(tensor, inside, beyond):
+        padded = functional.pad(functional.pad(tensor, padding(a), value=inside), overhang, value=beyond)
+        for axis, (size, stride, step) in enumerate(zip(a.pool_size, a.strides, a.dilation, strict=True), 2):
             padded = padded.unfold(axis, (size - 1) * step + 1, stride)[..., ::step]
-        return padded.flatten(-2)
+        return padded.flatten(-len(a.strides))
 
     counted = windows(torch.ones_like(data), float(getattr(a, "count_include_pad", False)), 0)
-    return pack(reduce(windows(data, filler, filler), counted), "NCHW", a.layout)
+    return pack(reduce(windows(data, filler, filler), counted), spelled(a, "NC"), a.layout)
 
 
 def max_pool(a, data):
@@ -86,8 +105,10 @@ def adjoint(forward):
 
 
 def adaptive_pool(a, data):
-    size = getattr(a, "output_size", 1) or (None, None)
-    return pack(functional.adaptive_avg_pool2d(unpack(data, a.layout, "NCHW"), size), "NCHW", a.layout)
+    order = "NC" + "".join(name for name in "DHW" if name in a.layout)
+    size = getattr(a, "output_size", 1) or unpack(data, a.layout, order).shape[2:]
+    pool = getattr(functional, f"adaptive_avg_pool{len(order) - 2}d")
+    return pack(pool(unpack(data, a.layout, order), size), order, a.layout)
 
 
 def pad(a, data, value):
@@ -149,6 +170,17 @@ SAME_NAME = (
     "asinh acosh atanh add subtract multiply divide maximum minimum"
 )
 
+SLIDING = {
+    "nn.conv{}d": conv,
+    "nn.conv{}d_transpose": conv_transpose,
+    "nn.conv{}d_backward_weight": backward_weight,
+    "nn.max_pool{}d": max_pool,
+    "nn.avg_pool{}d": avg_pool,
+    "nn.max_pool{}d_grad": adjoint(max_pool),
+    "nn.avg_pool{}d_grad": adjoint(avg_pool),
+    "nn.adaptive_avg_pool{}d": adaptive_pool,
+}
+
 REFERENCES = {
     **{name: plain(getattr(torch, name)) for name in SAME_NAME.split()},
     **{name: reduction(getattr(torch, name)) for name in ("sum", "mean", "prod")},
@@ -167,18 +199,16 @@ REFERENCES = {
     "layout_transform": layout_transform,
     "nn.relu": plain(torch.relu),
     "nn.leaky_relu": lambda a, data: functional.leaky_relu(data, a.alpha),
-    "nn.conv2d": conv,
-    "nn.conv2d_transpose": conv_transpose,
-    "nn.conv2d_backward_weight": backward_weight,
+    **{
+        name: reference
+        for pattern, reference in SLIDING.items()
+        for name in map(pattern.format, (1, 2, 3))
+        if name in OPERATORS
+    },
     "nn.dense": plain(functional.linear),
     "nn.matmul": matmul,
     "nn.batch_matmul": matmul,
-    "nn.max_pool2d": max_pool,
-    "nn.avg_pool2d": avg_pool,
-    "nn.max_pool2d_grad": adjoint(max_pool),
-    "nn.avg_pool2d_grad": adjoint(avg_pool),
     "nn.global_avg_pool2d": adaptive_pool,
-    "nn.adaptive_avg_pool2d": adaptive_pool,
     "nn.pad": pad,
     "nn.batch_flatten": lambda a, data: data.reshape(len(data), -1),
     "nn.bias_add": lambda a, data, bias: (data.movedim(a.axis, -1) + bias).movedim(-1, a.axis),
