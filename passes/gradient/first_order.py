@@ -117,7 +117,9 @@ class FirstOrder:
         forward = frozenset(var for var, _ in out.bindings)
         upstream = (Var("upstream", type_of(result)),) if request.upstream else ()
         seed = self.arithmetic.floats_of if upstream else self.arithmetic.ones
-        sweep = self.backward(bindings, returned, seed(out, type_of(result), *upstream or [result]), out)
+        sweep = PullbackSweep(self, out)
+        sweep.seed(returned, seed(out, type_of(result), *upstream or [result]))
+        sweep.run(bindings)
         both = out.pack([result, out.pack([sweep.gradient_of(each) for each in self.inputs])])
         main = Function(self.function.params + upstream, out.finish(both), type_of(both))
         return Derivative(self.shop.module(main), forward)
@@ -136,12 +138,6 @@ class FirstOrder:
                 self.pullbacks[var] = Pullback(out.field(pair, 1), inputs)
                 value = out.field(pair, 0)
             out.append(var, value)
-
-    def backward(self, bindings: Sequence[Binding], result: Expr, seed: Expr, out: LetList) -> PullbackSweep:
-        sweep = PullbackSweep(self, out)
-        sweep.accumulate(result, seed)
-        sweep.run(bindings)
-        return sweep
 
     def active_inputs(self, value: Expr) -> list[Expr]:
         used = free_vars(value) if isinstance(value, If | Match | Var) else value.operands()
@@ -194,7 +190,9 @@ class FirstOrder:
         out, body, (bindings, result) = LetList(), LetList(), unroll(block)
         yield self.forward(bindings, out)
         upstream = Var("upstream", result_type)
-        sweep = self.backward(bindings, result, upstream, body)
+        sweep = PullbackSweep(self, body)
+        sweep.accumulate(result, upstream)
+        sweep.run(bindings)
         if opened:
             sweep.accumulate(opened[0], sweep.close_pattern(opened[1], type_of(opened[0])))
         pullback = out.function([upstream], body, body.pack([sweep.gradient_of(each) for each in inputs]))

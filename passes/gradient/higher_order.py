@@ -56,6 +56,7 @@ class HigherOrder:
         self.primals: dict[Expr, Expr] = {}
         self.translated: dict[Expr, Expr] = {}
         self.active: set[Expr] = set()
+        self.result_of_main: Expr | None = None
 
     @classmethod
     def differentiate(cls, lowered: Module, request: Request) -> Module:
@@ -70,6 +71,7 @@ class HigherOrder:
         for param in wrt:
             self.define(param, duals.lift(out, type_of(param), param), out)
         assert main.result_type is not None
+        self.result_of_main = unroll(main.body)[1]
         dual = run(self.splice(main.body, out))
         result = out.coerce(duals.value(out, main.result_type, dual), main.result_type)
         upstream = (Var("upstream", main.result_type),) if request.upstream else ()
@@ -160,7 +162,8 @@ class HigherOrder:
         sweep = self.sweep_class(self.duals.arithmetic, self.def_use, body, self.active, self.primal)
         for var in results:
             self.translated[var] = self.duals.lift(out, type_of(var), self.primals[var])
-            sweep.accumulate(var, self.duals.adjoint(body, type_of(var), self.translated[var]))
+            add = sweep.seed if var is self.result_of_main else sweep.accumulate
+            add(var, self.duals.adjoint(body, type_of(var), self.translated[var]))
         sweep.run(bindings)
         for source, adjoint in sweep.adjoints.items():
             self.pass_back(adjoint, self.translated[source], type_of(source), body)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Any, TypeAlias
 
 from ...spec.errors import TypeCheckError, Unsupported
@@ -15,6 +15,7 @@ from ...spec.types import TensorType, Type
 from ..blocks import Binding, LetList, type_of
 from ..def_use import DefUse
 from .traversal import Arithmetic
+from .unused import any_nonzero, guard, needs_guard, uses_every_element
 
 CHECKPOINT = "annotation.checkpoint"
 
@@ -27,7 +28,11 @@ def is_straight(value: Expr) -> bool:
 
 
 class Sweep:
-    """Appends to `out` the code for the adjoints of `active` variables. `primal` finds an atom's value."""
+    """Appends to `out` the code for the adjoints of `active` variables. `primal` finds an atom's value.
+
+    `fully_used` holds the adjoints of values that the result is sure to use in every element. The others may
+    need a guard: see `unused.py`.
+    """
 
     def __init__(
         self,
@@ -42,8 +47,14 @@ class Sweep:
         self.out = out
         self.active = active
         self.adjoints: dict[Expr, Adjoint] = {}
+        self.fully_used: set[Expr] = set()
         self._forward_value = primal
         self._recomputed: dict[Expr, Expr] = {}
+
+    def seed(self, result: Expr, upstream: Expr) -> None:
+        """Add the upstream gradient of @main's result, all of which counts as used."""
+        self.fully_used.add(upstream)
+        self.accumulate(result, upstream)
 
     def run(self, bindings: Sequence[Binding]) -> None:
         here = dict(bindings)
@@ -75,14 +86,22 @@ class Sweep:
         if first is None:
             return dict(second) if isinstance(second, dict) else second
         if isinstance(first, Expr) and isinstance(second, Expr):
-            return self.arithmetic.add(self.out, source, first, second)
+            both = self.arithmetic.add(self.out, source, first, second)
+            if first in self.fully_used or second in self.fully_used:
+                self.fully_used.add(both)
+            return both
         total = self.by_field(first)
         for index, part in self.by_field(second).items():
             total[index] = self.add(total.get(index), part, source.parts[index])
         return total
 
     def by_field(self, adjoint: Adjoint) -> dict[int, Adjoint]:
-        return adjoint if isinstance(adjoint, dict) else dict(enumerate(self.out.fields(adjoint)))
+        if isinstance(adjoint, dict):
+            return adjoint
+        fields = self.out.fields(adjoint)
+        if adjoint in self.fully_used:
+            self.fully_used.update(fields)
+        return dict(enumerate(fields))
 
     def gradient_of(self, source: Expr) -> Expr:
         """All that has reached a source variable, as one value of its type."""
@@ -99,27 +118,58 @@ class Sweep:
         )
 
     def operator(self, var: Var, call: OpCall, adjoint: Adjoint) -> None:
-        result = self.primal(var)
-        gradients = self.apply_rule(call, result, self.whole(adjoint, result))
+        operator, result = self.def_use.module.operators[call.op], self.primal(var)
+        upstream = self.whole(adjoint, result)
+        # An index map uses an operand's element only for the result elements that are copies of it.
+        if self.is_used(adjoint, type_of(var), all if operator.traits.moves else any):
+            self.fully_used.add(upstream)
+        uses_all = upstream in self.fully_used and uses_every_element(
+            operator, operator.settings(call.attrs), tuple(map(type_of, call.args)), type_of(var)
+        )
         emitted: dict[Expr, Expr] = {}
-        for operand, gradient in zip(call.args, gradients, strict=True):
+        for operand, gradient in zip(call.args, self.apply_rule(call, result, upstream), strict=True):
             if gradient is not None and operand in self.active:
-                self.accumulate(operand, self.emit(gradient, type_of(operand), call, emitted))
+                part = self.emit(gradient, type_of(operand), call, emitted)
+                if uses_all:
+                    self.fully_used.update([part] if isinstance(part, Expr) else _atoms(part))
+                self.accumulate(operand, part)
+
+    def is_used(
+        self, adjoint: Adjoint | None, source: Type, combine: Callable[[Iterable[bool]], bool]
+    ) -> bool:
+        """Whether the result is sure to use every element of `all` or of `any` of a value's fields."""
+        if not isinstance(adjoint, dict):
+            return adjoint in self.fully_used
+        return combine(self.is_used(adjoint.get(i), each, combine) for i, each in enumerate(source.parts))
 
     def apply_rule(self, call: OpCall, result: Expr, upstream: Expr) -> Sequence[Any]:
+        """A gradient for each operand, guarded if the call's result may be unused."""
         operator, builder = self.def_use.module.operators[call.op], self.arithmetic.shop.builder()
+        forward = [result, *map(self.primal, call.args)]
+        adjoint, value, *operands = (builder.term(atom, type_of(atom)) for atom in [upstream, *forward])
+        backward = Backward(builder, operator.settings(call.attrs), value, adjoint)
+        gradients = self.call_rule(call, backward, operands)
+        if upstream in self.fully_used or not any(needs_guard(each, forward) for each in gradients):
+            return gradients
+        if not operator.traits.elementwise or not isinstance(adjoint.type, TensorType):
+            is_used = any_nonzero(adjoint)
+            return [guard(each, is_used, forward) for each in gradients]
+        is_used = adjoint.apply("not_equal", 0)
+        # The guard must come before the sum over a broadcast axis, which would spread a NaN.
+        expanded = [each.broadcast_to(value) for each in operands] if operator.broadcasts else operands
+        guarded = (guard(each, is_used, forward) for each in self.call_rule(call, backward, expanded))
+        return [each and each.collapse_to(operand) for each, operand in zip(guarded, operands, strict=True)]
+
+    def call_rule(self, call: OpCall, backward: Backward, operands: Sequence[Term]) -> Sequence[Any]:
+        operator = self.def_use.module.operators[call.op]
         if operator.gradient is None:
             raise Unsupported(f"{call.op} has no gradient rule", call.span)
-        atoms = [result, upstream, *map(self.primal, call.args)]
-        terms = [builder.term(atom, type_of(atom)) for atom in atoms]
         try:
-            gradients = operator.gradient(
-                Backward(builder, operator.settings(call.attrs), *terms[:2]), *terms[2:]
-            )
+            gradients = operator.gradient(backward, *operands)
         except SizeNeeded:
-            operands = ", ".join(str(type_of(arg)) for arg in call.args)
+            types = ", ".join(str(type_of(arg)) for arg in call.args)
             raise Unsupported(
-                f"the gradient of {call.op}({operands}) needs a size that is ?", call.span
+                f"the gradient of {call.op}({types}) needs a size that is ?", call.span
             ) from None
         except TypeCheckError as error:
             raise _bad_rule(call, f"is ill-typed: {error.message}") from None
@@ -169,6 +219,10 @@ class Sweep:
         if isinstance(atom, Var) and isinstance(atom.annotation, TensorType):
             return self.arithmetic.shop.operator(self.out, CHECKPOINT, atom)
         return atom
+
+
+def _atoms(adjoint: dict[int, Adjoint]) -> list[Expr]:
+    return [each for each in adjoint.values() if isinstance(each, Expr)]
 
 
 def _bad_rule(call: OpCall, complaint: str) -> TypeCheckError:
