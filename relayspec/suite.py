@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from .checker.generate import Options, generate
+from .checker.generate import Options, example
 from .checker.generate.inputs import draw_inputs
 from .interp import Data, run
 from .interp.display import show
@@ -50,9 +50,9 @@ def _generated(seed: int) -> Iterator[str]:
     options = Options().without("main_references", "main_functions")
     options = options.within(dtypes=[each for each in options.dtypes if each != "float16"])
     for number in count():
-        choices = SeededChoices(f"suite/{seed}/{number}")
-        module = generate(choices, options)
-        inputs = draw_inputs(module, choices, tame=True)
+        name = f"suite/{seed}/{number}"
+        module = example(name, options)
+        inputs = draw_inputs(module, SeededChoices(name), tame=True)
         fields = {FORMAT: VERSION, "type": str(typecheck(module)), "inputs": json.dumps(to_json(inputs))}
         try:
             fields |= {

@@ -112,6 +112,10 @@ class Module:
     def __repr__(self) -> str:
         return f"<Module {' '.join(f'@{name}' for name in self.functions)}>"
 
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        """Hypothesis and IPython show a module as its text."""
+        printer.text(f'rs.parse("""\n{self}""")')
+
     def __reduce__(self) -> tuple[Any, ...]:
         # Pickle would recurse once per node, so a module travels as its text.
         return _from_text, (str(self), None if self.operators is OPERATORS else self.operators)

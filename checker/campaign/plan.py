@@ -15,7 +15,7 @@ from ...spec.syntax import Expr, Let, OpCall, Projection, Tuple, Var
 from ...spec.typecheck import typecheck
 from ...spec.types import FLOATS, HAS_ANY, TensorType, TupleType, Type
 from ..findings import Finding
-from ..generate import Options, generate, mutate
+from ..generate import Options, generate, mutate, new_test_case
 from ..properties.operator_table import with_accepting_operators
 from ..properties.pipeline_check import CheckSettings
 from ..subjects.pipeline import OurPass, Pipeline, lean, stages_of
@@ -100,7 +100,7 @@ class Plan:
 
     def case(self, lane: int, number: int) -> Case:
         name = f"{self.seed}/{self.lanes[lane].name}/{number}"
-        choices = SeededChoices(name)
+        choices = new_test_case(name)
         subject = self.lanes[lane].subject(choices)
         program = self._program(subject, number, choices)
         typecheck(program)

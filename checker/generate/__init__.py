@@ -1,8 +1,9 @@
 """Random well-typed programs."""
 
+from .engine import new_test_case
 from .grammar import generate
 from .mutation import mutate
 from .options import FEATURES, PROFILES, Options
-from .strategy import programs
+from .strategy import example, programs
 
-__all__ = ["FEATURES", "PROFILES", "Options", "generate", "mutate", "programs"]
+__all__ = ["FEATURES", "PROFILES", "Options", "example", "generate", "mutate", "new_test_case", "programs"]

@@ -1,106 +1,62 @@
-"""What an operator does with values, learnt by trying its table entry. Nothing here names an operator."""
+"""Operands inside the domains that an operator's table entry declares."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from functools import lru_cache
-from typing import Any, Final
+import math
 
 import numpy as np
 
-from ...spec.errors import TypeCheckError
-from ...spec.operators import Operator
-from ...spec.operators.choices import Choices, SeededChoices
+from ...spec.operators import Operand, Operator
+from ...spec.operators.choices import Choices
 from ...spec.operators.definition import Settings
-from ...spec.operators.drawing import NoCall, draw_call
-from ...spec.types import FLOATS, INTEGERS, Tensor, TensorType, Type
+from ...spec.syntax import Constant
+from ...spec.types import FLOATS, INTEGERS, TensorType, Type
+from .calls import call, number
+from .draft import Draft
+from .scope import Typed
 from .tensors import draw_tensor
 
-_NARROW_PATTERNS: Final = ("unit", "above_one")
-_INDEX_PATTERNS: Final = ("nonzero", "nonzero", "small", "awkward", "signs", "counter", "positive", "bits")
+
+def is_restricted(operand: Operand, type_: Type) -> bool:
+    """Whether some floats of this type give NaN as this operand."""
+    is_float = isinstance(type_, TensorType) and type_.dtype in FLOATS
+    return is_float and operand.real_domain != (-math.inf, math.inf)
 
 
-@lru_cache(maxsize=4096)
-def keeps_type(operator: Operator, dtype: str) -> bool:
-    """Whether it takes tensors of one type, needs no attribute, cannot trap, and gives that type."""
-    if not 1 <= len(operator.operands) <= 2:
-        return False
-    for shape in ((), (2, 3)):
-        operands = (TensorType(shape, dtype),) * len(operator.operands)
-        try:
-            settings = operator.settings({})
-            if operator.result_type(settings, operands) != operands[0] or operator.may_trap(
-                settings, *operands
-            ):
-                return False
-        except TypeCheckError:
-            return False
-    return True
+def _unit_interval(operand: Operand) -> tuple[float, float]:
+    """The start and the width of a range inside the operand's real domain: 0 and 1 if that fits."""
+    low, high = operand.real_domain
+    width = min(high - low, 1)
+    return min(max(low, 0), high - width), width
 
 
-@lru_cache(maxsize=1024)
-def narrow_operands(operator: Operator) -> Mapping[int, str]:
-    """The float operands that must keep to a range for a finite result, each with a pattern inside it."""
-    choices = SeededChoices(operator.name)
-    try:
-        calls = [draw_call(operator, choices, dtypes=("float32", "int32", "bool")) for _ in range(2)]
-    except NoCall:
-        return {}
-
-    def is_finite(patterns: Mapping[int, str]) -> bool:
-        return all(_is_finite(operator, *each, patterns, choices) for each in calls)
-
-    if is_finite({}):
-        return {}
-    positions = range(len(operator.operands))
-    for pattern in _NARROW_PATTERNS:
-        everywhere = dict.fromkeys(positions, pattern)
-        if is_finite(everywhere):
-            return {at: pattern for at in positions if not is_finite({**everywhere, at: "negative"})}
-    return {}
+def constant_in_domain(operand: Operand, type_: TensorType, choices: Choices) -> Constant:
+    start, width = _unit_interval(operand)
+    return Constant((start + width * draw_tensor(type_, choices, "unit")).astype(type_.dtype))
 
 
-def _is_finite(
-    operator: Operator,
-    operands: Sequence[Type],
-    attrs: dict[str, Any],
-    patterns: Mapping[int, str],
-    choices: Choices,
-) -> bool:
-    values = [_sample(each, patterns.get(at, "negative"), choices) for at, each in enumerate(operands)]
-    result = _try_kernel(operator, operator.settings(attrs), values)
-    tensors = () if result is None else result if isinstance(result, tuple) else (result,)
-    return all(np.isfinite(each).all() for each in tensors)
+def mapped_into_domain(draft: Draft, operand: Operand, value: Typed) -> Typed:
+    """A function of the value that lies in the operand's real domain, if the options allow one."""
+    assert isinstance(value.type, TensorType)
+    start, width = _unit_interval(operand)
+    mapped = call(draft, "sigmoid", value)
+    if width != 1:
+        mapped = call(draft, "multiply", mapped, number(width, value.type.dtype))
+    if start:
+        mapped = call(draft, "add", mapped, number(start, value.type.dtype))
+    return mapped or value
 
 
-def _sample(type_: Type, pattern: str, choices: Choices) -> Any:
-    if isinstance(type_, TensorType):
-        return draw_tensor(type_, choices, pattern if type_.dtype in FLOATS else "ones")
-    return tuple(_sample(each, pattern, choices) for each in type_.parts)
-
-
-def _try_kernel(operator: Operator, settings: Settings, values: Sequence[Any]) -> Any:
-    try:
-        return operator.evaluate(settings, values)
-    except Exception:  # A trap, or a kernel at fault: the checker reports that when it runs the program.
+def constant_that_cannot_trap(
+    operator: Operator, settings: Settings, types: tuple[Type, ...], position: int, choices: Choices
+) -> Constant | None:
+    """A value for an integer operand that has a domain, such as a divisor or an index."""
+    domain, type_ = operator.operands[position].domain, types[position]
+    if domain is None or not isinstance(type_, TensorType) or type_.dtype not in INTEGERS:
         return None
-
-
-def harmless_operands(
-    operator: Operator, settings: Settings, operands: Sequence[Type], choices: Choices
-) -> Mapping[int, Tensor]:
-    """Values for the integer operands after the first, such as divisors or indices, that do not trap."""
-    suspects = {
-        at: each
-        for at, each in enumerate(operands)
-        if at and isinstance(each, TensorType) and each.dtype in INTEGERS
-    }
-    others = [_sample(each, "unit", choices) for each in operands]
-    for pattern in (*(choices.pick(_INDEX_PATTERNS) for _ in range(4)), "ones", "zeros"):
-        values = {at: draw_tensor(each, choices, pattern) for at, each in suspects.items()}
-        if (
-            _try_kernel(operator, settings, [values.get(at, each) for at, each in enumerate(others)])
-            is not None
-        ):
-            return values
-    return {}
+    if operator.traits.divides:
+        return Constant(draw_tensor(type_, choices, "nonzero"))
+    limits = np.iinfo(type_.dtype)
+    low, high = (int(min(max(each, limits.min), limits.max)) for each in domain(settings, *types))
+    spread = draw_tensor(TensorType(type_.shape, "int64"), choices, "wide")
+    return Constant((low + spread % max(high - low + 1, 1)).astype(type_.dtype))

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import islice
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Final, NamedTuple
 
 from ...spec.module import MAIN, Module
@@ -148,7 +147,9 @@ class Generator(Draft):
     def expression(self, goal: Type, size: int) -> Expr:
         self._depth += 1
         self._steps_left -= 1
+        self.choices.begin_group()
         made = self._compound(goal, size + (goal is UNIT and size == 1)) or values.leaf(self, goal)
+        self.choices.end_group()
         self._depth -= 1
         return made
 
@@ -171,9 +172,11 @@ class Generator(Draft):
         self._depth += 1
         while size > 1 and self._has_room():
             self._steps_left -= 1
+            self.choices.begin_group()
             spent = min(size, self.choices.integer(3, 9))
             before = self.progress()
             self.choices.pick(self._statements)(self, spent - 1)
+            self.choices.end_group()
             size -= spent if self.progress() > before else 1
         self._depth -= 1
 
@@ -210,52 +213,39 @@ def _parameters(draft: Draft) -> list[Var]:
     return [draft.declare(each) for each in types if palette.may_cross_main(draft, each)]
 
 
-def _fill_main(draft: Draft, profile: Profile, parts: Iterable[Choices]) -> None:
+def _fill_main(draft: Draft, profile: Profile) -> None:
     stressed = [name for name in profile.stressed if name in draft.features or name == _OPERATORS]
     backbone = next((_BACKBONES[name] for name in stressed if name in _BACKBONES), None)
     if backbone is None and draft.may("references", 60):
         effects.bind_cell(draft, 2)
     # A gradient costs several times what other passes do, and grows with the program.
     length = profile.length // 2 if draft.options.differentiable else profile.length
-    for at, part in enumerate(islice(parts, math.ceil(most_parts(draft.options) * length / 100))):
-        draft.choices = part
-        if backbone and not (at and part.chance(20 if profile.length == 100 else 65)):
+    choices = draft.choices
+    for at in range(math.ceil((1 + draft.options.size // 16) * length / 100)):
+        choices.begin_group()
+        goes_on = not at or choices.chance(88)
+        if goes_on and backbone and not (at and choices.chance(20 if profile.length == 100 else 65)):
             for _ in range(backbone[1]):
-                backbone[0](draft, part.integer(3, 8))
-        else:
-            draft.statements(part.integer(3, 8))
+                backbone[0](draft, choices.integer(3, 8))
+        elif goes_on:
+            draft.statements(choices.integer(3, 8))
+        choices.end_group()
+        if not goes_on:
+            return
 
 
 def generate(choices: Choices, options: Options | None = None) -> Module:
     """A well-typed module whose @main ends on every input. Equal choices give equal modules."""
     options = options or _DEFAULT
-
-    def parts() -> Iterator[Choices]:
-        yield choices
-        for _ in range(most_parts(options) - 1):
-            if not choices.chance(88):
-                return
-            yield choices
-
-    return assemble(options, choices, parts(), choices)
-
-
-def most_parts(options: Options) -> int:
-    return 1 + options.size // 16
-
-
-def assemble(options: Options, head: Choices, parts: Iterable[Choices], tail: Choices) -> Module:
-    """`head` chooses the features and types, each part a statement or two of @main, and `tail` its result."""
-    profile = head.pick(options.usable_profiles)
-    draft = Generator(head, options, profile)
+    profile = choices.pick(options.usable_profiles)
+    draft = Generator(choices, options, profile)
     palette.choose_palette(draft)
     declared = _parameters(draft)
 
     trace = Trace(draft) if "traces" in draft.features else None
 
     def fill() -> Expr:
-        _fill_main(draft, profile, parts)
-        draft.choices = tail
+        _fill_main(draft, profile)
         for feature, bind in _ONCE:
             if feature in draft.features:
                 bind(draft)

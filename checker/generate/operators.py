@@ -8,11 +8,10 @@ from typing import Any, Final
 
 from ...spec.operators import Operator
 from ...spec.operators.drawing import DrawnCall, NoCall, draw_call
-from ...spec.syntax import Constant, Expr, If, Tuple
-from ...spec.types import DTYPES, FLOATS, HAS_ANY, INTEGERS, SIGNED, Tensor, TensorType, TupleType, Type
-from . import calls, palette
+from ...spec.syntax import Expr, If, Tuple
+from ...spec.types import DTYPES, FLOATS, HAS_ANY, INTEGERS, SIGNED, TensorType, TupleType, Type
+from . import calls, domains, palette
 from .calls import call, call_type, literal, number, tensor_of, typed
-from .domains import harmless_operands, keeps_type, narrow_operands
 from .draft import Draft
 from .options import CHECKPOINT
 from .scope import Typed
@@ -57,22 +56,23 @@ def completed(
     if result is None:
         return None
     settings = operator.settings(attrs)
-    fixed: Mapping[int, Tensor] = {}
-    if operator.may_trap(settings, *operands) and not draft.choices.chance(1 if constant else 4):
-        fixed = harmless_operands(
-            operator, settings, [draft.at_run_time(each) for each in operands], draft.choices
-        )
-    narrow = narrow_operands(operator) if confined else {}
+    avoids_traps = operator.may_trap(settings, *operands) and not draft.choices.chance(1 if constant else 4)
+    actual = tuple(map(draft.at_run_time, operands)) if avoids_traps else operands
     args: list[Expr] = []
-    for at, type_ in enumerate(operands):
-        pattern = narrow.get(at) if at in narrow and not draft.choices.chance(15) else None
-        if at in fixed and not type_.contains & HAS_ANY:
-            args.append(Constant(fixed[at]))
+    for at, (operand, type_) in enumerate(zip(operator.operands, operands, strict=True)):
+        is_confined = confined and domains.is_restricted(operand, type_) and not draft.choices.chance(15)
+        may_be_fixed = avoids_traps and at and not type_.contains & HAS_ANY
+        if may_be_fixed and (
+            safe := domains.constant_that_cannot_trap(operator, settings, actual, at, draft.choices)
+        ):
+            args.append(safe)
+        elif constant and is_confined and isinstance(type_, TensorType):
+            args.append(domains.constant_in_domain(operand, type_, draft.choices))
         elif constant:
-            args.append(_constant_operand(draft, type_, pattern))
+            args.append(_constant_operand(draft, type_))
         else:
             given = first if first and not at else Typed(_operand(draft, type_, size // len(operands)), type_)
-            args.append(_kept_within(draft, given, pattern))
+            args.append((domains.mapped_into_domain(draft, operand, given) if is_confined else given).expr)
     return Typed(calls.node(operator.name, args, attrs), result)
 
 
@@ -84,21 +84,12 @@ def _operand(draft: Draft, type_: Type, size: int) -> Expr:
     return draft.expression(type_, size)
 
 
-def _constant_operand(draft: Draft, type_: Type, pattern: str | None) -> Expr:
+def _constant_operand(draft: Draft, type_: Type) -> Expr:
     if isinstance(type_, TensorType):
         awkward = "awkward" if draft.choices.chance(60) else None
         special = "special" if not draft.options.differentiable and draft.choices.chance(8) else None
-        return literal(draft, type_, pattern or special or awkward)
-    return Tuple(tuple(_constant_operand(draft, each, pattern) for each in type_.parts))
-
-
-def _kept_within(draft: Draft, value: Typed, pattern: str | None) -> Expr:
-    if pattern is None or not isinstance(value.type, TensorType) or value.type.dtype not in FLOATS:
-        return value.expr
-    kept = call(draft, "sigmoid", value)
-    if pattern == "above_one":
-        kept = call(draft, "add", kept, number(1.25, value.type.dtype))
-    return (kept or value).expr
+        return literal(draft, type_, special or awkward)
+    return Tuple(tuple(_constant_operand(draft, each) for each in type_.parts))
 
 
 def new_call(draft: Draft, operator: Operator) -> DrawnCall | None:
@@ -229,11 +220,11 @@ def arithmetic(draft: Draft, goal: TensorType, size: int) -> Expr | None:
 
 
 def elementwise(draft: Draft, goal: TensorType, size: int) -> Expr | None:
-    """Any operator that keeps its operands' type."""
+    """A call of any elementwise operator that keeps its operands' type."""
     urn = draft.options.operator_urn
     for _ in range(6 if urn else 0):
         operator = draft.choices.pick(urn)
-        if keeps_type(operator, goal.dtype):
+        if operator.traits.elementwise:
             operands = (goal,) * len(operator.operands)
             if call_type(draft, operator.name, operands, {}) == goal:
                 result = completed(draft, operator, (operands, {}), None, size)

@@ -25,6 +25,12 @@ class Choices(ABC):
     def chance(self, percent: int) -> bool:
         return self.integer(0, 99) >= 100 - percent
 
+    def begin_group(self) -> None:  # noqa: B027
+        """The choices from here to `end_group` make one thing, so a shrinker can drop them together."""
+
+    def end_group(self) -> None:  # noqa: B027
+        pass
+
     def size(self, minimum: int = 0) -> int:
         """A small size: often 1, seldom 0."""
         return max(minimum, self.pick(_SIZES))

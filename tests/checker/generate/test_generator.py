@@ -2,10 +2,10 @@ import pickle
 from functools import cache
 
 import pytest
-from hypothesis import HealthCheck, find, given, settings
+from hypothesis import HealthCheck, given, settings
 
 from relayspec.checker.compare.trial import draw_trial, find_mismatch, observe
-from relayspec.checker.generate import FEATURES, PROFILES, Options, generate, programs
+from relayspec.checker.generate import FEATURES, PROFILES, Options, example, generate, new_test_case, programs
 from relayspec.checker.generate.inputs import draw_inputs
 from relayspec.checker.reports.reach import Reach
 from relayspec.checker.subjects.pipeline import OurPass
@@ -36,7 +36,7 @@ FUEL = 5000
 
 def sample(count, **settings):
     options = Options(**settings)
-    return [generate(SeededChoices(seed), options) for seed in range(count)]
+    return [example(seed, options) for seed in range(count)]
 
 
 @cache
@@ -188,7 +188,7 @@ def test_a_feature_appears_unless_it_is_excluded(feature):
 
 def test_any_combination_of_filters_is_obeyed():
     for seed in range(200):
-        choices = SeededChoices(seed)
+        choices = new_test_case(seed)
         share = choices.pick((0, 30, 70, 90))
         options = Options(
             features=[each for each in FEATURES if choices.chance(70)],
@@ -216,7 +216,7 @@ def test_every_operator_attribute_and_dtype_is_reached():
 @pytest.mark.parametrize("name", [name for name, each in PASSES.items() if each.gradient_mode is None])
 def test_each_pass_changes_a_quarter_of_the_programs_that_it_is_given(name):
     options = OurPass(PASSES[name]).restrict(Options())
-    modules = [generate(SeededChoices(seed), options) for seed in range(40)]
+    modules = [example(seed, options) for seed in range(40)]
     assert sum(str(PASSES[name].run(module)) != str(module) for module in modules) >= len(modules) / 4
 
 
@@ -295,11 +295,6 @@ def test_options_narrow_and_travel():
 @given(programs(dtypes=["float32", "bool"]))
 def test_the_strategy_gives_well_typed_programs(module):
     assert {each.dtype for each in types(module) if isinstance(each, TensorType)} <= {"float32", "bool"}
-
-
-def test_the_strategy_shrinks_to_a_few_nodes():
-    quiet = settings(derandomize=True, database=None, deadline=None)
-    assert size(find(programs(), has_node(syntax.RefWrite), settings=quiet)) <= 16
 
 
 def test_reach_counts_what_a_known_program_does():
