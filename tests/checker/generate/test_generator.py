@@ -124,7 +124,7 @@ DETECTORS = {
 
 def has_type(module, value, type_):
     if isinstance(type_, TensorType):
-        return value.dtype == type_.dtype and not SizeChecker(module).misfit(value, type_)
+        return value.dtype == type_.dtype and not SizeChecker(module).mismatch(value, type_)
     if isinstance(type_, RefType):
         return has_type(module, value.value, type_.contents)
     if isinstance(type_, FunctionType):
