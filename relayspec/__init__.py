@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from .checker.generate import programs
     from .checker.reduce import minimize
     from .checker.subjects.pipeline import PythonPass
+    from .frontends.loading import load, parse
     from .frontends.pytorch import from_torch
     from .frontends.relax import from_relax, to_relax
     from .interp import Data, Ref, run
@@ -37,7 +38,6 @@ if TYPE_CHECKING:
     from .passes.gradient import gradient, split, vjp
     from .spec.module import Module, size
     from .spec.operators import OPERATORS
-    from .spec.text import load, parse
     from .spec.typecheck import typecheck
 
 __all__ = [
@@ -87,6 +87,7 @@ _ON_FIRST_USE = {
     ".checker.subjects.pipeline": ("PythonPass",),
     ".checker.reduce": ("minimize",),
     ".checker.compilers.pytorch": ("compare_with_torch",),
+    ".frontends.loading": ("load", "parse"),
     ".frontends.pytorch": ("from_torch",),
     ".frontends.relax": ("from_relax", "to_relax"),
     ".interp": ("Data", "Ref", "run"),
@@ -94,32 +95,31 @@ _ON_FIRST_USE = {
     ".passes.gradient": ("gradient", "split", "vjp"),
     ".spec.module": ("Module", "size"),
     ".spec.operators": ("OPERATORS",),
-    ".spec.text": ("load", "parse"),
     ".spec.typecheck": ("typecheck",),
 }
-_TAKE_A_MODULE = ("gradient", "run", "size", "split", "to_relax", "transform", "typecheck", "vjp")
+_TAKE_A_MODULE = ("gradient", "minimize", "run", "size", "split", "to_relax", "transform", "typecheck", "vjp")
 
 
 def __getattr__(name: str) -> Any:
     for home, names in _ON_FIRST_USE.items():
         if name in names:
             found = getattr(importlib.import_module(home, __name__), name)
-            return globals().setdefault(name, _for_modules_only(found) if name in _TAKE_A_MODULE else found)
+            return globals().setdefault(name, _taking_a_module(found) if name in _TAKE_A_MODULE else found)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
-def _for_modules_only(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Text in place of a module is the commonest slip."""
-    from .spec.module import Module
+def _taking_a_module(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The function, taking a Relax module too, and refusing anything else with a hint."""
+    from .frontends.loading import as_module, is_program
 
     @functools.wraps(function)
     def checked(module: object, *args: Any, **settings: Any) -> Any:
-        if not isinstance(module, Module):
+        if not is_program(module):
             raise InputError(
                 f"{function.__name__} takes a module, not {type(module).__name__}; "
                 "rs.parse(text) and rs.load(path) make one"
             )
-        return function(module, *args, **settings)
+        return function(as_module(module, args if function.__name__ == "run" else None), *args, **settings)
 
     checked.__module__ = __name__
     return checked

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import click
 
+from ..frontends.loading import as_module
 from ..interp.display import show
 from ..interp.entry import run_main
 from ..interp.evaluator import Evaluator
@@ -38,11 +39,14 @@ def command(
     A trap has exit status 1, and running out of fuel 3.
     """
     module = read_module(file, operators)
+    arguments = gather_arguments(module, inputs, seed)
+    module = as_module(module, arguments)
     evaluator = (
         Tracer(module, fuel, lambda line: click.echo(line, err=as_json)) if trace else Evaluator(module, fuel)
     )
+    evaluator.on_event = lambda name, values: click.echo(f"event: {name!r} with {show(values)}", err=True)
     try:
-        value = run_main(evaluator, gather_arguments(module, inputs, seed))
+        value = run_main(evaluator, arguments)
     except Trap as trap:
         if as_json:
             click.echo(json.dumps({"trap": trap.message, "rule": trap.rule}))

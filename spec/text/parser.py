@@ -37,7 +37,11 @@ def parse(text: str | bytes, *, name: str = "<text>", operators: OperatorTable =
 
 def load(path: str | os.PathLike[str], *, operators: OperatorTable = OPERATORS) -> Module:
     """Read a file of Relay text."""
-    name, content = os.fspath(path), bytearray()
+    return parse(read_file(os.fspath(path)), name=os.fspath(path), operators=operators)
+
+
+def read_file(name: str) -> bytes:
+    content = bytearray()
     if "{" in name and not os.path.exists(name):
         raise InputError("load takes the path of a file, and this looks like Relay text; parse reads text")
     try:
@@ -51,7 +55,7 @@ def load(path: str | os.PathLike[str], *, operators: OperatorTable = OPERATORS) 
         raise InputError(f"cannot read {name}: {getattr(error, 'strerror', None) or error}") from None
     if size > MAX_FILE_BYTES:
         raise LimitError(f"{name} is longer than the limit of {MAX_FILE_BYTES:,} bytes")
-    return parse(bytes(content), name=name, operators=operators)
+    return bytes(content)
 
 
 @cache

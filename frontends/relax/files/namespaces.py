@@ -1,0 +1,132 @@
+"""What a TVMScript file can reach: copies of TVM's namespaces that hold only what builds IR."""
+
+from __future__ import annotations
+
+import ast
+import math
+from collections.abc import Callable, Collection
+from functools import cache, wraps
+from types import ModuleType
+from typing import Any, Final, TypeVar
+
+import numpy as np
+import tvm
+from tvm import relax, te, tirx, topi
+from tvm.script import parser
+
+from ....spec.types import DTYPES
+from .saved_json import TYPE_RULES, load_json
+from .vetting import Namespace, check_size_text
+
+# They compile, register or execute something, or evaluate strings that we do not see.
+_WITHHELD: Final = frozenset(
+    "DTensor call_kernel inline jit macro meta_class pyfunc register_script_namespace rewriter".split()  # noqa: SIM905
+)
+_RELAX_FAMILIES: Final = ("builtin", "ccl", "grad", "image", "memory", "nn", "vision", "vm")
+_NUMPY: Final = "arange array eye full inf nan ones pi zeros"
+_RELAX: Final = (
+    "AnyType Call ExternFunc FuncType ShapeExpr ShapeType TensorType Tuple TupleGetItem TupleType const"
+)
+
+
+def _builders(source: Any, home: str = "tvm.", **others: Any) -> Namespace:
+    """The public functions and classes of `source` that are defined under `home`."""
+    members = {name: getattr(source, name) for name in dir(source) if not name.startswith("_")}
+    kept = {
+        name: member
+        for name, member in members.items()
+        if callable(member)
+        and not isinstance(member, ModuleType)
+        and str(getattr(member, "__module__", "")).startswith(home)
+        and name not in _WITHHELD
+        and not name.startswith("register")
+    }
+    return Namespace(**kept | others)
+
+
+def _some(source: Any, names: str | Collection[str], **others: Any) -> Namespace:
+    listed = names.split() if isinstance(names, str) else names
+    return Namespace(**{name: getattr(source, name) for name in listed if hasattr(source, name)} | others)
+
+
+def _with_checked_sizes(make_type: Callable[..., Any], keyword: str) -> Callable[..., Any]:
+    """TVM hands a size that is a string to `eval`."""
+
+    def checked(sizes: Any) -> Any:
+        if sizes is None or isinstance(sizes, tvm.ir.Expr) or (isinstance(sizes, str) and keyword == "shape"):
+            return sizes
+        return tuple(check_size_text(each) if isinstance(each, str) else each for each in sizes)
+
+    @wraps(make_type)
+    def make(*args: Any, **named: Any) -> Any:
+        first = checked(args[0] if args else named.pop(keyword, None))
+        made = make_type(first, *args[1:], **named)
+        if isinstance(getattr(made, keyword), str):
+            raise ValueError(f"{keyword} must be a list of sizes")
+        return made
+
+    return make
+
+
+def _callable_type(params: Any = None, ret: Any = None, purity: Any = None, derive_func: Any = None) -> Any:
+    if derive_func is not None and not str(derive_func).startswith(TYPE_RULES):
+        raise ValueError(f"derive_func must be one of {TYPE_RULES}*")
+    return parser.relax.Callable(params, ret, purity, derive_func)
+
+
+@cache
+def importable() -> Namespace:
+    """What an import finds, by its dotted path."""
+    dialect = parser.relax
+    script_relax = _builders(
+        dialect,
+        Tensor=_with_checked_sizes(dialect.Tensor, "shape"),
+        Shape=_with_checked_sizes(dialect.Shape, "values"),
+        Callable=_callable_type,
+        **{name: _builders(getattr(dialect, name), "tvm.relax.") for name in _RELAX_FAMILIES},
+    )
+    script_tir = _builders(parser.tirx, axis=_builders(parser.tirx.axis), Buffer=parser.tirx.Buffer)
+    script_ir = _builders(parser.ir)
+    scripts = {"relax": script_relax, "tirx": script_tir, "tir": script_tir, "ir": script_ir}
+    scalars = _some(tirx, "Cast FloatImm IntImm Var const")
+    operators = _builders(relax.op, "tvm.relax.op.", nn=script_relax.nn)
+    return Namespace(
+        tvm=Namespace(
+            script=Namespace(**scripts, parser=Namespace(**scripts), ir_module=script_ir.ir_module),
+            ir=_some(tvm.ir, "PrimType Range Var", load_json=load_json),
+            relax=_some(relax, _RELAX, op=operators),
+            runtime=_some(tvm.runtime, "tensor"),
+            tirx=scalars,
+            tir=scalars,
+            te=_some(te, "compute max min reduce_axis sum"),
+            topi=_builders(topi, "tvm.topi.", nn=_builders(topi.nn, "tvm.topi.")),
+            **vars(_some(tvm, "cpu cuda")),
+        ),
+        numpy=_some(np, [*_NUMPY.split(), *DTYPES]),
+        math=_some(math, "e inf nan pi prod sqrt"),
+        typing=Namespace(TypeVar=TypeVar),
+    )
+
+
+def usual_names() -> dict[str, Any]:
+    """What a printed module uses, whose imports are comments."""
+    root = importable()
+    script = root.tvm.script
+    return {"tvm": root.tvm, "I": script.ir, "R": script.relax, "T": script.tirx, "TypeVar": TypeVar}
+
+
+def imported_names(statement: ast.Import | ast.ImportFrom) -> dict[str, Any]:
+    """What an import would bind, as far as it is among what a file can reach. Nothing is imported."""
+    found = {}
+    for alias in statement.names:
+        if isinstance(statement, ast.ImportFrom):
+            name, path = alias.asname or alias.name, f"{statement.module}.{alias.name}"
+        else:
+            name = alias.asname or alias.name.partition(".")[0]
+            path = alias.name if alias.asname else name
+        value: Any = importable()
+        for part in path.split("."):
+            value = vars(value).get(part) if isinstance(value, Namespace) else None
+        if value is not None:
+            found[name] = value
+    return found
