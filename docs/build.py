@@ -21,6 +21,7 @@ MANUAL = (
         "gradients",
         "operators",
         "proofs",
+        "relax",
         "tvm",
         "pytorch",
         "campaigns",

@@ -131,7 +131,7 @@ def as_module(
     if isinstance(program, Module):
         if arguments is None or program not in _OPEN_READINGS:
             return program
-        program, operators = _OPEN_READINGS[program], program.operators
+        operators, program = program.operators, _OPEN_READINGS[program]
     return _as_relax(program).read(operators, [_type_of(each) for each in arguments or ()])
 
 

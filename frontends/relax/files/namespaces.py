@@ -80,6 +80,7 @@ def importable() -> Namespace:
     dialect = parser.relax
     script_relax = _builders(
         dialect,
+        "tvm.",
         Tensor=_with_checked_sizes(dialect.Tensor, "shape"),
         Shape=_with_checked_sizes(dialect.Shape, "values"),
         Callable=_callable_type,

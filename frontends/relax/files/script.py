@@ -103,7 +103,8 @@ class _Script:
     def names_for(self, alone: ast.AST, definition: Definition) -> dict[str, Any]:
         """The imports, and the constants that the definition needs. No other line is looked at."""
         statements = list(_statements_before(self.tree, definition))
-        needed, wanted = _mentioned(alone), []
+        needed = _mentioned(alone)
+        wanted: list[ast.stmt] = []
         for statement in reversed(statements):
             if isinstance(statement, ast.Import | ast.ImportFrom):
                 wanted.append(statement)
@@ -126,7 +127,7 @@ class _Script:
         if not isinstance(statement, ast.Assign | ast.AnnAssign) or statement.value is None:
             return
         targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
-        plain = ast.copy_location(ast.Assign(targets, statement.value), statement)
+        plain = ast.copy_location(ast.Assign([*targets], statement.value), statement)
         if any(complaints(plain, before)) or not all(map(_is_plain_target, targets)):
             return
         scope = before | {"__builtins__": {name: getattr(builtins, name) for name in SAFE_BUILTINS}}
