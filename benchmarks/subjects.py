@@ -36,7 +36,7 @@ class Row(NamedTuple):
 @cache
 def options_for(passes):
     """Most programs with local functions do not get through TVM's build."""
-    return select(passes)[0].restrict(Options()).without("closures")
+    return select(passes)[0].hints.restrict(Options()).without("closures")
 
 
 def judged(passes, last, seed):

@@ -21,6 +21,7 @@ from .gradient import GRADIENT, GRADIENT_FIRST_ORDER
 from .inline import INLINE
 from .layout import LAYOUT, LAYOUT_NCHW
 from .partial import PARTIAL_EVALUATION
+from .pipeline_text import parse_calls
 from .simplify import SIMPLIFY
 
 _ALL = (
@@ -66,9 +67,7 @@ TVM_NAMES: Mapping[str, str | None] = MappingProxyType(
 
 def parse_pipeline(pipeline: str) -> list[Pass]:
     """The passes in a list of names with commas between them."""
-    if not isinstance(pipeline, str):
-        raise InputError(f'a pipeline is text like "anf,dce", not a {type(pipeline).__name__}')
-    written = [re.sub(r"\s+|\(\s*\)", "", name) for name in pipeline.split(",")]
+    written = [re.sub(r"\s+|\(\s*\)", "", str(call)) for call in parse_calls(pipeline)]
     return [_find(name) for each in written if (name := TVM_NAMES.get(each, each)) is not None]
 
 

@@ -15,8 +15,8 @@ from ..properties.operator_table import with_accepting_operators
 from ..properties.outcome import Outcome, failed
 from ..properties.pipeline_check import CheckSettings, check_pipeline
 from ..sandbox.process import NOBODY, Process, Watch, WorkerExit, limit_memory
-from ..subjects.pipeline import Pipeline
-from ..subjects.subject import Failure, Kind, OperatorsUnderTest, Subject, Transformer
+from ..subjects.pipeline import Pipeline, given_to_last
+from ..subjects.subject import Failure, Kind, OperatorsUnderTest, Stage
 from .plan import Plan, input_choices
 
 
@@ -47,7 +47,7 @@ class Examiner:
 
     def examine(
         self,
-        stages: Sequence[Subject],
+        stages: Sequence[Stage],
         program: Module,
         trials: Sequence[Trial],
         effort: CheckSettings,
@@ -69,7 +69,7 @@ class Examiner:
 
     def _examine(
         self,
-        stages: Sequence[Subject],
+        stages: Sequence[Stage],
         program: Module,
         trials: Sequence[Trial],
         effort: CheckSettings,
@@ -95,18 +95,22 @@ class Examiner:
 
 
 def outcome_of_death(
-    death: WorkerExit, stages: Sequence[Subject], program: Module, case: str, trial: Trial | None = None
+    death: WorkerExit, stages: Sequence[Stage], program: Module, case: str, trial: Trial | None = None
 ) -> Finding | Outcome:
     """A death is the subject's doing only if it came in the subject's turn."""
     if death.stage == NOBODY:
         return Outcome(Status.INCONCLUSIVE, f"the checker failed: {death.how}")
-    given = program
-    for stage in stages[: death.stage]:
-        assert isinstance(stage, Transformer)
-        given = stage.transform(given)
+    given = given_to_last(stages[: death.stage + 1], program)
     kind = Kind.HANG if death.timed_out else Kind.CRASH
     symptom = "" if death.timed_out else f"{death.how} in {death.place}".removesuffix(" in ")
     message = f"{death.how}\n{death.stderr_tail}".rstrip()
-    failure = Failure(kind, message, given, inputs=trial.inputs if trial else None, symptom=symptom)
+    failure = Failure(
+        kind,
+        message,
+        given.module_or_empty,
+        inputs=trial.inputs if trial else None,
+        symptom=symptom,
+        before=given,
+    )
     outcome = replace(failed(failure, trial), guilty=death.stage)
     return replace(finding_from(stages, program, outcome, case), killed_process=True)

@@ -19,7 +19,7 @@ from ..generate import Options, generate, mutate, new_test_case
 from ..properties.operator_table import with_accepting_operators
 from ..properties.pipeline_check import CheckSettings
 from ..subjects.pipeline import OurPass, Pipeline, lean, stages_of
-from ..subjects.subject import CotangentMode, OperatorsUnderTest, Subject
+from ..subjects.subject import CotangentMode, OperatorsUnderTest, Stage, Subject
 
 DEFAULT_MEMORY: Final = 2 << 30
 
@@ -41,8 +41,8 @@ class Lane:
     def subject(self, choices: Choices) -> Subject:
         if not self.mixed:
             return self.subjects[0]
-        rewrites = [each for each in self.subjects if not each.cotangent_mode]
-        gradients = [each for each in self.subjects if each.cotangent_mode]
+        rewrites = [each for each in self.subjects if not stages_of(each)[0].cotangent_mode]
+        gradients = [each for each in self.subjects if each not in rewrites]
         stages = [choices.pick(rewrites) for _ in range(choices.integer(2, _LONGEST_PIPELINE))]
         if gradients and choices.chance(_PIPELINES_WITH_A_GRADIENT):
             stages[choices.integer(0, 1)] = choices.pick(gradients)
@@ -50,7 +50,7 @@ class Lane:
 
 
 def lane_of(subject: Subject) -> Lane:
-    return Lane(subject.name, (subject,), subject.weight)
+    return Lane(subject.name, (subject,), subject.hints.weight)
 
 
 def default_lanes() -> list[Lane]:
@@ -80,14 +80,14 @@ class Plan:
     memory: int = DEFAULT_MEMORY
 
     @cached_property
-    def stages(self) -> Mapping[str, Subject]:
+    def stages(self) -> Mapping[str, Stage]:
         subjects = (subject for lane in self.lanes for subject in lane.subjects)
         return {stage.name: stage for subject in subjects for stage in stages_of(subject)}
 
-    def stages_of(self, finding: Finding) -> list[Subject]:
+    def stages_of(self, finding: Finding) -> list[Stage]:
         return [self.stages[name] for name in finding.pipeline]
 
-    def operators_for(self, stages: Sequence[Subject]) -> OperatorTable:
+    def operators_for(self, stages: Sequence[Stage]) -> OperatorTable:
         return stages[0].table if isinstance(stages[0], OperatorsUnderTest) else self.options.table
 
     def attach(self, finding: Finding) -> Finding:
@@ -129,7 +129,7 @@ class Plan:
             )
         elif any(stage.cotangent_mode for stage in stages_of(subject)):
             options = replace(lean(options, ["operators"]), differentiable=True)
-        return subject.restrict(options)
+        return subject.hints.restrict(options)
 
 
 @lru_cache(maxsize=512)

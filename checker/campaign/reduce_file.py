@@ -14,7 +14,7 @@ from ..properties.outcome import Outcome
 from ..properties.pipeline_check import CheckSettings
 from ..sandbox.process import NOBODY, Watch
 from ..subjects.pipeline import stages_of
-from ..subjects.subject import Subject
+from ..subjects.subject import Stage, Subject
 from .examine import Examiner
 from .plan import Plan, lane_of
 from .shrinking import Shrinker
@@ -35,7 +35,7 @@ class _Sandbox(Examiner):
 
     def examine(
         self,
-        stages: Sequence[Subject],
+        stages: Sequence[Stage],
         program: Module,
         trials: Sequence[Trial],
         effort: CheckSettings,

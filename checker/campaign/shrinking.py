@@ -16,7 +16,7 @@ from ..findings import Cause, Finding
 from ..properties.pipeline_check import needs_tame_inputs
 from ..reduce import Reduction, minimize_inputs, minimize_pipeline
 from ..subjects.pipeline import Pipeline
-from ..subjects.subject import Kind, Runner, Subject
+from ..subjects.subject import Kind, Runner, Stage
 from .examine import Examiner
 from .plan import input_choices
 
@@ -39,7 +39,9 @@ class Shrinker:
         self.program = plan.program_of(finding)
         self.effort, self.memory = replace(plan.effort, prove=False), plan.memory
         if finding.kind.family is Kind.HANG:
-            self.effort = replace(self.effort, patience=self.stages[-1].patience * _QUICK_PATIENCE_SHARE)
+            self.effort = replace(
+                self.effort, patience=self.stages[-1].compiler.patience * _QUICK_PATIENCE_SHARE
+            )
             self.memory = int(plan.memory * _QUICK_MEMORY_SHARE)
 
     def shrink(self, seconds: float, settled: Collection[Cause]) -> Finding | None:
@@ -62,7 +64,7 @@ class Shrinker:
         )
 
     def _fails(
-        self, stages: Sequence[Subject], program: Module, trials: Sequence[Trial], *, only: bool
+        self, stages: Sequence[Stage], program: Module, trials: Sequence[Trial], *, only: bool
     ) -> bool:
         """With `only`, on those very inputs; without, on a few drawn ones as well."""
         if self.first.kind is Kind.DIFFERS and self.best.plain and not has_plain_interface(program):
@@ -89,12 +91,12 @@ class Shrinker:
 
     def _narrow(self) -> None:
         guilty = self.stages[-1]
-        for program, inputs in guilty.narrow(self.plan.attach(self.best).failure()):
+        for program, inputs in guilty.grouping.narrow(self.plan.attach(self.best).failure()):
             if self._fails([guilty], program, [Trial(tuple(inputs), self.best.caller_seed)], only=True):
                 return
 
     def _drop_stages(self) -> None:
-        def still_fails(stages: list[Subject]) -> bool:
+        def still_fails(stages: list[Stage]) -> bool:
             return self._fails(stages, self.program, self.best.trials, only=self._carries_one_input)
 
         minimize_pipeline(self.stages, still_fails)

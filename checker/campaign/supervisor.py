@@ -122,7 +122,7 @@ class Supervisor:
 
     def _timed(self, task: Shrink) -> Shrink:
         """Minimising may run past the end of the search, by one patience for each failure in hand."""
-        patience = self.plan.stages[task.finding.guilty].patience
+        patience = self.plan.stages[task.finding.guilty].compiler.patience
         longest = _SHRINK_PATIENCES * patience
         seconds = min(longest, max(self.remaining, patience), max(0.0, self.remaining + longest))
         return replace(task, seconds=seconds, settled=self.ledger.causes)
@@ -240,7 +240,7 @@ class Supervisor:
                 self.urgent.append(_shrink_task(answer))
 
     def _is_outside(self, finding: Finding) -> bool:
-        return self.plan.stages[finding.guilty].outside
+        return self.plan.stages[finding.guilty].compiler.outside
 
     def report(self) -> Report:
         found = [each for each in (*self.ledger.findings, *self.ledger.stand_ins.values()) if not each.known]

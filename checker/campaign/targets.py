@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-import importlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Final, TypeAlias
 
 from ...passes import Pass, parse_pipeline
+from ...passes.pipeline_text import parse_calls
 from ...spec.errors import InputError, RelayError
 from ...spec.module import Module
 from ...spec.operators import OPERATORS, OperatorTable
+from .. import faults
+from ..compilers import command, relax, relay
 from ..subjects.loading import load_function
-from ..subjects.pipeline import OurPass, Pipeline, PythonPass, split_pipeline, stages_of
-from ..subjects.subject import Description, OperatorsUnderTest, Subject, Transformer
+from ..subjects.pipeline import OurPass, Pipeline, PythonPass, stages_of
+from ..subjects.subject import Description, ModulePass, OperatorsUnderTest, Stage, Subject
 
 __all__ = [
     "OUTSIDE_KINDS",
@@ -24,7 +26,19 @@ __all__ = [
     "users_operators",
 ]
 
-OUTSIDE_KINDS: Final = ("relax", "relay", "command")
+_SELECT: Final[Mapping[str, Callable[..., list[Subject]]]] = {
+    "relax": relax.select,
+    "relay": relay.select,
+    "command": command.select,
+}
+_REBUILD: Final = {
+    "relax": relax.rebuild,
+    "relay": relay.rebuild,
+    "command": command.rebuild,
+    "fault": faults.rebuild,
+}
+
+OUTSIDE_KINDS: Final = tuple(_SELECT)
 
 Target: TypeAlias = "str | Subject | Pass | Callable[[Module], Module | str] | Sequence[Target]"
 
@@ -41,7 +55,7 @@ def resolve(target: Target, *, exact: bool = True) -> Subject:
     if callable(target):
         return PythonPass(target, exact=exact)
     if isinstance(target, str):
-        stages = [stage for part in split_pipeline(target) for stage in _named(part, exact)]
+        stages = [stage for call in parse_calls(target) for stage in _named(str(call), exact)]
     elif isinstance(target, list | tuple):
         stages = [resolve(each, exact=exact) for each in target]
     else:
@@ -53,7 +67,7 @@ def apply(pipeline: str, module: Module) -> Module:
     """The module after a pipeline that may hold a user's functions. They run in this process."""
     module.typing  # noqa: B018
     for stage in stages_of(resolve(pipeline)):
-        assert isinstance(stage, Transformer)
+        assert isinstance(stage, ModulePass)
         module = stage.transform(module)
         if not isinstance(module, Module):
             raise InputError(f"{stage.name} returned {type(module).__name__}, not a module")
@@ -67,7 +81,7 @@ def _named(text: str, exact: bool) -> list[Subject]:
         raise InputError(f"say which function of {text} is the pass: {text}:FUNCTION")
     if text.endswith(".relay"):
         raise InputError(f"{text} is no pass; to check passes on that program, give it as --corpus")
-    return [OurPass(each) for each in parse_pipeline(text)] if text else []
+    return [OurPass(each) for each in parse_pipeline(text)]
 
 
 def users_operators(table: OperatorTable) -> Subject:
@@ -78,7 +92,7 @@ def users_operators(table: OperatorTable) -> Subject:
 def outside_subjects(kind: str, passes: str | None, *, exact: bool = True, **settings: str) -> list[Subject]:
     if kind not in OUTSIDE_KINDS:
         raise InputError(f"there is no subject `{kind}`; there are {', '.join(OUTSIDE_KINDS)}")
-    subjects = list(importlib.import_module(f"..compilers.{kind}", __package__).select(passes, **settings))
+    subjects = _SELECT[kind](passes, **settings)
     for stage in () if exact else (stage for subject in subjects for stage in stages_of(subject)):
         stage.exact = False
     return subjects
@@ -109,10 +123,14 @@ def _rebuild(description: Description, operators: OperatorTable) -> Subject:
                 f"`{name}` was a function that cannot be imported, so name the pass to replay with"
             )
         settings = {"exact": description.get("exact", True), "differentiates": description["differentiates"]}
-        return PythonPass(load_function(address), name=name, address=address, **settings)
-    if kind != "fault" and kind not in OUTSIDE_KINDS:
-        raise ValueError(kind)
-    home = importlib.import_module("..faults" if kind == "fault" else f"..compilers.{kind}", __package__)
-    subject: Subject = home.rebuild(description)
-    subject.exact = subject.exact and description.get("exact", True)
+        return PythonPass(
+            load_function(address),
+            name=name,
+            address=address,
+            requires=description.get("requires"),
+            **settings,
+        )
+    subject = _REBUILD[kind](description)
+    if isinstance(subject, Stage):
+        subject.exact = description.get("exact", subject.exact)
     return subject

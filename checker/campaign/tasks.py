@@ -12,8 +12,10 @@ from typing import Any, ClassVar, Final
 from ..findings import Cause, Finding
 from ..properties.outcome import Outcome
 from ..sandbox.process import NOBODY, Watch, limit_memory
+from ..subjects.compiler import script_shows_failure
 from ..subjects.messages import gist
-from ..subjects.subject import Kind, Subject
+from ..subjects.pipeline import given_to_last
+from ..subjects.subject import Kind, Stage
 from .examine import Examiner
 from .plan import Plan
 from .shrinking import Shrinker
@@ -56,8 +58,9 @@ class Shrink(Task):
         if found is None:
             return None
         stages = plan.stages_of(found)
-        versions = {name: version for stage in stages for name, version in stage.versions().items()}
-        script = stages[-1].reproducer(plan.attach(found).failure())
+        versions = {name: version for stage in stages for name, version in stage.compiler.versions().items()}
+        failure = replace(plan.attach(found).failure(), before=given_to_last(stages, plan.program_of(found)))
+        script = stages[-1].scripts.reproducer(failure)
         return replace(found, reproducer=script, versions={**found.versions, **versions})
 
 
@@ -105,16 +108,17 @@ class Confirm(Task):
         return _objection_of_script(plan.stages_of(self.finding)[-1], self.finding, self.finding.reproducer)
 
 
-def _objection_of_script(subject: Subject, finding: Finding, script: str) -> str | None:
+def _objection_of_script(stage: Stage, finding: Finding, script: str) -> str | None:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "reproduce.py")
         path.write_text(script, encoding="utf-8")
         seconds = _SCRIPT_SECONDS / (4 if finding.kind is Kind.HANG else 1)
         try:
-            done = subprocess.run([subject.python, path], capture_output=True, timeout=seconds)
-        except subprocess.TimeoutExpired:
-            return None if finding.kind is Kind.HANG else "its script did not finish"
-    if done.returncode == 1 or (done.returncode < 0 and finding.kind in (Kind.CRASH, Kind.MEMORY)):
+            done = subprocess.run([stage.compiler.python, path], capture_output=True, timeout=seconds)
+        except subprocess.TimeoutExpired as late:
+            shown = script_shows_failure(finding.kind, None, late.stdout or b"")
+            return None if shown else "its script did not finish"
+    if script_shows_failure(finding.kind, done.returncode, done.stdout):
         return None
     stderr_tail = gist(done.stderr.decode(errors="replace").strip().rpartition("\n")[2])
     return f"its script ended with status {done.returncode}: {stderr_tail}".removesuffix(": ")

@@ -11,11 +11,13 @@ from pathlib import Path
 from subprocess import PIPE
 from typing import Final
 
-from ...spec.errors import InputError, ParseError
+from ...spec.errors import InputError, ParseError, Unsupported
 from ...spec.module import Module
 from ...spec.text import parse
 from ..sandbox.shell import NOT_STARTED, ending, process_group
-from ..subjects.subject import Crash, Description, Malformed, Subject, Transformer, Unsupported
+from ..subjects.compiler import Compiler
+from ..subjects.failure import Crash, Malformed
+from ..subjects.subject import Description, ModulePass, Subject
 
 __all__ = ["Command", "rebuild", "select"]
 
@@ -28,11 +30,15 @@ _KILLED_BY_SIGNAL: Final = 128
 _SHOWN_LINES: Final = 6
 
 
-class Command(Transformer):
-    """A shell command. It gets the program on standard input, or as a file wherever it says `{}`."""
-
+class _CommandCompiler(Compiler):
     outside = True
     patience = 20.0
+
+
+class Command(ModulePass):
+    """A shell command. It gets the program on standard input, or as a file wherever it says `{}`."""
+
+    compiler = _CommandCompiler()
 
     def __init__(self, command: str) -> None:
         if not command.strip():

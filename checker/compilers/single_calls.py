@@ -21,6 +21,8 @@ def calls_alone(
     module: Module, inputs: Sequence[Value] | None, *, on_constants: bool
 ) -> Iterator[tuple[Module, tuple[Value, ...]]]:
     """Each operator call as a program of its own, on the operands that it had in a run if it was reached."""
+    if MAIN not in module.functions:
+        return
     choices = SeededChoices(0)
     recorder = record(module, draw_inputs(module, choices, tame=True) if inputs is None else inputs, FUEL)
     seen = {call.node: call.operands for call in reversed(recorder.calls)}

@@ -1,66 +1,192 @@
-"""Where our semantics defines a result and TVM's generated code does not.
+"""Where our semantics defines a result and TVM's kernels do not, and whether a failure depends on that.
 
-TVM compiles arithmetic as C does, and lets LLVM assume that there is no NaN. A program that does any of the
-things named here may give anything, so no difference on it is TVM's fault.
+Each case names the place in TVM's source that states it. Everything else is compared, including infinities
+and 8- and 16-bit integers, which wrap.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Final
 
 import numpy as np
 
-from ...interp.comparison import TOLERANCE
+from ...interp.entry import run_main
+from ...interp.evaluator import Evaluator
 from ...interp.leaves import leaves
-from ...interp.recorder import record
+from ...interp.recorder import OperatorCall, record
 from ...interp.values import Value
-from ...spec.errors import Trap
+from ...spec.errors import OutOfFuel, Trap
 from ...spec.module import Module
-from ...spec.operators import OPERATORS, Operator, Settings
+from ...spec.operators import Operator, Settings
 from ...spec.syntax import Constant, Expr, Let, OpCall, Projection, Tuple, walk
 from ...spec.types import Tensor
-from ..gradcheck.leaves import structure_mismatch
-from ..subjects.subject import Failure
+from ..subjects.failure import Failure, Kind
 
 FUEL: Final = 10_000
 
-_DIVIDING: Final = ("divide", "floor_divide", "mod", "floor_mod")
-_CONVERTING: Final = ("cast", "cast_like", "full", "full_like", "one_hot", "nn.pad", "cumsum", "arange")
-_ARITHMETIC: Final = (
-    "add",
-    "subtract",
-    "multiply",
-    "negative",
-    "abs",
-    "nn.bias_add",
-    "shape_of",
-    "ndarray_size",
-)
-_AVERAGING: Final = ("mean", "nn.avg_pool2d", "nn.global_avg_pool2d", "nn.adaptive_avg_pool2d")
-_ACCUMULATING: Final = (
-    *("sum", "prod", "cumsum", "collapse_sum_like", "collapse_sum_to", "scatter_nd", "arange"),
-    *("nn.dense", "nn.matmul", "nn.batch_matmul", "nn.conv2d", "nn.conv2d_transpose"),
-)
+OVERFLOW: Final = "overflow of a 32- or 64-bit integer (codegen_llvm.cc emits nsw and nuw arithmetic)"
+CAST: Final = "a float cast to an integer that cannot hold it (codegen_llvm.cc emits fptosi and fptoui)"
+DIVISION: Final = "an integer division by zero or that overflows (codegen_llvm.cc emits sdiv and srem)"
+NAN: Final = "a NaN in a comparison (codegen_llvm.cc emits ordered comparisons)"
+IDENTITY: Final = "an extreme that is infinite (tirx/op/op.cc starts from the last finite value)"
+INDEX: Final = "an index out of range (topi/transform.h checks none)"
+
+_COMPARING: Final = ("maximum", "minimum", "clip", "nn.relu", "not_equal", "sign")
+_EXTREMES: Final = {"max": -np.inf, "argmax": -np.inf, "min": np.inf, "argmin": np.inf}
 
 
-def undefined_in_run(module: Module, inputs: Sequence[Value]) -> str | None:
-    recorder = record(module, inputs, FUEL)
-    reasons = (_undefined(module, node, operands) for node, operands, _ in recorder.calls)
-    return next(filter(None, reasons), None if recorder.returned else "the source does not return")
+def undefined_cause(failure: Failure, *, only_constants: bool = False) -> str | None:
+    """What TVM leaves undefined, if every wrong element of the result depends on it.
+
+    With `only_constants`, only calls on constants count, since the pass leaves the others to us.
+    """
+    if failure.kind is not Kind.DIFFERS or failure.inputs is None:
+        return None
+    module = failure.program
+    among = {call.node for call in _constant_calls(module)} if only_constants else None
+    unexplained = _wrong_elements(failure)
+    for variant in range(3):
+        evaluator = _Arbitrary(module, variant, among)
+        try:
+            result = list(leaves(run_main(evaluator, failure.inputs)))
+        except (Trap, OutOfFuel):
+            return evaluator.cause
+        if evaluator.cause is None or unexplained is None:
+            continue
+        for wrong, right, found in zip(unexplained, leaves(failure.expected), result, strict=True):
+            wrong &= _same(right, found) if right.shape == found.shape else False
+        if not any(wrong.any() for wrong in unexplained):
+            return evaluator.cause
+    return None
 
 
-def undefined_in_constants(module: Module) -> str | None:
-    """The compiler works out what is constant, even in code that never runs."""
+def fatal_in_run(module: Module, inputs: Sequence[Value]) -> str | None:
+    """What would kill compiled code on these inputs, although the source returns."""
+    calls = record(module, inputs, FUEL).calls
+    return DIVISION if any(_overflows_in_division(module, call).any() for call in calls) else None
+
+
+def fatal_in_constants(module: Module) -> str | None:
+    """What would kill a compiler that evaluates calls on constants, even in code that never runs."""
+    for call in _constant_calls(module):
+        if call.result is None:
+            return DIVISION if module.operators[call.node.op].traits.divides else INDEX
+        if _overflows_in_division(module, call).any():
+            return DIVISION
+    return None
+
+
+class _Arbitrary(Evaluator):
+    """Replaces each undefined element by another value. `cause` names the first such element."""
+
+    def __init__(self, module: Module, variant: int, among: Collection[OpCall] | None) -> None:
+        super().__init__(module, FUEL)
+        self.variant = variant
+        self.among = among
+        self.cause: str | None = None
+
+    def apply_operator(self, node: OpCall, operands: Sequence[Value]) -> Value:
+        result = super().apply_operator(node, operands)
+        tensors = all(isinstance(each, np.ndarray) for each in (*operands, result))
+        if not tensors or (self.among is not None and node not in self.among):
+            return result
+        operator = self.module.operators[node.op]
+        for cause, mask in _undefined_elements(operator, operator.settings(node.attrs), operands, result):
+            if mask.any():
+                self.cause = self.cause or cause
+                result = np.where(mask, self._other(result), result)
+        return result
+
+    def _other(self, result: Tensor) -> Tensor:
+        if result.dtype.kind == "b":
+            return np.asarray(~result)
+        limits = np.finfo(result.dtype) if result.dtype.kind == "f" else np.iinfo(result.dtype)
+        return np.asarray((result == 0, limits.max, limits.min)[self.variant], result.dtype)
+
+
+def _undefined_elements(
+    operator: Operator, attrs: Settings, operands: Sequence[Tensor], result: Tensor
+) -> Iterator[tuple[str, Tensor]]:
+    """Causes, each with a mask of the elements of the result that it leaves undefined."""
+    traits = operator.traits
+
+    def spread(mask: Tensor) -> Tensor:
+        return mask if traits.elementwise else np.asarray(mask.any())
+
+    converted = [operands[at] for at in traits.converts if operands[at].dtype.kind == "f"]
+    if result.dtype.kind in "iu":
+        yield from ((CAST, spread(~_holds(result, np.trunc(each)))) for each in converted)
+        if result.itemsize >= 4:
+            yield OVERFLOW, _overflows(operator, attrs, operands, result)
+    extreme = _EXTREMES.get(operator.name, -np.inf if traits.selects_maximum else None)
+    compared = operands if extreme or operator.name in _COMPARING else converted * (result.dtype == bool)
+    yield from ((NAN, spread(np.isnan(each))) for each in compared if each.dtype.kind == "f")
+    if extreme:
+        yield IDENTITY, result == extreme if result.dtype.kind == "f" else spread(operands[0] == extreme)
+
+
+def _holds(result: Tensor, exact: Tensor) -> Tensor:
+    limits = np.iinfo(result.dtype)
+    wide = np.asarray(exact, np.float64)
+    return np.asarray((float(limits.min) <= wide) & (wide < float(limits.max + 1)))
+
+
+def _overflows(operator: Operator, attrs: Settings, operands: Sequence[Tensor], result: Tensor) -> Tensor:
+    """Where the exact result, or a partial one in some order of accumulation, leaves the dtype."""
+    traits = operator.traits
+    if traits.averages:
+        return np.asarray(~_holds(result, np.abs(operands[0].astype(np.float64)).sum()))
+    if not traits.wraps:
+        return np.asarray(False)
+    wide = Settings(**vars(attrs) | {key: "float64" for key in ("dtype", "out_dtype") if key in vars(attrs)})
+    is_index = [
+        bool(traits.linear_in) and not any(at in group for group in traits.linear_in)
+        for at in range(len(operands))
+    ]
+    variants = (np.positive,) if traits.elementwise else (np.positive, np.abs)
+    fits = np.asarray(True)
+    for variant in variants:
+        floats = [
+            each if kept else variant(each.astype(np.float64))
+            for each, kept in zip(operands, is_index, strict=True)
+        ]
+        fits = fits & _holds(result, operator.evaluate(wide, [np.asarray(each) for each in floats]))
+    return np.asarray(~fits)
+
+
+def _overflows_in_division(module: Module, call: OperatorCall) -> Tensor:
+    if not module.operators[call.node.op].traits.divides or call.operands[0].dtype.kind != "i":
+        return np.asarray(False)
+    dividend, divisor = call.operands
+    return np.asarray((dividend == np.iinfo(dividend.dtype).min) & (divisor == -1))
+
+
+def _wrong_elements(failure: Failure) -> list[Tensor] | None:
+    """A mask for each tensor of the result, or None if the two results are not even of one shape."""
+    expected, actual = list(leaves(failure.expected)), list(leaves(failure.actual))
+    if [getattr(each, "shape", None) for each in expected] != [getattr(each, "shape", 0) for each in actual]:
+        return None
+    bounds = [0] * len(expected) if failure.tolerance is None else leaves(failure.tolerance)
+    with np.errstate(all="ignore"):
+        return [
+            np.array(~(_same(right, found) | (bound > 0) & (abs(right * 1.0 - found) <= bound)))
+            for right, found, bound in zip(expected, actual, bounds, strict=True)
+        ]
+
+
+def _same(first: Tensor, second: Tensor) -> Tensor:
+    return np.asarray((first == second) | ((first != first) & (second != second)))
+
+
+def _constant_calls(module: Module) -> Iterator[OperatorCall]:
+    """The calls whose operands are known without running the program."""
     nodes = [node for function in module.functions.values() for node in walk(function)]
     definitions: dict[Expr, Expr] = {node.var: node.value for node in nodes if isinstance(node, Let)}
     known: dict[Expr, Value] = {}
     for node in nodes:
-        parts: list[Value] = [
-            known.get(each) for each in ((definitions[node],) if node in definitions else node.operands())
-        ]
-        if isinstance(node, OpCall) and node.op in _DIVIDING and parts[1] is not None and not parts[1].all():
-            return "a division by a constant zero"
+        operands = (definitions[node],) if node in definitions else node.operands()
+        parts: list[Value] = [known.get(each) for each in operands]
         if isinstance(node, Constant):
             known[node] = node.value
         elif isinstance(node, Let) or node in definitions:
@@ -72,87 +198,9 @@ def undefined_in_constants(module: Module) -> str | None:
         elif isinstance(node, Projection):
             known[node] = parts[0][node.index]
         elif isinstance(node, OpCall):
-            if reason := _undefined(module, node, parts):
-                return reason
             operator = module.operators[node.op]
-            known[node] = operator.evaluate(operator.settings(node.attrs), parts)
-    return None
-
-
-def is_rounding(failure: Failure) -> bool:
-    """Whether the results differ only in floats, by little against the largest float of the run.
-
-    A kernel or a gradient rule may rearrange its arithmetic, and so cancel where ours does not.
-    """
-    if (
-        failure.inputs is None
-        or failure.actual is None
-        or structure_mismatch(failure.expected, failure.actual)
-    ):
-        return False
-    operands = tuple(tuple(each.operands) for each in record(failure.program, failure.inputs, FUEL).calls)
-    floats = [each for each in leaves((failure.expected, operands)) if each.dtype.kind == "f" and each.size]
-    largest = max([1.0, *(float(np.abs(each).max()) for each in floats)])
-    allowed = largest * TOLERANCE[min((each.itemsize for each in floats), default=8)]
-    return all(
-        np.allclose(right.astype(np.float64), found, 0, allowed)
-        if right.dtype.kind == "f"
-        else np.array_equal(right, found)
-        for right, found in zip(leaves(failure.expected), leaves(failure.actual), strict=True)
-    )
-
-
-def _undefined(module: Module, node: OpCall, operands: Sequence[Value]) -> str | None:
-    operator = module.operators[node.op]
-    attrs = operator.settings(node.attrs)
-    try:
-        result = operator.evaluate(attrs, operands)
-    except Trap:
-        return "an index out of range, or an integer division by zero"
-    if not all(np.isfinite(each).all() for each in leaves((*operands, result))):
-        return "an infinity or a NaN"
-    if isinstance(result, np.ndarray) and result.dtype.kind in "iu":
-        bounds = np.iinfo(result.dtype)
-        for values in _exact_values(operator, attrs, operands):
-            if values.size and not bounds.min <= int(values.min()) <= int(values.max()) <= bounds.max:
-                return "an integer overflow"
-    return _left_open(operator, attrs, operands)
-
-
-def _exact_values(operator: Operator, attrs: Settings, operands: Sequence[Tensor]) -> Iterator[Tensor]:
-    """What an integer result's dtype must hold: results without wrapping, and bounds on partial ones."""
-    name = operator.name
-    if name in _CONVERTING:
-        yield from operands[name in ("full_like", "one_hot") : 1 if name == "cast_like" else None]
-    if name in _AVERAGING:
-        yield np.abs(operands[0].astype(np.float64)).sum()
-        yield np.array(operands[0].size)
-    if name in _DIVIDING:
-        yield operands[0].astype(np.float64) / operands[1]
-    if name in _ARITHMETIC + _ACCUMULATING:
-        wide = Settings(
-            **vars(attrs) | {key: "float64" for key in ("dtype", "out_dtype") if key in vars(attrs)}
-        )
-        floats = [
-            each if (name, at) == ("scatter_nd", 1) else each.astype(np.float64)
-            for at, each in enumerate(operands)
-        ]
-        yield np.nan_to_num(operator.evaluate(wide, floats))
-        if name in _ACCUMULATING:
-            yield np.nan_to_num(operator.evaluate(wide, [np.abs(each) for each in floats]))
-
-
-def _left_open(operator: Operator, attrs: Settings, operands: Sequence[Tensor]) -> str | None:
-    """What Relax's documentation does not settle."""
-    if operator.name == "round" and (np.abs(operands[0] % 1) == 0.5).any():
-        return "round at a tie"
-    if operator.name == "clip" and attrs.a_min > attrs.a_max:
-        return "clip with its bounds crossed"
-    if operator.name == "scatter_nd" and attrs.mode == "update":
-        places = operands[1].reshape(len(operands[1]), -1)
-        return "two updates of one place" if np.unique(places, axis=1).shape != places.shape else None
-    if "pool_size" in vars(attrs):
-        window = Settings(**vars(attrs) | {"count_include_pad": False})
-        if not OPERATORS["nn.avg_pool2d"].evaluate(window, [np.ones(operands[-1].shape)]).all():
-            return "a pooling window that holds only padding"
-    return None
+            try:
+                known[node] = operator.evaluate(operator.settings(node.attrs), parts)
+            except Trap:
+                known[node] = None
+            yield OperatorCall(node, parts, known[node])

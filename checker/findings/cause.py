@@ -22,7 +22,7 @@ from ...spec.syntax import (
     Tuple,
     walk,
 )
-from ..subjects.subject import Failure, Kind, Subject, Transformer
+from ..subjects.subject import Failure, Kind, Stage, Transformer
 
 # For these, what went wrong says little, and what the smallest program needs says more.
 _TOLD_APART_BY_PROGRAM = (Kind.DIFFERS, Kind.GRADIENT, Kind.INVALID, Kind.RELATION)
@@ -52,8 +52,8 @@ class Cause:
         return f"{self.key}, with {', '.join(self.needs)}" if self.needs else self.key
 
 
-def cause_of(stage: Subject, failure: Failure) -> Cause:
-    if (key := stage.cause(failure)) is not None:
+def cause_of(stage: Stage, failure: Failure) -> Cause:
+    if (key := stage.grouping.cause(failure)) is not None:
         return Cause(key)
     key = f"{stage.name}: {'time or memory' if failure.kind.family is Kind.HANG else failure.kind}"
     if failure.kind not in _TOLD_APART_BY_PROGRAM:

@@ -22,7 +22,7 @@ from ...spec.operators import OPERATORS, OperatorTable
 from ...spec.text import parse
 from ..compare.trial import Trial
 from ..properties.outcome import Outcome
-from ..subjects.subject import Description, Failure, Kind, Subject
+from ..subjects.subject import Description, Failure, Kind, Stage
 from .cause import Cause, cause_of
 from .encoding import Json, decode, encode
 
@@ -191,7 +191,7 @@ class Finding:
         return parse(text, name="<finding>", operators=self.operators or OPERATORS)
 
 
-def finding_from(stages: Sequence[Subject], program: Module, outcome: Outcome, case: str) -> Finding:
+def finding_from(stages: Sequence[Stage], program: Module, outcome: Outcome, case: str) -> Finding:
     failure, kept = outcome.failure, stages[: outcome.guilty + 1]
     assert failure is not None
     names = ("inputs", "expected", "actual", "upstream")

@@ -17,10 +17,10 @@ from ...spec.operators import Operator, OperatorTable
 from ...spec.syntax import Attrs, OpCall, walk
 from ...spec.types import ANY, TensorType, TupleType, Type
 from ..compare.trial import Trial, find_mismatch, observe, why_not_compared
-from ..subjects.subject import CotangentMode, Description, Failure, Kind, OperatorsUnderTest, Transformer
+from ..subjects.subject import CotangentMode, Description, Failure, Kind, ModulePass, OperatorsUnderTest
 
 
-class Differentiator(Transformer):
+class Differentiator(ModulePass):
     """Our gradient transformation with the rules of the table under test."""
 
     cotangent_mode = CotangentMode.PARAMETER

@@ -22,7 +22,7 @@ class Outcome:
     """`reason` explains an inconclusive or unsupported one.
 
     Of a failed one, `guilty` is the index of the first stage that broke its promise, and `trial` is the
-    input that showed it, if one was needed.
+    input that showed it, if one was needed. A pipeline's `steps` are the outcomes of the stages that ran.
     """
 
     status: Status
@@ -31,6 +31,7 @@ class Outcome:
     failure: Failure | None = None
     guilty: int = 0
     trial: Trial | None = None
+    steps: tuple[Outcome, ...] = ()
     # Our own code failed, or could not read the program. A run with such an outcome never exits with 0.
     internal_error: bool = False
 

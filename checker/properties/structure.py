@@ -1,4 +1,4 @@
-"""Did a pass change a program, and did it tamper with the one that it was given?"""
+"""Tell whether a pass changed a program, and whether it overwrote the one that it was given."""
 
 from __future__ import annotations
 
@@ -79,8 +79,8 @@ def _reader(kind: Any) -> Callable[[Any], tuple[Any, ...]]:
     return attrgetter(*_field_names(kind), "__class__")
 
 
-class Seal:
-    """Everything in a module that Python would let a pass overwrite, frozen or not."""
+class Snapshot:
+    """A record of everything in a module that Python would let a pass overwrite, frozen or not."""
 
     def __init__(self, module: Module) -> None:
         nodes = [node for function in module.functions.values() for node in walk(function)]
@@ -93,7 +93,7 @@ class Seal:
         mappings += [data.constructors for data in module.data_types.values()]
         self.dicts = [(each, dict(each)) for each in mappings if isinstance(each, dict)]
 
-    def repair(self) -> str | None:
+    def restore(self) -> str | None:
         """Undo any change, so that the module can still be shown, and say what was changed."""
         changed = None
         for record, values in self.records:

@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 import os
-import re
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import cycle, islice
 from pathlib import Path
 from typing import Any, Final
 
-from ...passes import Pass
+from ...passes import Pass, parse_pipeline, transform
 from ...spec.errors import InputError, ParseError
 from ...spec.module import Module
 from ...spec.text import parse
 from ...spec.trampoline import collector_paused
 from ..generate.options import MIXED, Options
-from .subject import CotangentMode, Description, Malformed, Subject, Transformer
+from .compiler import GeneratorHints
+from .program import Program, RelayProgram, as_program
+from .subject import CotangentMode, Description, Malformed, ModulePass, Stage, Subject, Transformer
 
-__all__ = ["OurPass", "Pipeline", "PythonPass", "lean", "split_pipeline", "stages_of"]
+__all__ = ["OurPass", "Pipeline", "PythonPass", "lean", "stages_of"]
 
 
 # The generator's profiles that give each pass something to do.
@@ -42,36 +43,45 @@ def lean(options: Options, profiles: Sequence[str]) -> Options:
     return replace(options, profiles=(*options.profiles, *added))
 
 
-class OurPass(Transformer):
+class _OurPassHints(GeneratorHints):
     def __init__(self, definition: Pass) -> None:
         self.definition = definition
-        self.name = definition.name
-        self.exact = definition.exact
-        self.cotangent_mode = CotangentMode.ONES if definition.gradient_mode else None
-
-    def transform(self, module: Module) -> Module:
-        with collector_paused():
-            return self.definition.run(module)
 
     def restrict(self, options: Options) -> Options:
         if self.definition.gradient_mode == "first_order":
             # It refuses the references that it cannot remove, so most programs should have none.
             options = lean(options, ("operators", "algebra"))
-        leaning = _LEANINGS.get(self.name, ())
+        leaning = _LEANINGS.get(self.definition.name, ())
         return lean(options, leaning) if leaning else options
 
-    def postcondition(self, output: Module) -> str | None:
-        return self.definition.postcondition(output)
+
+class OurPass(ModulePass):
+    """A pass of `relayspec.passes`."""
+
+    def __init__(self, definition: Pass) -> None:
+        self.definition = definition
+        self.name = definition.name
+        self.exact = definition.exact
+        self.cotangent_mode = CotangentMode.ONES if definition.gradient_mode else None
+        self.hints = _OurPassHints(definition)
+
+    def transform(self, module: Module) -> Module:
+        with collector_paused():
+            return self.definition.run(module)
+
+    def postcondition(self, output: Program) -> str | None:
+        return self.definition.postcondition(output.module)
 
     def description(self) -> Description:
         return {"kind": "pass", "name": self.name}
 
 
-class PythonPass(Transformer):
+class PythonPass(ModulePass):
     """A user's function from a module to a module, or to its text.
 
     `exact=False` declares changed float rounding or zero signs. `differentiates` says that it owes a
-    gradient, seeded with ones. `postcondition(output)` returns a complaint, or None.
+    gradient, seeded with ones. `postcondition(output)` returns a complaint, or None. `requires` is a
+    pipeline of our passes, such as "anf", that is run on each program first and does not count as a change.
     """
 
     def __init__(
@@ -82,8 +92,12 @@ class PythonPass(Transformer):
         exact: bool = True,
         differentiates: bool = False,
         postcondition: Callable[[Module], str | None] | None = None,
+        requires: str | None = None,
         address: str | None = None,
     ) -> None:
+        if requires is not None and any(each.gradient_mode for each in parse_pipeline(requires)):
+            raise InputError("`requires` names passes that keep a program's meaning, and no gradient")
+        self.requires = requires
         self.function = function
         self.name = name or str(getattr(function, "__name__", type(function).__name__))
         self.exact = exact
@@ -91,6 +105,9 @@ class PythonPass(Transformer):
         self._postcondition = postcondition
         # A postcondition cannot be stored, and a replay without it would call its findings fixed.
         self.address = None if postcondition else address or _address_of(function)
+
+    def normalize(self, program: Program) -> Program:
+        return program if self.requires is None else RelayProgram(transform(program.module, self.requires))
 
     def transform(self, module: Module) -> Module:
         output = self.function(module)
@@ -101,8 +118,8 @@ class PythonPass(Transformer):
         except ParseError as error:
             raise Malformed(f"the output does not parse: {error}") from None
 
-    def postcondition(self, output: Module) -> str | None:
-        return self._postcondition(output) if self._postcondition else None
+    def postcondition(self, output: Program) -> str | None:
+        return self._postcondition(output.module) if self._postcondition else None
 
     def description(self) -> Description:
         return {
@@ -110,6 +127,7 @@ class PythonPass(Transformer):
             "name": self.name,
             "address": self.address,
             "differentiates": self.cotangent_mode is not None,
+            "requires": self.requires,
         }
 
 
@@ -124,21 +142,33 @@ def _address_of(function: Any) -> str | None:
     return f"{os.path.relpath(file) if Path(file).is_relative_to(Path.cwd()) else file}:{name}"
 
 
-class Pipeline(Subject):
-    """Subjects in a row. Each is judged on the output of the one before, so all but the last transform."""
+class _PipelineHints(GeneratorHints):
+    def __init__(self, stages: Sequence[Stage]) -> None:
+        self.stages = stages
+        self.weight = max(stage.hints.weight for stage in stages)
 
-    def __init__(self, stages: Sequence[Subject]) -> None:
+    def restrict(self, options: Options) -> Options:
+        for stage in self.stages:
+            options = stage.hints.restrict(options)
+        return options
+
+
+class Pipeline(Subject):
+    """Stages in a row. Each is checked on the output of the one before, so all but the last transform."""
+
+    def __init__(self, stages: Sequence[Subject], name: str | None = None) -> None:
         self.stages = tuple(inner for stage in stages for inner in stages_of(stage))
+        self._name = name
         if not self.stages:
             raise InputError("a pipeline needs at least one pass")
         for stage in self.stages[:-1]:
             if not isinstance(stage, Transformer):
                 raise InputError(f"{stage.name} gives no module, so it can only be the last of a pipeline")
-        self.weight = max(stage.weight for stage in self.stages)
+        self.hints = _PipelineHints(self.stages)
 
     @property
     def name(self) -> str:  # type: ignore[override]
-        return ",".join(stage.name for stage in self.stages)
+        return self._name or ",".join(stage.name for stage in self.stages)
 
     def description(self) -> Description:
         return {"kind": "pipeline", "stages": [stage.description() for stage in self.stages]}
@@ -147,19 +177,20 @@ class Pipeline(Subject):
         for stage in self.stages:
             stage.load()
 
-    def restrict(self, options: Options) -> Options:
-        for stage in self.stages:
-            options = stage.restrict(options)
-        return options
 
-    def versions(self) -> Mapping[str, str]:
-        return {package: version for stage in self.stages for package, version in stage.versions().items()}
-
-
-def split_pipeline(text: str) -> list[str]:
-    """The stages as written. A comma between parentheses belongs to a stage's arguments."""
-    return [part.strip() for part in re.split(r",(?![^(]*\))", text)]
+def stages_of(subject: Subject) -> tuple[Stage, ...]:
+    if isinstance(subject, Pipeline):
+        return subject.stages
+    assert isinstance(subject, Stage)
+    return (subject,)
 
 
-def stages_of(subject: Subject) -> tuple[Subject, ...]:
-    return subject.stages if isinstance(subject, Pipeline) else (subject,)
+def given_to_last(stages: Sequence[Stage], program: Module | Program) -> Program:
+    """The input of a pipeline's last stage. The other stages are run, unchecked, in this process."""
+    given = as_program(program)
+    for position, stage in enumerate(stages, 1):
+        given = stage.compiler.translate(given)
+        if isinstance(stage, Transformer):
+            given = stage.normalize(given)
+            given = given if position == len(stages) else stage.apply(given)
+    return given

@@ -1,18 +1,18 @@
-"""Today's TVM, whose IR is Relax, as a subject.
+"""Today's TVM, whose IR is Relax. Each of its passes is a stage.
 
-This package is imported without TVM. `writer`, `reader`, `driver` and `script` import it, and only workers
-import those.
+This package is imported without TVM. Its files that import TVM are imported after `require_tvm`.
 """
 
 from __future__ import annotations
 
-from importlib.util import find_spec
 from typing import Final
 
+from ....passes.pipeline_text import parse_calls
 from ....spec.errors import InputError
+from ...subjects.pipeline import Pipeline
 from ...subjects.subject import Description, Subject
-from .stages import BUILD, FOLD, GRADIENT, REARRANGING, parse_stages
-from .subjects import Compiled, ReadBack
+from .installation import require_tvm
+from .names import BUILD, FOLD, GRADIENT, PREFIX, REARRANGING
 
 __all__ = ["rebuild", "select"]
 
@@ -25,11 +25,22 @@ def select(passes: str | None = None, **settings: str) -> list[Subject]:
         raise InputError(
             f"the subject relax takes no --{min(settings)}: it uses the TVM that is installed here"
         )
-    if find_spec("tvm") is None or find_spec("tvm_ffi") is None:
-        raise InputError('the subject relax needs TVM: pip install "relayspec[tvm]"')
-    pipelines = map(parse_stages, _DEFAULT if passes is None else [passes])
-    return [(Compiled if stages[-1].name == BUILD else ReadBack)(stages) for stages in pipelines]
+    return [_subject(each) for each in (_DEFAULT if passes is None else [passes])]
 
 
 def rebuild(description: Description) -> Subject:
-    return select(description["passes"])[0]
+    if not description["passes"]:
+        name = description["name"]
+        raise InputError(f"`{name}` was a pass that cannot be made again, so name the pass to replay with")
+    return _subject(description["passes"])
+
+
+def _subject(passes: str) -> Subject:
+    calls = parse_calls(passes)
+    for call in calls:
+        call.literal_arguments()
+    require_tvm()
+    from .stages import named_stage
+
+    stages = [named_stage(call) for call in calls]
+    return stages[0] if len(stages) == 1 else Pipeline(stages, PREFIX + ",".join(map(str, calls)))

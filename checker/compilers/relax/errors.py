@@ -1,4 +1,4 @@
-"""What an error from TVM means: a limit that it states, or a failure of one stage."""
+"""Turn exceptions into failures of a stage, or of our own translation."""
 
 from __future__ import annotations
 
@@ -9,18 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Final
 
-from ....spec.errors import LimitError, RelayError, Unsupported
-from ...subjects.subject import Crash, TranslationError
-
-# The words in which TVM states a limit, and ours for it.
-LIMITS: Final = {
-    r"only support one dataflow block": "Gradient takes one dataflow block, with no branch or call",
-    r"FPrimalGradient has not been registered": "an operator has no gradient rule",
-    r"only support \w+ \w+ layout": "the gradient of a convolution takes NCHW and OIHW only",
-    r"(?s)CodeGenVM cannot emit.*R\.(nn|grad)\.": "TVM has no kernel for such a layout or dilation",
-    r"layer_norm: only support": "layer_norm takes float32 and float16 only",
-    r"Cannot reduce a 0 dim Tensor": "argmax and argmin take no scalars",
-}
+from ....spec.errors import LimitError, RelayError, TranslationError, TypeCheckError, Unsupported
+from ...subjects.failure import Crash
 
 WRONG_GRADIENT_TYPE: Final = "Gradient: a gradient has the wrong type"
 
@@ -32,40 +22,37 @@ _LONGEST_MESSAGE: Final = 600
 
 
 @contextmanager
-def blaming(stage: str, failure: type[RelayError] = Crash) -> Iterator[None]:
-    """Whatever is raised in here is the doing of `stage`."""
+def as_failure_of(stage: str, failure: type[RelayError] = Crash) -> Iterator[None]:
+    """Reports an exception from TVM as a failure of `stage`, with a symptom that minimising keeps."""
     try:
         yield
     except (MemoryError, RelayError):
         raise
     except Exception as error:
         text = re.sub(r'ir\.Op\(.*?name="([\w.]+)".*?support_level=\d+\)', r"\1", str(error)).strip()
-        for pattern, limit in LIMITS.items():
-            if re.search(pattern, text):
-                raise Unsupported(limit) from None
         frame = traceback.extract_tb(error.__traceback__)[-1]
         file = Path(frame.filename).name
         message = f"{type(error).__name__}: {text[:_LONGEST_MESSAGE]}\nraised at {file}:{frame.lineno}"
         gist = (
             "a value has lost its type"
             if _UNTYPED.search(text)
-            else f"{file}: {_essence(text) or frame.name}"
+            else f"{file}: {_opening_words(text) or frame.name}"
         )
         raise failure(message, rule=f"{stage}: {gist}") from None
 
 
 @contextmanager
-def ours() -> Iterator[None]:
-    """Whatever goes wrong in here is our translation's doing."""
+def as_our_failure() -> Iterator[None]:
+    """Reports an exception as a failure of our own translation."""
     try:
         yield
-    except (Unsupported, LimitError, TranslationError):
+    except (Unsupported, LimitError, TranslationError, TypeCheckError):
         raise
     except Exception as error:
         raise TranslationError(f"{type(error).__name__}: {error}") from error
 
 
-def _essence(text: str) -> str:
+def _opening_words(text: str) -> str:
     """The opening words, without the names, numbers and expressions that vary with the program."""
     opening = re.split(r"\n|However|\b[RT]\.\w", re.sub(r": *\n", ": ", text))[0]
     words = [

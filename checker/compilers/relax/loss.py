@@ -1,47 +1,67 @@
-"""Relax differentiates a float scalar. This makes one of any result, and unpacks what comes back."""
+"""The stage `Gradient` without arguments, for programs with any result.
+
+Relax differentiates a float scalar. So the function gets an upstream gradient as one more parameter, and the
+loss is the sum of the result times that gradient.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Iterator
 from functools import reduce
-from operator import add
 from typing import Any, Final
 
 import numpy as np
+import tvm_ffi
+from tvm import relax
 
-from ....interp.values import Value
 from ....spec.errors import Unsupported
 from ....spec.module import MAIN, Module
-from ....spec.operators import Term
-from ....spec.operators.terms import Builder
 from ....spec.syntax import Call, Constant, Expr, Function, Global, Let, Projection, Tuple, Var
 from ....spec.typecheck import typecheck
-from ....spec.types import FLOATS, TensorType, TupleType, Type, subtypes
+from ....spec.types import FLOATS, TensorType, Type, subtypes
+from ...subjects.failure import Malformed
+from ...subjects.program import Program
+from ...subjects.relation import Relation, Sides
+from .errors import WRONG_GRADIENT_TYPE, as_our_failure
+from .program import RelaxProgram
 
-ADJOINT: Final = f"{MAIN}_adjoint"
+ADJOINT_SUFFIX: Final = "_adjoint"
 
 
-def with_loss(module: Module) -> Module:
-    """@main takes an upstream gradient as well, and returns `(sum of result * upstream, result)`."""
-    main, result_type = module.main, typecheck(module).result
-    result, upstream = Var("result"), Var("upstream", result_type)
-    builder = Builder(module.operators)
-    terms = list(_weighted(builder.term(result, result_type), builder.term(upstream, result_type)))
-    if not terms or not differentiated(module):
+def with_loss(program: RelaxProgram) -> Any:
+    """The module in which the entry also takes an upstream gradient, and returns `(loss, result)`."""
+    function = program.function
+    result, upstream = function.body.body, relax.Var("upstream", function.ret_ty)
+    terms = list(_weighted(result, upstream, function.ret_ty))
+    if not terms or not differentiated(program.module):
         raise Unsupported("there are no floats to differentiate")
-    dtype = max(each.dtype for each in terms)
-    loss = reduce(add, (each.cast(dtype) for each in terms))
-    body = Let(result, main.body, Tuple((loss.expr, result)))
-    return module.with_main(replace(main, params=(*main.params, upstream), body=body, result_type=None))
+    dtype = max(dtype for _, dtype in terms)
+    with as_our_failure():
+        builder = relax.BlockBuilder(program.ir)
+        total = reduce(
+            relax.op.add, (each if of == dtype else relax.op.astype(each, dtype) for each, of in terms)
+        )
+        loss = relax.Var("loss", relax.TensorType((), dtype))
+        blocks = [*function.body.blocks, relax.DataflowBlock([relax.VarBinding(loss, total)])]
+        body = builder.normalize(relax.SeqExpr(blocks, relax.Tuple([loss, result])))
+        module = program.ir.clone()
+        module[program.entry] = relax.Function(
+            [*function.params, upstream], body, None, function.is_pure, function.attrs
+        )
+    return module
 
 
-def _weighted(result: Term, upstream: Term) -> Iterator[Term]:
-    if isinstance(result.type, TupleType):
-        for pair in zip(result, upstream, strict=True):
-            yield from _weighted(*pair)
-    elif result.dtype in FLOATS:
-        yield (result * upstream).apply("sum") if result.rank else result * upstream
+def _weighted(result: Any, upstream: Any, of: Any) -> Iterator[tuple[Any, str]]:
+    """For each float tensor of the result, its term of the loss and its dtype."""
+    if isinstance(of, relax.TupleType):
+        for index, field in enumerate(of.fields):
+            part = (
+                result.fields[index] if isinstance(result, relax.Tuple) else relax.TupleGetItem(result, index)
+            )
+            yield from _weighted(part, relax.TupleGetItem(upstream, index), field)
+    elif isinstance(of, relax.TensorType) and (dtype := str(of.dtype.dtype)) in FLOATS:
+        product = relax.op.multiply(result, upstream)
+        yield (relax.op.sum(product) if of.ndim else product), dtype
 
 
 def differentiated(module: Module) -> list[int]:
@@ -55,38 +75,33 @@ def differentiated(module: Module) -> list[int]:
     return positions
 
 
-def unpack_value(source: Module, returned: Value) -> Value:
-    """`(result, gradients)`, from what the adjoint function returned."""
-    (_, result), gradients = returned
-    return result, _all_gradients(source, gradients.__getitem__, np.asarray, tuple)
+class LossGradient(Relation):
+    """The adjoint function must give the result, and the gradient of the loss in each float parameter."""
+
+    def sides(self, before: Program, after: Program) -> Sides:
+        assert isinstance(before, RelaxProgram) and isinstance(after, RelaxProgram)
+        source, chosen = before.module, differentiated(before.module)
+        for at, found in zip(chosen, after.function.ret_ty.fields[1].fields, strict=True):
+            if not tvm_ffi.structural_equal(owed := before.function.params[at].ty, found):
+                message = f"a parameter of type {owed} gets a gradient of type {found}"
+                raise Malformed(message, rule=WRONG_GRADIENT_TYPE)
+        signature, returned = typecheck(source), Var("returned")
+        params = tuple(Var("x", each) for each in (*signature.parameters, signature.result))
+        gradients = tuple(
+            Projection(Projection(returned, 1), chosen.index(at)) if at in chosen else zeros(each)
+            for at, each in enumerate(signature.parameters)
+        )
+        result = Tuple((Projection(Projection(returned, 0), 1), Tuple(gradients)))
+        body = Let(returned, Call(Global(after.entry), params), result)
+        return Sides(
+            source,
+            after.module.with_functions(
+                {**after.module.functions, after.entry: after.module.main, MAIN: Function(params, body)}
+            ),
+        )
 
 
-def unpack_module(source: Module, derived: Module) -> Module:
-    """A module that returns `(result, gradients)`, from one whose @main is the adjoint function."""
-    signature = typecheck(source)
-    params = tuple(Var("x", each) for each in (*signature.parameters, signature.result))
-    returned = Call(Global(ADJOINT), params)
-
-    def gradient(index: int) -> Expr:
-        return Projection(Projection(returned, 1), index)
-
-    gradients = _all_gradients(source, gradient, Constant, Tuple)
-    main = Function(params, Tuple((Projection(Projection(returned, 0), 1), gradients)))
-    return derived.with_functions({**derived.functions, ADJOINT: derived.main, MAIN: main})
-
-
-def _all_gradients(
-    source: Module,
-    given: Callable[[int], Any],
-    tensor: Callable[[Value], Any],
-    pack: Callable[[tuple[Any, ...]], Any],
-) -> Any:
-    """A gradient per parameter, as values or as expressions: zeros for those that hold no floats."""
-
-    def zeros(of: Type) -> Any:
-        if isinstance(of, TensorType):
-            return tensor(np.zeros(of.shape, of.dtype))
-        return pack(tuple(map(zeros, of.parts)))
-
-    chosen, parameters = differentiated(source), enumerate(typecheck(source).parameters)
-    return pack(tuple(given(chosen.index(at)) if at in chosen else zeros(each) for at, each in parameters))
+def zeros(of: Type) -> Expr:
+    if isinstance(of, TensorType):
+        return Constant(np.zeros([size if isinstance(size, int) else 0 for size in of.shape], of.dtype))
+    return Tuple(tuple(map(zeros, of.parts)))

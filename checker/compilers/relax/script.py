@@ -1,44 +1,32 @@
-"""A failure as a script that needs only TVM and numpy."""
+"""A failure as a script that needs only TVM and numpy, and as a report to file."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Iterable, Sequence
 from textwrap import indent
 from typing import Any, Final
 
 import numpy as np
-
-from ....interp import run
-from ....interp.comparison import TOLERANCE, first_difference
-from ....interp.leaves import leaves, with_leaves
-from ....interp.values import Value
-from ....spec.module import MAIN
-from ...subjects.loading import load_function
-from ...subjects.subject import Failure, Kind
-from .driver import makes_a_pass
-from .listing import array, listing, python_tuple
-from .loss import ADJOINT
-from .stages import BUILD, GRADIENT, Stage
-
-_HEAD: Final = '''\
-"""{title}
-
-Exits with 1 (or dies) if the failure shows, with 0 if it does not, and with 2 on any other error.
-"""
-
-import os, sys, traceback
-
-sys.excepthook = lambda *error: (traceback.print_exception(*error), os._exit(2))
-os.environ["TOPHUB_LOCATION"] = "NONE"
-sys.modules["torch"] = None  # TVM would spend seconds importing it.
-
-import numpy as np
 import tvm
 from tvm import relax
-from tvm.script import ir as I, relax as R, tirx as T
-'''
+
+from ....interp import run
+from ....interp.leaves import leaves, map_leaves
+from ....interp.values import Value
+from ....passes.pipeline_text import PassCall
+from ...subjects.compiler import Scripts
+from ...subjects.failure import Failure, Kind
+from ...subjects.loading import load_function
+from ..script_text import agree_function, array, array_list, opening, python_tuple, users_function
+from . import loss
+from .bug_report import bug_report
+from .listing import IMPORTS, definition
+from .names import BUILD, GRADIENT
+from .passes import makes_a_pass
+from .program import RelaxProgram, has_local_functions
+
+_IMPORTS: Final = f"import numpy as np\nimport tvm\nfrom tvm import relax\n{IMPORTS}\n"
 
 _REFERENCES: Final = """\
 def copied(value):
@@ -55,100 +43,189 @@ tvm.register_global_func("relayspec.ref_read", lambda cell: copied(cell.value))
 tvm.register_global_func("relayspec.ref_write", lambda cell, value: cell.__init__(value) or ())
 """
 
+_RUN: Final = """\
+def leaves(value):
+    if hasattr(value, "numpy"):
+        return [value.numpy()]
+    if isinstance(value, (int, float, tvm.runtime.ShapeTuple)):
+        return [np.array(value)]
+    return [leaf for each in value or () for leaf in leaves(each)]
+
+def load(mod):
+    return relax.VirtualMachine(tvm.compile({module}, "llvm"), tvm.cpu())
+
+def inputs():
+    return [{inputs}]
+"""
+
 _EXPECT_AN_ERROR: Final = """\
+start()
 try:
 {steps}
 except Exception as error:
     traceback.print_exc()
-    sys.exit(1 if type(error).__name__ == {error!r} else 2)
+    finish({test})
+finish(False)
+"""
+
+_COMPARE_WITH_BEFORE: Final = """\
+try:
+    expected = leaves(load(before)[{entry!r}](*inputs()))
+except Exception as error:
+    print("TVM cannot run the module before the pass, so the reference result is used:", error)
+    expected = {expected}
 """
 
 _COMPARE: Final = """\
-def leaves(value):
-    return [value.numpy()] if hasattr(value, "numpy") else [x for each in value or () for x in leaves(each)]
-
-def agree(right, found):
-    tolerance = {tolerance}[right.itemsize] if right.dtype.kind == "f" else None
-    if (right.shape, right.dtype) != (found.shape, found.dtype) or tolerance is None:
-        return right.dtype == found.dtype and np.array_equal(right, found)
-    return {close}
-
-expected = {expected}
-actual = {actual}
 print("expected", *expected, "actual", *actual, sep="\\n")
-sys.exit(0 if len(expected) == len(actual) and all(map(agree, expected, actual)) else 1)
+finish(not agree(expected, actual))
 """
-_CLOSE: Final = "np.allclose(found, right, tolerance, tolerance / 100, equal_nan=True)"
 
 
-def script(failure: Failure, stages: Sequence[Stage], module: Any, wrt: Sequence[int], *, lift: bool) -> str:
-    """`module` is the Relax module that the stages were given, and `wrt` what Gradient differentiates in."""
-    text, differentiates = listing(module), any(stage.name == GRADIENT for stage in stages)
-    steps = [step for stage in stages if stage.name != BUILD for step in _steps(stage, wrt)]
-    compares = failure.kind in (Kind.DIFFERS, Kind.GRADIENT)
-    if compares or stages[-1].name == BUILD:
-        steps += _steps(Stage("LambdaLift"), wrt) * lift
-        steps.append('vm = relax.VirtualMachine(tvm.compile(mod, "llvm"), tvm.cpu())')
-        if failure.inputs is not None:
-            args = (*failure.inputs, *[_upstream(failure)] * differentiates)
-            entry = ADJOINT if differentiates else MAIN
-            steps.append(f'out = vm["{entry}"]({", ".join(_tvm_value(each) for each in args)})')
-    elif failure.kind is Kind.INVALID and not differentiates:
-        steps.append('assert tvm.ir.Type.is_base_of(Module["main"].ty, mod["main"].ty), "the type changed"')
-    body = "\n".join(["mod = Module", *steps])
-    if compares:
-        body += "\n\n" + _comparison(failure, wrt if differentiates else None)
-    else:
-        body = _EXPECT_AN_ERROR.format(steps=indent(body, "    "), error=_error_type(failure))
-    title = f"{','.join(map(str, stages))}: {failure.message.splitlines()[0][:200]}"
-    head = _HEAD.format(title=title.replace("\\", "/").replace('"""', "'''"))
-    return "\n".join(filter(None, [head, _REFERENCES * ("relayspec.ref_" in text), text, body]))
+class _RelaxScripts(Scripts):
+    label: str
+
+    def bug_report(self, failure: Failure) -> str:
+        return bug_report(self.label, failure)
+
+    def _script(self, failure: Failure, modules: dict[str, Any], *sections: str) -> str:
+        listings = [definition(module, name) for name, module in modules.items()]
+        references = _REFERENCES * any("relayspec.ref_" in each for each in listings)
+        title = f"{self.label}: {failure.message.splitlines()[0]}"
+        return "\n".join(filter(None, [opening(title), _IMPORTS, references, *listings, *sections]))
 
 
-def _error_type(failure: Failure) -> str:
-    named = re.match(r"(\w+): ", failure.message)
-    return named[1] if named else "AssertionError"
+class PassScripts(_RelaxScripts):
+    """Runs the module before and after a pass. A pass that cannot be named is replaced by its output."""
+
+    def __init__(self, label: str, call: PassCall | None) -> None:
+        self.label = label
+        self.call = call
+
+    def reproducer(self, failure: Failure) -> str | None:
+        before, after = failure.before, failure.after
+        assert isinstance(before, RelaxProgram)
+        modules = {"before": before.ir}
+        if self.call:
+            setup, steps = _making(self.call), ["after = the_pass(before.clone())"]
+        elif after:
+            modules["after"], setup, steps = after.ir, "", []
+        else:
+            return None
+        if failure.kind is not Kind.DIFFERS:
+            checks = _form_checks(failure, before.entry) if failure.kind is Kind.INVALID else []
+            return self._script(failure, modules, setup, _expecting_an_error(failure, [*steps, *checks]))
+        expected = _COMPARE_WITH_BEFORE.format(
+            entry=before.entry, expected=array_list(leaves(failure.expected))
+        )
+        steps.append(f"actual = leaves(load(after)[{before.entry!r}](*inputs()))")
+        running = _running(before.ir, before.function, failure.inputs or ())
+        return self._script(failure, modules, setup, running, expected, _comparing(failure, steps))
 
 
-def _upstream(failure: Failure) -> Value:
-    if failure.upstream is not None:
-        return failure.upstream
-    result = run(failure.program, *failure.inputs or ())
-    return with_leaves(result, map(np.ones_like, leaves(result)))
+class BuildScripts(_RelaxScripts):
+    """Compiles the module, and compares its result with ours."""
+
+    label = BUILD
+
+    def reproducer(self, failure: Failure) -> str:
+        before = failure.before
+        assert isinstance(before, RelaxProgram)
+        steps = ["vm = load(before)"]
+        steps += [f"actual = leaves(vm[{before.entry!r}](*inputs()))"] * (failure.inputs is not None)
+        if failure.kind is Kind.DIFFERS:
+            ending = f"expected = {array_list(leaves(failure.expected))}\n{_comparing(failure, steps)}"
+        else:
+            ending = _expecting_an_error(failure, steps)
+        running = _running(before.ir, before.function, failure.inputs or ())
+        return self._script(failure, {"before": before.ir}, running, ending)
 
 
-def _steps(stage: Stage, wrt: Sequence[int]) -> list[str]:
-    check = "relax.analysis.well_formed(mod)"
-    if stage.name == GRADIENT:
-        return [
-            f'wrt = [mod["{MAIN}"].params[i] for i in {list(wrt)}]',
-            f'mod = relax.transform.Gradient("{MAIN}", wrt)(mod)',
-            check,
-            f'for param, gradient in zip(wrt, mod["{ADJOINT}"].ret_ty.fields[1].fields):',
+class LossGradientScripts(_RelaxScripts):
+    """Differentiates the module's loss, and compares the gradients with ours."""
+
+    label = GRADIENT
+
+    def reproducer(self, failure: Failure) -> str:
+        before = failure.before
+        assert isinstance(before, RelaxProgram)
+        module, wrt = loss.with_loss(before), loss.differentiated(before.module)
+        adjoint = before.entry + loss.ADJOINT_SUFFIX
+        steps = [
+            f"wrt = [before[{before.entry!r}].params[i] for i in {wrt}]",
+            f"after = relax.transform.Gradient({before.entry!r}, wrt)(before)",
+            "relax.analysis.well_formed(after)",
+            f"for param, gradient in zip(wrt, after[{adjoint!r}].ret_ty.fields[1].fields):",
             '    assert param.ty == gradient, f"{param.ty} gets a gradient of type {gradient}"',
         ]
-    if not stage.is_users:
-        return [f"mod = relax.transform.{stage.name}{stage.arguments or '()'}(mod)", check]
-    place, _, name = stage.name.rpartition(":")
-    path = Path(place).resolve() if place.endswith(".py") else None
-    folder, home = (path.parent, path.stem) if path else (Path.cwd(), place)
-    made = stage.arguments or "()" * makes_a_pass(load_function(stage.name))
-    return [f"sys.path.append({str(folder)!r})", f"import {home}", f"mod = {home}.{name}{made}(mod)", check]
+        if failure.kind is not Kind.GRADIENT or failure.inputs is None:
+            return self._script(failure, {"before": module}, _expecting_an_error(failure, steps))
+
+        def compared(value: Value) -> list[Value]:
+            return list(leaves((value[0], *(value[1][at] for at in wrt))))
+
+        steps.append(f"(_, result), gradients = load(after)[{adjoint!r}](*inputs())")
+        steps.append("actual = leaves([result, gradients])")
+        upstream = failure.upstream
+        if upstream is None:
+            upstream = map_leaves(np.ones_like, run(failure.program, *failure.inputs))
+        tolerances = None if failure.tolerance is None else compared(failure.tolerance)
+        return self._script(
+            failure,
+            {"before": module},
+            _running(module, module[before.entry], (*failure.inputs, upstream)),
+            f"expected = {array_list(compared(failure.expected))}\n",
+            _comparing(failure, steps, tolerances),
+        )
 
 
-def _comparison(failure: Failure, wrt: Sequence[int] | None) -> str:
-    expected, actual = failure.expected, "leaves(out)"
-    if wrt is not None:
-        expected, actual = (expected[0], *(expected[1][at] for at in wrt)), "leaves([out[0][1], out[1]])"
-    listed = f"[{', '.join(map(array, leaves(expected)))}]"
-    is_gross = failure.actual is None or first_difference(failure.expected, failure.actual, exact=False)
-    close = _CLOSE if is_gross else "right.tobytes() == found.tobytes()"
-    return _COMPARE.format(tolerance=TOLERANCE, close=close, expected=listed, actual=actual)
+def _making(call: PassCall) -> str:
+    """The statements that define `the_pass`."""
+    if not call.is_users:
+        return f"the_pass = relax.transform.{call.name}{call.arguments or '()'}\n"
+    statements, found = users_function(call.name)
+    arguments = call.arguments or "()" * makes_a_pass(load_function(call.name))
+    return "\n".join([*statements, f"the_pass = {found}{arguments}", ""])
 
 
-def _tvm_value(value: Value) -> str:
+def _form_checks(failure: Failure, entry: str) -> list[str]:
+    checks = ["assert isinstance(after, tvm.IRModule)", "relax.analysis.well_formed(after)"]
+    if ": " not in failure.symptom:
+        old, new = f"before[{entry!r}]", f"after[{entry!r}]"
+        checks.append(f'assert {old}.ty.is_base_of({new}.ty), "the type changed"')
+    return checks
+
+
+def _expecting_an_error(failure: Failure, steps: Sequence[str]) -> str:
+    named = re.match(r"(\w+): ", failure.message)
+    test = f"type(error).__name__ == {named[1]!r}" if named else "True"
+    return _EXPECT_AN_ERROR.format(steps=indent("\n".join(steps or ["pass"]), "    "), test=test)
+
+
+def _comparing(failure: Failure, steps: Sequence[str], tolerances: Iterable[Value] | None = None) -> str:
+    if not all(isinstance(each, np.ndarray) for each in leaves(failure.actual)):
+        # The output gave no value in our interpreter, so compiled code may raise or give anything.
+        steps = [
+            "try:",
+            indent("\n".join(steps), "    "),
+            "except Exception:",
+            "    traceback.print_exc()",
+            "    finish(True)",
+        ]
+    return "\n".join([agree_function(failure, tolerances), "start()", *steps, _COMPARE])
+
+
+def _running(module: Any, function: Any, inputs: Sequence[Value]) -> str:
+    given = ", ".join(map(_argument, inputs, [param.ty for param in function.params]))
+    lifted = "relax.transform.LambdaLift()(mod)" if has_local_functions(module) else "mod"
+    return _RUN.format(module=lifted, inputs=given)
+
+
+def _argument(value: Value, of: Any) -> str:
+    if isinstance(value, tuple):
+        return python_tuple(map(_argument, value, getattr(of, "fields", [None] * len(value))))
+    if isinstance(of, relax.ShapeType):
+        return f"tvm.runtime.ShapeTuple({value.tolist()})"
     return (
-        python_tuple(map(_tvm_value, value))
-        if isinstance(value, tuple)
-        else f"tvm.runtime.tensor({array(value)})"
+        f"{array(value)}.item()" if isinstance(of, tvm.ir.PrimType) else f"tvm.runtime.tensor({array(value)})"
     )

@@ -1,72 +1,131 @@
-"""The passes that a user names."""
+"""The stages of a Relax pipeline: a pass, the gradient of a loss, and compiling."""
 
 from __future__ import annotations
 
-import ast
-import re
-from typing import Final, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
-from ....spec.errors import InputError
-from ...subjects.pipeline import split_pipeline
+import tvm
+from tvm import relax
 
-BUILD: Final = "build"
-GRADIENT: Final = "Gradient"
-FOLD: Final = "FoldConstant"
-LIFT: Final = "LambdaLift"
-
-# They only move, merge and drop bindings, so they keep every bit.
-REARRANGING: Final = (
-    "DeadCodeElimination",
-    "EliminateCommonSubexpr",
-    "CanonicalizeBindings",
-    LIFT,
-    "TopologicalSort",
-)
-
-_STAGE: Final = re.compile(r"(?P<name>[^(),]+?)\s*(?P<arguments>\(.*\))?", re.DOTALL)
-
-
-class Stage(NamedTuple):
-    """A pass of `relax.transform`, or a user's at `module:name`, with the text of its arguments if any."""
-
-    name: str
-    arguments: str = ""
-
-    @property
-    def is_users(self) -> bool:
-        return ":" in self.name
-
-    def parsed_arguments(self) -> tuple[list[object], dict[str, object]]:
-        try:
-            call = ast.parse(f"f{self.arguments or '()'}", mode="eval").body
-            if not isinstance(call, ast.Call) or not isinstance(call.func, ast.Name):
-                raise ValueError
-            named = {str(each.arg): ast.literal_eval(each.value) for each in call.keywords}
-            return [ast.literal_eval(each) for each in call.args], named
-        except (SyntaxError, ValueError, TypeError):
-            raise InputError(f"the arguments of {self} must be Python literals") from None
-
-    def __str__(self) -> str:
-        return self.name + self.arguments
+from ....interp.values import Value
+from ....passes.pipeline_text import PassCall
+from ....spec.errors import InputError, Unsupported
+from ...subjects.compiler import Executable
+from ...subjects.failure import Malformed
+from ...subjects.program import Program
+from ...subjects.subject import CotangentMode, Description, Runner, Stage, Transformer
+from ..undefined import fatal_in_constants, fatal_in_run
+from . import loss
+from .causes import ErrorGrouping, KernelGrouping, RuleGrouping
+from .driver import RelaxCompiler
+from .errors import as_failure_of
+from .hints import RelaxHints
+from .limitations import RelaxLimitations
+from .names import BUILD, FOLD, GRADIENT, PREFIX, REARRANGING
+from .passes import Transform, make_pass
+from .program import RelaxProgram
+from .script import BuildScripts, LossGradientScripts, PassScripts
 
 
-def parse_stages(text: str) -> tuple[Stage, ...]:
-    """`A,B(x=1),my.module:C,build`"""
-    stages = tuple(map(_stage, split_pipeline(text)))
-    names = [stage.name for stage in stages]
-    if BUILD in names[:-1]:
-        raise InputError(f"`{BUILD}` compiles and runs, so it can only be the last of a pipeline")
-    if names.count(GRADIENT) > 1:
-        raise InputError(f"{GRADIENT} can stand only once in a pipeline")
-    return stages
+def named_stage(call: PassCall) -> Stage:
+    if call.name == BUILD and call.arguments:
+        raise InputError(f"{BUILD} takes no arguments")
+    if call.name == BUILD:
+        return Build()
+    return (
+        LossGradient()
+        if call == PassCall(GRADIENT)
+        else RelaxPass(str(call), call, make_pass(call), None if call.is_users else call.name)
+    )
 
 
-def _stage(text: str) -> Stage:
-    found = _STAGE.fullmatch(text)
-    if found is None:
-        raise InputError(f"{text!r} is not a pass: write Name, Name(arguments), module:name or {BUILD}")
-    stage = Stage(found["name"], found["arguments"] or "")
-    if stage.arguments and stage.name in (BUILD, GRADIENT):
-        raise InputError(f"{stage.name} takes no arguments here")
-    stage.parsed_arguments()
-    return stage
+class _RelaxStage(Stage):
+    """`builtin` is the name of one of TVM's own passes, or None for a user's."""
+
+    compiler = RelaxCompiler()
+
+    def __init__(self, label: str, call: PassCall | None, builtin: str | None) -> None:
+        self.name = PREFIX + label
+        self.label = label
+        self.call = call
+        self.builtin = builtin
+        self.exact = builtin in REARRANGING
+        self.hints = RelaxHints(builtin)
+        if builtin:
+            self.limitations = RelaxLimitations(builtin)
+
+    def description(self) -> Description:
+        return {"kind": "relax", "passes": str(self.call or ""), "name": self.label}
+
+
+class RelaxPass(_RelaxStage, Transformer):
+    """One pass, applied to TVM's own module. `call` is how a pipeline names it, if one can."""
+
+    def __init__(self, label: str, call: PassCall | None, transform: Transform, builtin: str | None) -> None:
+        super().__init__(label, call, builtin)
+        self.transform = transform
+        self.grouping = KernelGrouping(on_constants=True) if builtin == FOLD else ErrorGrouping()
+        self.scripts = PassScripts(label, call)
+
+    def apply(self, program: Program) -> RelaxProgram:
+        assert isinstance(program, RelaxProgram)
+        if self.builtin == FOLD:
+            _require_harmless_constants(program)
+        name = self.builtin or self.label
+        return program.output_of(name, _applied(name, self.transform, program.ir))
+
+
+class LossGradient(_RelaxStage, Transformer):
+    """`Gradient`, of the sum of the result times an upstream gradient."""
+
+    cotangent_mode = CotangentMode.PARAMETER
+    relation = loss.LossGradient()
+    grouping = RuleGrouping()
+    scripts = LossGradientScripts()
+
+    def __init__(self) -> None:
+        super().__init__(GRADIENT, PassCall(GRADIENT), GRADIENT)
+
+    def apply(self, program: Program) -> RelaxProgram:
+        assert isinstance(program, RelaxProgram)
+        module = loss.with_loss(program)
+        params = [module[program.entry].params[at] for at in loss.differentiated(program.module)]
+        output = _applied(GRADIENT, relax.transform.Gradient(program.entry, params), module)
+        return program.output_of(GRADIENT, output, program.entry + loss.ADJOINT_SUFFIX)
+
+
+class Build(_RelaxStage, Runner):
+    """`tvm.compile` with the default pipeline, and TVM's virtual machine."""
+
+    grouping = KernelGrouping(on_constants=False)
+    scripts = BuildScripts()
+
+    def __init__(self) -> None:
+        super().__init__(BUILD, PassCall(BUILD), BUILD)
+
+    def compile(self, program: Program) -> Executable:
+        _require_harmless_constants(program)
+        compiled = self.compiler.compile(program)
+
+        def run(args: Sequence[Value]) -> Value:
+            if not program.why_unreadable and (cause := fatal_in_run(program.module, args)):
+                raise Unsupported(f"undefined in TVM: {cause}")
+            return compiled(args)
+
+        return run
+
+
+def _applied(name: str, transform: Transform, module: Any) -> Any:
+    with as_failure_of(name):
+        # A pass written in Python may well change the module that it is given.
+        output = transform(module.clone())
+    if not isinstance(output, tvm.IRModule):
+        raise Malformed(f"{name} returned a {type(output).__name__}, not an IRModule")
+    return output
+
+
+def _require_harmless_constants(program: Program) -> None:
+    """A process that TVM kills leaves no failure to excuse, so this limit is checked beforehand."""
+    if cause := fatal_in_constants(program.module_or_empty):
+        raise Unsupported(f"undefined in TVM: {cause}")

@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import shutil
 
+from ....passes.pipeline_text import parse_calls
 from ....spec.errors import InputError
-from ...subjects.pipeline import Pipeline, split_pipeline
+from ...subjects.pipeline import Pipeline
 from ...subjects.subject import Description, Subject
 from .bridge import HOW_TO_GET_IT, bridge_to
 from .passes import USUAL_PASSES, find_pass
@@ -33,7 +34,7 @@ def _subjects(passes: str | None, python: str) -> list[Subject]:
     if not passes:
         wanted = [each for each in USUAL_PASSES if each.name.partition("(")[0] in [*offered, "gradient"]]
         return [RelaySubject(each, python) for each in wanted]
-    stages = [RelaySubject(find_pass(name, offered), python) for name in split_pipeline(passes)]
+    stages = [RelaySubject(find_pass(str(call), offered), python) for call in parse_calls(passes)]
     for stage in stages:
         stage.check_that_it_can_be_made()
     return [stages[0] if len(stages) == 1 else Pipeline(stages)]

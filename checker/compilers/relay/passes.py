@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any, Final
 
+from ....passes.pipeline_text import parse_calls
 from ....spec.errors import InputError
 from ....spec.text.lexer import did_you_mean
 from ...generate.options import FEATURES
 from ...subjects.subject import CotangentMode
+from ..script_text import users_function
 
 
 @dataclass(frozen=True)
@@ -29,11 +30,12 @@ class RelayPass:
     profiles: tuple[str, ...] = ()
     size: int | None = None
     weight: float = 1.0
+    is_users: bool = False
 
     @property
     def evaluates(self) -> bool:
         """Whether it runs TVM's kernels on constants."""
-        return self.name.startswith(("FoldConstant", "PartialEvaluate"))
+        return not self.is_users and self.name.startswith(("FoldConstant", "PartialEvaluate"))
 
     @property
     def code(self) -> str:
@@ -88,31 +90,20 @@ USUAL_PASSES: Final = (
     ),
 )
 
-# What TVM says when it declines a program on purpose.
-DOCUMENTED_LIMITS: Final = re.compile(
-    "unsupported feature|input parameters need to be tensor|no polymorphism supported|support polymorphism"
-    "|operators with missing gradients|does not have a registered gradient|does not have reverse mode defined"
-    "|first-order AD only supports|nsupported input/output type|NotImplementedError"
-    r"|unhandled type|[Oo]nly supports? |Cannot set exclude when|tt->fields\.size\(\) > 0"
-)
-
-_CALL: Final = re.compile(r"(\w+)(\(.*\))?")
-_ADDRESS: Final = re.compile(r"(.+\.py|[\w.]+):(\w+)")
-
 
 def find_pass(name: str, offered: Collection[str]) -> RelayPass:
     """One of the usual passes, any other of `relay.transform`, or a user's function of a module."""
     usual = {each.name: each for each in USUAL_PASSES}
     if name in usual:
         return usual[name]
-    if address := _ADDRESS.fullmatch(name):
-        place, function = address.groups()
-        if place.endswith(".py"):
-            return RelayPass(name, f'import runpy\nthe_pass = runpy.run_path({place!r})["{function}"]')
-        return RelayPass(name, f"import {place}\nthe_pass = {place}.{function}")
-    call = _CALL.fullmatch(name)
-    if call is None or call[1] not in offered:
+    (call,) = parse_calls(name)
+    call.literal_arguments()
+    if call.is_users:
+        statements, found = users_function(call.name)
+        construction = ["import runpy, sys", *statements, f"the_pass = {found}{call.arguments}"]
+        return RelayPass(name, "\n".join(construction), is_users=True)
+    if call.name not in offered:
         hint = did_you_mean(name, [*usual, *offered]) or f"; the usual ones are {', '.join(usual)}"
         raise InputError(f"this TVM has no Relay pass `{name}`{hint}")
-    like = usual.get(call[1]) or _plain(name, exact=False)
+    like = usual.get(call.name) or _plain(name, exact=False)
     return replace(like, name=name, construction=_plain(name).construction)

@@ -1,4 +1,4 @@
-"""The standalone script of a finding. TVM alone is the judge in it, so that it confirms our verdict."""
+"""The standalone script of a finding. Only TVM runs the programs in it, so that it confirms our verdict."""
 
 from __future__ import annotations
 
@@ -9,7 +9,9 @@ import numpy as np
 
 from ....interp.leaves import leaves
 from ....interp.values import Value
-from ...subjects.subject import Failure, Kind
+from ...subjects.compiler import Compiler, Scripts
+from ...subjects.failure import Failure, Kind
+from ..script_text import agree_function, array, array_list, opening, python_tuple
 from .dialect import for_tvm, reading_code
 from .passes import RelayPass
 
@@ -19,30 +21,26 @@ for function in mod.functions.values():
     assert relay.analysis.well_formed(function), "a variable is bound twice, or used outside its scope"
 typed = relay.transform.InferType()(mod)"""
 
-TOLERANCE: Final = 1e-3
-
-_OPENING: Final = '''\
-"""TVM {version}, {name}: {kind}. Exits with status 1 while the bug is there."""
-import multiprocessing, os, sys, traceback
-os.environ["TOPHUB_LOCATION"] = "NONE"
-sys.excepthook = lambda *error: (traceback.print_exception(*error), os._exit(2))
-sys.path.insert(0, os.getcwd())
+_PROGRAM: Final = '''\
+import multiprocessing
 import numpy as np
 import tvm
 from tvm import relay
 
 PROGRAM = r"""{program}"""
 
+{construction}
+
 def read():
 {read}
     return mod
 
 def transform(mod):
-{code}
+{application}
     return mod
 '''
 
-_RUN: Final = """
+_RUN: Final = """\
 def leaves(value):
     return [value.numpy()] if hasattr(value, "numpy") else [leaf for field in value for leaf in leaves(field)]
 
@@ -51,60 +49,65 @@ def run(mod):
     return leaves(relay.create_executor("debug", mod=mod).evaluate()(*inputs))
 """
 
-_COMPARE: Final = """
-def is_right(result):
-    return all(np.allclose(got, want, {tolerance}, {tolerance}, True) for got, want in zip(result, expected))
-
-expected = [{expected}]
-before, after = run(read()), run(transform(read()))
-print("expected:", expected, "\\nbefore:  ", before, "\\nafter:   ", after)
-sys.exit(int(is_right(before) and {wrong}))
+_COMPARE: Final = """\
+expected = {expected}
+start()
+actual = run(transform(read()))
+print("expected", *expected, "actual", *actual, sep="\\n")
+finish(not agree(expected, actual))
 """
 
-_FAIL: Final = """
+_FAIL: Final = """\
 def attempt(mod):
 {attempt}
 
 child = multiprocessing.get_context("fork").Process(target=attempt, args=(read(),), daemon=True)
+start()
 child.start()
 child.join({seconds})
 print("still running" if child.exitcode is None else f"exit status {{child.exitcode}}")
-sys.exit(int(child.exitcode != 0))
+finish(child.exitcode != 0)
 """
 
 _SAME_TYPE: Final = 'tvm.ir.assert_structural_equal(typed["main"].checked_type, read()["main"].checked_type)'
-_OTHER_BITS: Final = "[each.tobytes() for each in before] != [each.tobytes() for each in after]"
 
 
-def write_script(definition: RelayPass, failure: Failure, version: str, patience: float) -> str | None:
-    """None for a failure that TVM alone cannot show, such as output that is too large."""
-    program = for_tvm(failure.program)
-    opening = _OPENING.format(
-        version=version,
-        name=definition.name.replace('"', "'"),
-        kind=failure.kind,
-        program=program,
-        read=indent(reading_code(program), "    "),
-        code=indent(definition.code, "    "),
-    )
-    attempt = ["mod = transform(mod)"]
-    if failure.kind in (Kind.DIFFERS, Kind.GRADIENT):
-        opening += _RUN.format(inputs=", ".join(map(_spell, failure.inputs or ())))
-        if failure.actual is not None:
-            expected = ", ".join(map(_spell, leaves(failure.expected)))
-            wrong = _OTHER_BITS if definition.exact else "not is_right(after)"
-            return opening + _COMPARE.format(tolerance=TOLERANCE, expected=expected, wrong=wrong)
-        opening += '\nprint("before:", run(read()))\n'
-        attempt.append('print("after:", run(mod))')
-    elif failure.kind is Kind.INVALID:
-        attempt += [VALIDATE] if definition.cotangent_mode else [VALIDATE, _SAME_TYPE]
-    elif failure.kind not in (Kind.CRASH, Kind.HANG):
-        return None
-    return opening + _FAIL.format(attempt=indent("\n".join(attempt), "    "), seconds=round(2 * patience))
+class RelayScripts(Scripts):
+    def __init__(self, definition: RelayPass, compiler: Compiler) -> None:
+        self.definition = definition
+        self.compiler = compiler
+
+    def reproducer(self, failure: Failure) -> str | None:
+        """None for a failure that TVM alone cannot show, such as output that is too large."""
+        if (ending := self._ending(failure)) is None:
+            return None
+        definition, text = self.definition, for_tvm(failure.program)
+        program = _PROGRAM.format(
+            program=text,
+            construction=definition.construction,
+            read=indent(reading_code(text), "    "),
+            application=indent(definition.application, "    "),
+        )
+        title = f"TVM {self.compiler.versions()['tvm']}, {definition.name}: {failure.kind}"
+        return "\n".join([opening(title), program, *ending])
+
+    def _ending(self, failure: Failure) -> list[str] | None:
+        sections, attempt = [], ["mod = transform(mod)"]
+        if failure.kind in (Kind.DIFFERS, Kind.GRADIENT):
+            sections.append(_RUN.format(inputs=", ".join(map(_argument, failure.inputs or ()))))
+            if all(isinstance(each, np.ndarray) for each in leaves(failure.actual)):
+                is_gradient = failure.kind is Kind.GRADIENT
+                expected = array_list(leaves(failure.expected)) if is_gradient else "run(read())"
+                return [*sections, agree_function(failure), _COMPARE.format(expected=expected)]
+            sections.append('print("before:", run(read()))\n')
+            attempt.append('print("after:", run(mod))')
+        elif failure.kind is Kind.INVALID:
+            attempt += [VALIDATE] if self.definition.cotangent_mode else [VALIDATE, _SAME_TYPE]
+        elif failure.kind not in (Kind.CRASH, Kind.HANG):
+            return None
+        seconds = round(2 * self.compiler.patience)
+        return [*sections, _FAIL.format(attempt=indent("\n".join(attempt), "    "), seconds=seconds)]
 
 
-def _spell(value: Value) -> str:
-    if isinstance(value, tuple):
-        return f"({''.join(f'{_spell(field)}, ' for field in value)})"
-    elements = repr(value.tolist()).replace("nan", "np.nan").replace("inf", "np.inf")
-    return f'np.array({elements}, "{np.dtype(value.dtype).name}")'
+def _argument(value: Value) -> str:
+    return python_tuple(map(_argument, value)) if isinstance(value, tuple) else array(value)

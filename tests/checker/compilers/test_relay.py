@@ -95,7 +95,7 @@ def test_every_digit_comes_back(subject_for):
 @needs_tvm
 def test_generated_programs_survive_the_round_trip(subject_for):
     subject = subject_for("InferType")
-    programs = [generate(SeededChoices(seed), subject.restrict(Options())) for seed in range(40)]
+    programs = [generate(SeededChoices(seed), subject.hints.restrict(Options())) for seed in range(40)]
     statuses = [check_pipeline(subject, each, SeededChoices(0)).status for each in programs]
     assert Status.FAILED not in statuses
     assert statuses.count(Status.PASSED) >= 32
@@ -141,7 +141,7 @@ def test_a_script_shows_the_bug_and_only_the_bug(subject_for, tmp_path):
         subject, "fn (%r0: int32) { let %r = ref(%r0); ref_write(%r, %r0 + 1); ref_read(%r) }"
     ).failure
     assert failure.kind is Kind.DIFFERS
-    script = subject.reproducer(failure)
+    script = subject.scripts.reproducer(failure)
     assert status_of_script(script, tmp_path) == 1
     assert (
         status_of_script(script.replace("transform.ToGraphNormalForm", "transform.InferType"), tmp_path) == 0
@@ -154,7 +154,7 @@ def test_a_segfault_is_a_finding_and_the_worker_goes_on(subject_for, tmp_path):
     subject = subject_for(f"{tmp_path}/mine.py:die")
     failure = judged(subject, "1").failure
     assert (failure.kind, failure.message) == (Kind.CRASH, "TVM died of SIGSEGV")
-    assert status_of_script(subject.reproducer(failure), tmp_path) == 1
+    assert status_of_script(subject.scripts.reproducer(failure), tmp_path) == 1
     assert judged(subject_for("ToANormalForm"), "1 + 2").status is Status.PASSED
 
 

@@ -215,7 +215,7 @@ def test_every_operator_attribute_and_dtype_is_reached():
 
 @pytest.mark.parametrize("name", [name for name, each in PASSES.items() if each.gradient_mode is None])
 def test_each_pass_changes_a_quarter_of_the_programs_that_it_is_given(name):
-    options = OurPass(PASSES[name]).restrict(Options())
+    options = OurPass(PASSES[name]).hints.restrict(Options())
     modules = [example(seed, options) for seed in range(40)]
     assert sum(str(PASSES[name].run(module)) != str(module) for module in modules) >= len(modules) / 4
 

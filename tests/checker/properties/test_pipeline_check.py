@@ -140,8 +140,8 @@ class Scaling(Runner):
     def description(self):
         return {}
 
-    def compile(self, module):
-        return lambda args: run(module, *args) * self.factor
+    def compile(self, program):
+        return lambda args: run(program.module, *args) * self.factor
 
 
 @pytest.mark.parametrize(
@@ -174,3 +174,11 @@ def test_a_lenient_relation_is_caught_on_a_valid_program():
     subject = OperatorsUnderTest("table", OPERATORS.extend(lenient), {})
     failure = judged(subject, "def @main(%x: Tensor[(6), int32]) { reshape(%x, newshape=[2, 3]) }").failure
     assert "it accepts reshape(Tensor[(7), int32], newshape=(2, 3))" in failure.message
+
+
+def test_the_form_that_a_pass_requires_is_not_a_change():
+    given = []
+    subject = PythonPass(lambda module: given.append(module) or module, requires="anf")
+    outcome = check_pipeline(subject, parse("def @main(%x: float32) { exp(exp(%x)) }"), SeededChoices(0))
+    assert (outcome.status, outcome.changed) == ("unchanged", False)
+    assert "let " in str(given[0])

@@ -1,0 +1,100 @@
+"""The limits that TVM's source states for its own passes. A user's pass inherits none of them."""
+
+from __future__ import annotations
+
+import re
+from typing import Any, Final, NamedTuple
+
+import tvm
+
+from ...subjects.compiler import Limitations
+from ...subjects.failure import Failure, Kind
+from ..undefined import undefined_cause
+from .names import BUILD, FOLD, GRADIENT, LEGALIZE
+from .program import calls_in
+
+_MAKE_KERNELS: Final = (BUILD, FOLD, LEGALIZE)
+
+
+class StatedLimit(NamedTuple):
+    """`stages` refuse a program with an error that matches `words`, raised in the file `source` of TVM."""
+
+    stages: tuple[str, ...]
+    words: str
+    summary: str
+    source: str
+
+
+STATED_LIMITS: Final = (
+    StatedLimit(
+        (GRADIENT,),
+        r"now only support one dataflow block",
+        "Gradient takes one dataflow block, with no branch or call",
+        "gradient.cc",
+    ),
+    StatedLimit(
+        (GRADIENT,),
+        r"FPrimalGradient has not been registered",
+        "an operator has no gradient rule",
+        "attr_registry_map.h",
+    ),
+    StatedLimit(
+        (GRADIENT,),
+        r"only support (NCHW|OIHW) \w+ layout",
+        "the gradient of a convolution takes NCHW and OIHW only",
+        "_op_gradient.py",
+    ),
+    StatedLimit(
+        _MAKE_KERNELS,
+        r"layer_norm: only support float32",
+        "layer_norm takes float32 and float16 only",
+        "layer_norm.h",
+    ),
+    StatedLimit(
+        _MAKE_KERNELS, r"Cannot reduce a 0 dim Tensor", "some reductions take no scalars", "reduction.h"
+    ),
+    StatedLimit(_MAKE_KERNELS, r"Divide by zero", "a division by a constant zero", "const_fold.h"),
+)
+
+_NOT_LOWERED: Final = re.compile(r"(?s)CodeGenVM cannot emit.*?\bR\.((?:nn|grad)\.\w+)\(")
+
+
+class RelaxLimitations(Limitations):
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def known_limitation(self, failure: Failure) -> str | None:
+        if failure.kind is Kind.CRASH:
+            return self._stated_limit(failure)
+        if self.name in _MAKE_KERNELS and (
+            cause := undefined_cause(failure, only_constants=self.name == FOLD)
+        ):
+            return f"undefined in TVM: {cause}"
+        return None
+
+    def _stated_limit(self, failure: Failure) -> str | None:
+        for limit in STATED_LIMITS:
+            if self.name in limit.stages and re.search(limit.words, failure.message):
+                return f"{limit.summary} ({limit.source})"
+        if self.name == BUILD and failure.before and (found := _NOT_LOWERED.search(failure.message)):
+            calls = [call for call in calls_in(failure.before.ir) if isinstance(call.op, tvm.ir.Op)]
+            if any(call.op.name == f"relax.{found[1]}" and _has_no_kernel(call) for call in calls):
+                return "TVM has no kernel for such a layout or dilation (legalize_ops/nn.py and grad.py)"
+        return None
+
+
+def _has_no_kernel(call: Any) -> bool:
+    """Whether this is one of the calls that `LegalizeOps` says it leaves alone."""
+    name, attrs = str(call.op.name), call.attrs
+    if name.endswith("pool2d_backward"):
+        return any(int(each) != 1 for each in attrs.dilation)
+    if re.search(r"pool\dd$", name):
+        return bool(attrs.out_layout != attrs.layout)
+    if not (found := re.search(r"conv(\d)d(_transpose)?$", name)):
+        return False
+    spatial, layouts = "DHW"[-int(found[1]) :], (str(attrs.data_layout), str(attrs.kernel_layout))
+    if found[2]:
+        supported = layouts == (f"NC{spatial}", f"IO{spatial}")
+    else:
+        supported = all(len(each) == len(spatial) + 2 for each in layouts)
+    return attrs.out_layout != attrs.data_layout or not supported

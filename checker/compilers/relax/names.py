@@ -1,0 +1,22 @@
+"""The names of the Relax stages that the checker treats specially."""
+
+from __future__ import annotations
+
+from typing import Final
+
+PREFIX: Final = "relax:"
+
+BUILD: Final = "build"
+GRADIENT: Final = "Gradient"
+FOLD: Final = "FoldConstant"
+LEGALIZE: Final = "LegalizeOps"
+LIFT: Final = "LambdaLift"
+
+# They only move, merge and drop bindings, so they keep every bit.
+REARRANGING: Final = (
+    "DeadCodeElimination",
+    "EliminateCommonSubexpr",
+    "CanonicalizeBindings",
+    LIFT,
+    "TopologicalSort",
+)

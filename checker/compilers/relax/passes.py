@@ -1,0 +1,56 @@
+"""Make a Relax pass from the way a pipeline names it."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from difflib import get_close_matches
+from functools import cache
+from typing import Any, TypeAlias
+
+import tvm
+from tvm import relax
+
+from ....passes.pipeline_text import PassCall
+from ....spec.errors import InputError
+from ...subjects.loading import load_function
+from .names import BUILD
+
+# A `tvm.transform.Pass`, or any function from an IRModule to an IRModule.
+Transform: TypeAlias = Callable[[Any], Any]
+
+
+@cache
+def builtin_names() -> list[str]:
+    return [name for name in dir(relax.transform) if name[0].isupper()]
+
+
+def make_pass(call: PassCall) -> Transform:
+    """A user's name is of a pass, of something that makes one, or of a function from a module to a module."""
+    if call.is_users:
+        found = load_function(call.name)
+        if not call.arguments and not makes_a_pass(found):
+            return found
+    elif call.name in builtin_names():
+        found = getattr(relax.transform, call.name)
+    else:
+        close = get_close_matches(call.name, [*builtin_names(), BUILD], n=3)
+        hint = f"did you mean {' or '.join(close)}?" if close else "name your own as FILE.py:NAME"
+        raise InputError(f"tvm.relax.transform has no pass `{call.name}`; {hint}")
+    args, named = call.literal_arguments()
+    try:
+        made: Transform = found(*args, **named)
+    except Exception as error:
+        raise InputError(f"cannot make the pass {call}: {error}") from None
+    if not callable(made):
+        raise InputError(f"{call} gives {made!r}, which is not a pass")
+    return made
+
+
+def makes_a_pass(function: Callable[..., Any]) -> bool:
+    """Whether it is to be called with nothing, and not with a module."""
+    try:
+        inspect.signature(function).bind()
+    except (TypeError, ValueError):
+        return False
+    return not isinstance(function, tvm.transform.Pass)

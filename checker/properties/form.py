@@ -1,0 +1,59 @@
+"""What a stage's output must satisfy before anything is run: its type and its size."""
+
+from __future__ import annotations
+
+from typing import Final
+
+from ...spec.errors import InputError, TypeCheckError
+from ...spec.module import Module
+from ...spec.typecheck import typecheck
+from ...spec.types import FunctionType, TupleType
+from ..compare.trial import interface_change
+from ..subjects.failure import Malformed
+from ..subjects.messages import gist
+from ..subjects.program import Program
+from ..subjects.subject import CotangentMode
+
+CHANGED_TYPE: Final = "changed type"
+
+_GROWTH_ALLOWED: Final = 100
+_SIZE_ALWAYS_ALLOWED: Final = 3000
+
+
+def require_well_typed(output: Program) -> None:
+    """Raises `Malformed` if the output's reading is ill-scoped or ill-typed."""
+    try:
+        if not output.why_unreadable:
+            typecheck(output.module)
+    except (TypeCheckError, InputError) as error:
+        symptom = error.rule or gist(error.message)
+        raise Malformed(f"the output is not a valid program: {error}", rule=symptom) from None
+
+
+def reading_if_any(output: Program) -> Module | None:
+    """The output's reading, or None if it has none or is too ill-formed to be read."""
+    try:
+        return None if output.why_unreadable else output.module
+    except TypeCheckError:
+        return None
+
+
+def wrong_signature(source: Module, output: Module, cotangent_mode: CotangentMode | None) -> str | None:
+    """A complaint if @main does not have the type that the stage owes."""
+    if cotangent_mode is None:
+        return interface_change(source, output)
+    owed, found = gradient_type(source, cotangent_mode), typecheck(output)
+    return None if found == owed else f"the gradient has the type {found}, and should have {owed}"
+
+
+def gradient_type(source: Module, cotangent_mode: CotangentMode) -> FunctionType:
+    signature = typecheck(source)
+    upstream = (signature.result,) if cotangent_mode is CotangentMode.PARAMETER else ()
+    result = TupleType((signature.result, TupleType(signature.parameters)))
+    return FunctionType(signature.parameters + upstream, result)
+
+
+def excessive_growth(before: Program, after: Program) -> str | None:
+    """A complaint if the output is far larger than the input."""
+    too_large = after.size > _SIZE_ALWAYS_ALLOWED + _GROWTH_ALLOWED * before.size
+    return f"{before.size:,} nodes became {after.size:,}" if too_large else None

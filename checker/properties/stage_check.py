@@ -1,0 +1,226 @@
+"""Check one stage on one program: its output's type, its form and its results."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
+from typing import Any, Final
+
+from ...interp.observation import has_plain_interface
+from ...interp.values import Value, copy_values
+from ...spec.errors import InputError, LimitError, TranslationError, Unsupported
+from ...spec.module import Module
+from ...spec.typecheck import typecheck
+from ..compare.status import Status
+from ..compare.trial import Trial
+from ..subjects.failure import Failure, Kind, Malformed
+from ..subjects.messages import gist
+from ..subjects.pipeline import PythonPass
+from ..subjects.program import Program, RelayProgram
+from ..subjects.subject import CotangentMode, OperatorsUnderTest, Runner, Stage, Transformer
+from . import form
+from .fallback import compare_compiled, undecided
+from .operator_table import Differentiator, TableAudit
+from .outcome import Outcome, failed, failure_from
+from .results import CheckSettings, ResultCheck
+from .samples import Samples
+from .structure import Snapshot
+
+_NODES_PER_PATIENCE: Final = 500
+
+
+class _Failed(Exception):
+    """Ends the check of a stage that has failed."""
+
+    def __init__(self, outcome: Outcome) -> None:
+        self.outcome = outcome
+
+
+class StageCheck:
+    """After `run`, `before` is what the stage was given, and `after` is its output if it gave one."""
+
+    def __init__(
+        self,
+        stage: Stage,
+        program: Program,
+        samples: Samples,
+        settings: CheckSettings,
+        watch: Callable[[float], AbstractContextManager[Any]],
+    ) -> None:
+        self.stage = stage
+        self.before = program
+        self.after: Program | None = None
+        self.samples = samples
+        self.settings = settings
+        self.watch = watch
+        self._results: ResultCheck | None = None
+        self._is_valid = False
+
+    def run(self) -> Outcome:
+        try:
+            outcome = self._check()
+            if outcome.failure is None:
+                return outcome
+            failure = self._with_programs(outcome.failure)
+            if limitation := self.stage.limitations.known_limitation(failure):
+                return Outcome(Status.UNSUPPORTED, gist(limitation, keep_dtypes=True), outcome.changed)
+            return replace(outcome, failure=failure, changed=outcome.changed or self.after is not None)
+        except TranslationError as error:
+            reason = f"our translation failed: {gist(error.message)}"
+            return Outcome(Status.INCONCLUSIVE, reason, internal_error=True)
+        except (Unsupported, LimitError) as error:
+            return Outcome(Status.UNSUPPORTED, gist(error.message, keep_dtypes=True))
+
+    def readings(self) -> tuple[Module, Module] | None:
+        """The readings of the input and of a valid output that differs from it."""
+        if (
+            self.after is None
+            or not self._is_valid
+            or self.before.why_unreadable
+            or self.after.why_unreadable
+        ):
+            return None
+        return self.before.module, self.after.module
+
+    def _check(self) -> Outcome:
+        self.before = self.stage.compiler.translate(self.before)
+        try:
+            if isinstance(self.stage, Transformer):
+                return self._check_transformer(self.stage)
+            if isinstance(self.stage, Runner):
+                return self._check_runner(self.stage)
+            if isinstance(self.stage, OperatorsUnderTest):
+                return self._check_operators(self.stage)
+        except _Failed as error:
+            return error.outcome
+        raise InputError(f"{self.stage.name} is neither a Transformer, a Runner nor an OperatorsUnderTest")
+
+    def _with_programs(self, failure: Failure) -> Failure:
+        output = failure.output
+        if output is None and self.after is not None:
+            output = form.reading_if_any(self.after)
+        return replace(failure, output=output, before=self.before, after=self.after)
+
+    @contextmanager
+    def _running_the_stage(self) -> Iterator[None]:
+        """Runs the stage's own code on the clock. Whatever it raises is a failure of the stage."""
+        patience = self.settings.patience or self.stage.compiler.patience
+        try:
+            with self.watch(patience * max(1, self.before.size / _NODES_PER_PATIENCE)):
+                yield
+        except (Unsupported, TranslationError, LimitError, KeyboardInterrupt, _Failed):
+            raise
+        except BaseException as error:
+            failure = failure_from(error, self.before.module_or_empty)
+            raise _Failed(self._results.fail(failure) if self._results else failed(failure)) from None
+
+    def _failed(self, kind: Kind, message: str, symptom: str) -> _Failed:
+        return _Failed(failed(Failure(kind, message, self.before.module_or_empty, symptom=symptom)))
+
+    def _compare_with(self, reference: Module) -> ResultCheck:
+        self._results = ResultCheck(
+            self.samples.of(reference),
+            self.settings,
+            exact=self.stage.exact,
+            strict_kinks=not self.stage.compiler.outside,
+        )
+        return self._results
+
+    def _check_transformer(self, stage: Transformer) -> Outcome:
+        self.before = stage.normalize(self.before)
+        if lacking := stage.relation.unmet_precondition(self.before):
+            raise Unsupported(lacking)
+        after = self.after = self._apply(stage)
+        if after.same_ir(self.before) and stage.cotangent_mode is None:
+            self.after, outcome = self.before, Outcome(Status.UNCHANGED)
+        else:
+            self._check_form(after)
+            outcome = self._check_results(stage, after)
+        if outcome.failure is None:
+            self._results = None
+            with self._running_the_stage():
+                complaint = stage.postcondition(after)
+            if complaint:
+                raise self._failed(Kind.POSTCONDITION, complaint, gist(complaint))
+        return outcome
+
+    def _apply(self, stage: Transformer) -> Program:
+        # Other compilers' stages hand their passes a copy.
+        snapshot = Snapshot(self.before.module) if isinstance(self.before, RelayProgram) else None
+        try:
+            with self._running_the_stage():
+                return stage.apply(self.before)
+        finally:
+            if snapshot and (damage := snapshot.restore()):
+                raise self._failed(Kind.MUTATION, f"it changed {damage} of the module that it was given", "")
+
+    def _check_form(self, after: Program) -> None:
+        with self._running_the_stage():
+            after.require_well_formed()
+        # The time that our reader takes is not the stage's.
+        form.reading_if_any(after)
+        with self._running_the_stage():
+            form.require_well_typed(after)
+        if complaint := form.excessive_growth(self.before, after):
+            self.after = None
+            raise self._failed(Kind.EXPLOSION, complaint, "size")
+        self._is_valid = True
+
+    def _check_results(self, stage: Transformer, after: Program) -> Outcome:
+        if self.before.why_unreadable or after.why_unreadable:
+            return compare_compiled(stage, self.before, after, self.samples, self.settings)
+        try:
+            reference, target = stage.relation.sides(self.before, after)
+        except Malformed as error:
+            raise self._failed(Kind.INVALID, error.message, error.rule or gist(error.message)) from None
+        mode = stage.cotangent_mode
+        if isinstance(stage, PythonPass) and typecheck(target) == form.gradient_type(
+            reference, CotangentMode.ONES
+        ):
+            mode = CotangentMode.ONES
+        if complaint := form.wrong_signature(reference, target, mode):
+            raise self._failed(Kind.INVALID, complaint, form.CHANGED_TYPE)
+        results = self._compare_with(reference)
+        if mode:
+            return results.gradient(target, mode)
+        outcome = results.equivalence(self.samples.of(target))
+        if outcome.changed or outcome.failure or isinstance(after, RelayProgram):
+            return outcome
+        # The IR changed, but only in ways that have no meaning, such as annotations and block boundaries.
+        return replace(outcome, status=Status.PROVED, reason="", changed=True)
+
+    def _check_runner(self, stage: Runner) -> Outcome:
+        if reason := self.before.why_unreadable:
+            return undecided(f"the input cannot be read: {gist(reason)}")
+        if not has_plain_interface(self.before.module):
+            raise Unsupported("functions and references cannot be passed to or from compiled code")
+        with self._running_the_stage():
+            compiled = stage.compile(self.before)
+
+        def run(args: Sequence[Value]) -> Value:
+            with self._running_the_stage():
+                return compiled(copy_values(args))
+
+        return self._compare_with(self.before.module).compiled(run)
+
+    def _check_operators(self, stage: OperatorsUnderTest) -> Outcome:
+        audit = TableAudit(stage, self.before.module)
+        with self._running_the_stage():
+            if failure := audit.typing_failure():
+                return failed(failure)
+        results = self._compare_with(self.before.module)
+
+        def attempt(trial: Trial) -> Failure | str | None:
+            with self._running_the_stage():
+                return audit.run(trial, results.fuel)
+
+        outcome = replace(results.on_inputs(attempt), changed=True)
+        if outcome.failure:
+            return outcome
+        self._results, self.before = None, RelayProgram(audit.trusted)
+        try:
+            gradient = self._check_transformer(Differentiator(stage))
+        except Unsupported:
+            return outcome
+        return gradient if gradient.failure else outcome
