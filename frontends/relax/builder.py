@@ -59,6 +59,10 @@ class BlockBuilder(Builder):
     def _definition(self, expr: Expr) -> Expr:
         return self._definitions.get(expr, expr)
 
+    def origin(self, term: Term) -> Expr:
+        """The expression that computed a term, past any variables that only name it again."""
+        return self._definition(term.expr)
+
     def known(self, term: Term) -> Any:
         """The elements of a constant as Python data, or None if they are found at run time."""
         definition = self._definition(term.expr)

@@ -12,6 +12,7 @@ from tvm import relax
 from ...passes.blocks import Binding
 from ...spec.errors import TypeCheckError, Unsupported
 from ...spec.operators import OperatorTable, Term
+from ...spec.syntax import Expr
 from ...spec.types import Type
 from .builder import BlockBuilder, Size
 from .scalars import read_scalar
@@ -34,6 +35,10 @@ class Context:
         self.builder = BlockBuilder(operators)
         self.values: dict[int, Any] = {}
         self.function_value = function_value
+        # The origins of the tensors that were allocated and have not yet been passed to a call.
+        self.unwritten: set[Expr] = set()
+        # The ids of the variables that `vm.builtin.check_shape_info` found to be shapes.
+        self.checked_shapes: set[int] = set()
 
     @contextmanager
     def scope(self) -> Iterator[list[Binding]]:
@@ -72,6 +77,20 @@ class Context:
         if isinstance(node, relax.GlobalVar | relax.ExternFunc):
             return self.function_value(node)
         return read_scalar(node, builder, self.term)
+
+    def spread(self, packed: Any) -> list[Term]:
+        """The fields of a tuple."""
+        if isinstance(packed, relax.Tuple):
+            return [self.term(each) for each in packed.fields]
+        return self.builder.fields(self.term(packed))
+
+    def external_name(self, callee: Any) -> str | None:
+        """The name of a function outside the module, or None if the callee is something else."""
+        if isinstance(callee, relax.GlobalVar) and callee.name_hint in self.module:
+            callee = self.module[callee.name_hint]
+        if isinstance(callee, tvm.ir.StringImm):
+            return str(callee.value)
+        return str(callee.global_symbol) if isinstance(callee, relax.ExternFunc) else None
 
     def _constant(self, value: Any) -> Term:
         if isinstance(value, str):

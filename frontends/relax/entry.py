@@ -12,6 +12,8 @@ from ...spec.errors import InputError, LimitError, RelayError, Source, TypeCheck
 from ...spec.module import MAIN, Module
 from ...spec.operators import OperatorTable
 from ...spec.types import ANY, FunctionType, TensorType, Type
+from .memory.lowering import lower_memory
+from .memory.placeholders import PLACEHOLDERS, NeedsMemory
 from .open_types import OPEN, is_open
 from .places import Problems
 from .reader import ModuleReader
@@ -73,7 +75,7 @@ def read_module(
     first: RelayError | None = None
     for types in _candidates(module[name], given or (), name):
         try:
-            result = ModuleReader(module, operators, Problems(source)).read(name, types)
+            result = _read(module, name, types, operators, source)
             result.typing  # noqa: B018
         except RecursionError:
             raise LimitError(
@@ -85,6 +87,16 @@ def read_module(
             return result
     assert first is not None
     raise first
+
+
+def _read(
+    module: Any, name: str, types: Sequence[Type], operators: OperatorTable, source: Source | None
+) -> Module:
+    try:
+        return ModuleReader(module, operators, Problems(source)).read(name, types)
+    except NeedsMemory:
+        reader = ModuleReader(module, operators.extend(*PLACEHOLDERS), Problems(source))
+        return lower_memory(reader.read(name, types), operators)
 
 
 def has_open_parameters(module: Any, entry: str | None) -> bool:

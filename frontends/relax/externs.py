@@ -59,7 +59,11 @@ def unknown_result(context: Context, name: str, args: Sequence[Term], result: An
         if not isinstance(type_, TensorType):
             raise Unsupported("a packed function that returns a function")
         like = builder.zeros([_FREE_SIZE] * type_.rank, type_.dtype)
-    return builder.call(UNKNOWN_FUNCTION, _tensors(context, name, args), like, name=name)
+    return unknown_tensor(context, name, args, like)
+
+
+def unknown_tensor(context: Context, name: str, args: Sequence[Term], like: Term) -> Term:
+    return context.builder.call(UNKNOWN_FUNCTION, _tensors(context, name, args), like, name=name)
 
 
 def _result_sizes(context: Context, result: Any) -> list[Size]:

@@ -20,6 +20,8 @@ from ...spec.types import BOOL, FunctionType, TensorType, TupleType, Type
 from . import externs
 from .attributes import read_attributes
 from .context import Context, DependsOnUnread
+from .lowered_calls import read_lowered_call
+from .memory.placeholders import as_new_tensor
 from .open_types import OBJECT, OPEN, is_open, join, meet, written
 from .operators import RelaxCall, rule_for
 from .patterns import Subject, match, size_attributes
@@ -262,21 +264,25 @@ class FunctionReader:
 
     def call(self, node: Any, expected: Any) -> Term:
         context, args = self.context, list(node.args)
+        if (lowered := read_lowered_call(context, node)) is not None:
+            return lowered
         if not isinstance(node.op, tvm.ir.Op):
             return self.apply(node.op, self.terms(args), expected)
         name = node.op.name.removeprefix("relax.")
         result: Term
         match name:
             case "make_closure":
-                result = self.closure(args[0], self.spread(args[1]))
+                result = self.closure(args[0], context.spread(args[1]))
             case "invoke_closure" | "invoke_pure_closure":
-                result = self.apply(args[0], self.spread(args[1]), expected)
+                result = self.apply(args[0], context.spread(args[1]), expected)
             case "call_pure_packed":
                 result = self.apply(args[0], self.terms(args[1:]), expected, is_pure=True)
             case "call_dps_packed" | "call_py_func":
-                result = self.apply(args[0], self.spread(args[1]), expected, is_pure=name != "call_py_func")
+                result = self.apply(
+                    args[0], context.spread(args[1]), expected, is_pure=name != "call_py_func"
+                )
             case "call_builtin_with_ctx":
-                result = self.apply(args[0], self.spread(args[1]), expected)
+                result = self.apply(args[0], context.spread(args[1]), expected)
             case "print" | "assert_op":
                 externs.emit_event(context, name, self.terms(args))
                 if name == "assert_op":
@@ -290,17 +296,12 @@ class FunctionReader:
     def terms(self, nodes: Sequence[Any]) -> list[Term]:
         return [self.context.term(each) for each in nodes]
 
-    def spread(self, packed: Any) -> list[Term]:
-        if isinstance(packed, relax.Tuple):
-            return self.terms(packed.fields)
-        return self.builder.fields(self.context.term(packed))
-
     def apply(self, callee: Any, args: Sequence[Term], expected: Any, is_pure: bool = False) -> Term:
         builder, target = (
             self.builder,
             self.context.lookup(callee) if isinstance(callee, tvm.ir.Var) else callee,
         )
-        if (name := self.external_name(target)) is not None:
+        if (name := self.context.external_name(target)) is not None:
             return (externs.pure_call if is_pure else externs.impure_call)(self.context, name, args, expected)
         function = self.callee(target, list(map(builder.type_of, args)))
         type_ = builder.type_of(function)
@@ -310,14 +311,6 @@ class FunctionReader:
             raise Unsupported(f"a call of a value of {type_}")
         result = type_.result if isinstance(type_, FunctionType) else OPEN
         return builder.term(Call(function.expr, tuple(arg.expr for arg in args), span=builder.span), result)
-
-    def external_name(self, callee: Any) -> str | None:
-        module = self.context.module
-        if isinstance(callee, relax.GlobalVar) and callee.name_hint in module:
-            callee = module[callee.name_hint]
-        if isinstance(callee, tvm.ir.StringImm):
-            return str(callee.value)
-        return str(callee.global_symbol) if isinstance(callee, relax.ExternFunc) else None
 
     def callee(self, node: Any, arguments: Sequence[Type]) -> Term:
         """A function, read for arguments of these types where its parameters are open."""
@@ -360,7 +353,7 @@ class FunctionReader:
         attrs = read_attributes(context, node.attrs)
         call = RelaxCall(name, attrs, self.builder, lambda: context.sizes_of_type(node.ty))
         try:
-            return rule(call, *operands)
+            return as_new_tensor(self.builder, rule(call, *operands))
         except SizeNeeded:
             raise Unsupported(f"{name} with a size here that is known only at run time") from None
         except TypeCheckError as error:

@@ -22,18 +22,11 @@ def call_tir(
     kernel: Kernel, inputs: Tensors, outputs: Tensors, machine_class: type[Machine] = VectorisedMachine
 ) -> tuple[Tensor, ...]:
     machine = _machine(kernel, [*inputs, *outputs], machine_class)
-    dtypes = [machine.dtypes[param.dtype] for param in kernel.params]
-    arrays = [
-        Array(Memory(np.ascontiguousarray(tensor, dtype).reshape(-1), read_only=True), tensor.shape)
-        for tensor, dtype in zip(inputs, dtypes, strict=False)
-    ]
-    arrays += [
-        allocate(like.shape, dtype) for like, dtype in zip(outputs, dtypes[len(inputs) :], strict=True)
-    ]
+    params = kernel.params[len(inputs) :]
+    results = [allocate(like.shape, machine.dtypes[p.dtype]) for p, like in zip(params, outputs, strict=True)]
     try:
-        machine.run(kernel, arrays)
-        results = zip(kernel.params[len(inputs) :], arrays[len(inputs) :], strict=True)
-        return tuple(array.read_all(param.name) for param, array in results)
+        machine.run(kernel, [*(_input(kernel, machine, *each) for each in enumerate(inputs)), *results])
+        return tuple(array.read_all(param.name) for param, array in zip(params, results, strict=True))
     except (Trap, LimitError) as error:
         raise _naming(kernel, error) from None
 
@@ -61,18 +54,26 @@ def call_tir_inplace(
         start, length = int(offsets[position]), value.size * np.dtype(param.dtype).itemsize
         arguments.append(_Argument(int(storages[position]), start, start + length, position))
     try:
-        if any(value.shape != flags.shape for value, flags in zip(values, written, strict=True)):
+        if any(flags.shape not in ((), value.shape) for value, flags in zip(values, written, strict=True)):
             raise Trap("a value and its flags differ in shape")
         arrays: dict[int, Array] = {}
         for group in _overlapping(arguments):
-            is_written = any(each.position in kernel.written_params for each in group)
-            for sharing in [group] if is_written else [[each] for each in group]:
-                arrays |= _in_one_memory(kernel, machine, sharing, values, written)
+            positions = [each.position for each in group]
+            if any(at in kernel.written_params for at in positions):
+                arrays |= _in_one_memory(kernel, machine, group, values, written)
+            else:
+                arrays |= {at: _input(kernel, machine, at, values[at], written[at]) for at in positions}
         machine.run(kernel, [arrays[position] for position in range(len(values))])
     except (Trap, LimitError) as error:
         raise _naming(kernel, error) from None
     changed = [arrays[position] for position in kernel.written_params]
     return *(each.part_of(each.memory.elements) for each in changed), *map(_flags, changed)
+
+
+def _input(kernel: Kernel, machine: Machine, position: int, value: Tensor, written: Any = np.True_) -> Array:
+    elements = np.ascontiguousarray(value, machine.dtypes[kernel.params[position].dtype]).reshape(-1)
+    flags = None if written.all() else np.broadcast_to(written, value.shape).flatten()
+    return Array(Memory(elements, flags, read_only=True), value.shape)
 
 
 def _overlapping(arguments: Sequence[_Argument]) -> list[list[_Argument]]:

@@ -70,7 +70,7 @@ def _call_relation(require: Require, attrs: Settings, inputs: TupleType, outputs
 def _in_place_relation(require: Require, attrs: Settings, *operands: Any) -> Type:
     values, written, storages, offsets = (each.fields for each in operands)
     after = _after_call(require, attrs.kernel, values)
-    require("flags", [each.rank for each in written] == [each.rank for each in values])
+    require("flags", len(written) == len(values))
     require("places", len(storages) == len(offsets) == len(values))
     require("places", not any(each.rank for each in storages + offsets))
     changed = [after[position] for position in attrs.kernel.written_params]
@@ -81,7 +81,7 @@ def _needs_interpreter(*_: Any) -> NoReturn:
     raise Stuck("a kernel call is evaluated by interp.kernels.call_kernel")
 
 
-_KERNEL: Final = Attribute("kernel", _KernelKind(), summary="The kernel to run.")
+KERNEL: Final = Attribute("kernel", _KernelKind(), summary="The kernel to run.")
 _CONSTRAINTS: Final = {
     "count": "There is one tensor for each of the kernel's parameters.",
     "parameters": "Each tensor has its parameter's rank and dtype, or is float64 in place of another float.",
@@ -92,7 +92,7 @@ OPERATORS: Final = (
         name="call_tir",
         summary="Runs a kernel on `inputs` and on new buffers of the types of `outputs`, and returns those.",
         operands=(_Tensors("inputs", is_tuple=True), _Tensors("outputs", is_tuple=True)),
-        attributes=(_KERNEL,),
+        attributes=(KERNEL,),
         constraints=_CONSTRAINTS,
         relation=_call_relation,
         kernel=_needs_interpreter,
@@ -110,10 +110,10 @@ OPERATORS: Final = (
             _Tensors("storages", ("int64",), is_tuple=True),
             _Tensors("offsets", ("int64",), is_tuple=True),
         ),
-        attributes=(_KERNEL,),
+        attributes=(KERNEL,),
         constraints={
             **_CONSTRAINTS,
-            "flags": "`written` has a tensor of the same rank for each value.",
+            "flags": "`written` has a tensor for each value: a scalar, or one of its shape.",
             "places": "`storages` and `offsets` have a scalar for each value.",
         },
         relation=_in_place_relation,

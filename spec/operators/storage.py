@@ -64,12 +64,12 @@ def _load(attrs: Settings, storage: _Storage, offset: Tensor, like: Tensor) -> T
 
 def _write(attrs: Settings, storage: _Storage, offset: Tensor, value: Tensor, written: Tensor) -> _Storage:
     span = _span(offset, value, min(map(len, storage)))
-    if written.shape != value.shape:
+    if written.shape not in ((), value.shape):
         raise Trap("a value and its flags differ in shape")
     data, flags = (each.copy() for each in storage)
     if written.all():
         data[span], flags[span] = _bytes(value), True
-    else:
+    elif written.any():
         chosen = np.repeat(written, value.itemsize)
         np.copyto(data[span], _bytes(value), where=chosen)
         flags[span] |= chosen
