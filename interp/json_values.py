@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ..spec.errors import InputError, LimitError
-from ..spec.limits import MAX_RANK, MAX_TENSOR_BYTES
+from ..spec.limits import MAX_RANK, MAX_TENSOR_BYTES, MAX_VALUE_PARTS
 from ..spec.types import DTYPES, TensorType
 from .entry import exact_array
 from .kernels import bytes_needed
@@ -42,6 +42,8 @@ def from_json(document: Any) -> Value:
 def to_json(value: Value) -> Any:
     """Aliasing is not kept. A function is `{"function": true}`."""
     try:
+        if _count_parts(value, {}) > MAX_VALUE_PARTS:
+            raise LimitError(f"the value has more than the limit of {MAX_VALUE_PARTS:,} parts for JSON")
         return _document(value)
     except RecursionError:
         raise LimitError("the value is cyclic, or nested too deep for JSON") from None
@@ -74,6 +76,16 @@ def _tensor(dtype: Any, shape: list[Any], data: Any) -> Value:
             f"a tensor may have {MAX_RANK} axes and {MAX_TENSOR_BYTES:,} bytes, not the shape {shape}"
         )
     return elements.reshape(shape)
+
+
+def _count_parts(value: Value, counted: dict[int, int]) -> int:
+    if id(value) not in counted:
+        inside = (
+            (value.value,) if isinstance(value, Ref) else value.fields if isinstance(value, Data) else value
+        )
+        fields = inside if isinstance(inside, tuple) else ()
+        counted[id(value)] = 1 + sum([_count_parts(each, counted) for each in fields])
+    return counted[id(value)]
 
 
 def _document(value: Value) -> Any:

@@ -5,14 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from ..spec.errors import LimitError
+from ..spec.limits import MAX_VALUE_PARTS
 from .values import Data, Value
 
 
 def parts(value: Value) -> Iterator[Value]:
     """The value and everything inside its tuples and data: parents before their fields, left to right."""
-    pending = [value]
+    pending, count = [value], 0
     while pending:
-        part = pending.pop()
+        part, count = pending.pop(), count + 1
+        if count > MAX_VALUE_PARTS:
+            raise LimitError(f"a value has more than the limit of {MAX_VALUE_PARTS:,} parts")
         yield part
         if isinstance(part, tuple | Data):
             pending += reversed(part.fields if isinstance(part, Data) else part)

@@ -16,6 +16,7 @@ from typing import NamedTuple, TypeAlias
 
 from ..spec import trampoline
 from ..spec.errors import LimitError, OutOfFuel, Trap
+from ..spec.limits import MAX_VALUE_PARTS
 from ..spec.module import MAIN, Module
 from ..spec.operators.choices import Choices
 from ..spec.operators.intrinsics import EVENT
@@ -40,7 +41,6 @@ _EXTRA_CALLS = 16
 _MAX_CALLS = 3000
 _MAX_ACTIVE_CALLBACKS = 32
 _MAX_NESTED_CALLS = 4
-_MAX_PARTS = 2_000_000
 
 Draw: TypeAlias = Callable[[Type, Choices], Value]
 
@@ -234,5 +234,5 @@ class Caller:
 
     def count_part(self) -> None:
         self.parts += 1
-        if self.parts > _MAX_PARTS:
-            raise LimitError(f"the values have more than {_MAX_PARTS:,} parts to look at")
+        if self.parts > MAX_VALUE_PARTS:
+            raise LimitError(f"the values have more than {MAX_VALUE_PARTS:,} parts to look at")

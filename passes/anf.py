@@ -17,8 +17,8 @@ def check_anf(module: Module) -> str | None:
     for name, function in module.functions.items():
         seen: set[Expr] = set()
         for node in walk(function):
-            if complaint := _complaint(node):
-                return f"in @{name}, {complaint}"
+            if problem := _problem(node):
+                return f"in @{name}, {problem}"
             for child in node.children():
                 if child in seen and not isinstance(child, ATOMS):
                     return f"in @{name}, a {type(child).__name__} is shared"
@@ -26,7 +26,7 @@ def check_anf(module: Module) -> str | None:
     return None
 
 
-def _complaint(node: Expr) -> str | None:
+def _problem(node: Expr) -> str | None:
     if isinstance(node, Let):
         if isinstance(node.value, Let):
             return f"the value of %{node.var.name} is another let"

@@ -26,7 +26,7 @@ from ..spec.types import UNIT, FunctionType, RefType, TupleType, Type, type_of_t
 
 Binding: TypeAlias = tuple[Var, Expr]
 
-# The name of a variable that a pass made up. No text can spell it, and no pass leaves it in its output.
+# The name of a variable that a pass introduced. It cannot be parsed, and never appears in a pass's output.
 TEMPORARY = "<temporary>"
 
 

@@ -1,4 +1,4 @@
-"""Common subexpressions: a value that is already at hand is not computed again."""
+"""Common subexpression elimination: a value that is already available is not computed again."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ class Merger(Rewriter):
         out.append(var, (yield self.value(value)))
 
     def can_be_merged(self, value: Expr) -> bool:
-        """A trap is no obstacle: if the first of two equal calls returned, so would the second."""
+        """A value that may trap can be merged: if the first call returned, so would an equal second."""
         repeatable = not self.effects.of(value) & ~TRAP
         return repeatable and isinstance(value, OpCall | Call | Tuple | Projection | Construct)
 
@@ -90,7 +90,7 @@ def eliminate_common_subexpressions(module: Module) -> Module:
 def check_no_repeats(module: Module) -> str | None:
     for value in _merge(module)[1]:
         what = f"call of {value.op}" if isinstance(value, OpCall) else type(value).__name__
-        return f"a {what} repeats one that is already at hand"
+        return f"a {what} repeats one that is already available"
     return None
 
 

@@ -24,7 +24,7 @@ class Sweeper(Rewriter):
         self.changed = False
 
     def module(self) -> Module:
-        """The analysed module without what is dead: the very same one if nothing is."""
+        """The analysed module without what is dead: the same object if nothing is."""
         source = self.live.effects.module
         live = {name: self.function(each) for name, each in source.functions.items() if each in self.live}
         return source.with_functions(live) if self.changed or len(live) < len(source.functions) else source
@@ -44,22 +44,22 @@ class Sweeper(Rewriter):
 
 
 def sweep_once(lowered: Module) -> Module:
-    """Removes nearly all dead code, at half the cost of making sure that none is left."""
+    """Removes nearly all dead code, in one round; `sweep_dead_code` repeats until none is left."""
     return Sweeper(Liveness(Effects(DefUse(lowered)))).module()
 
 
 def sweep_dead_code(lowered: Module) -> Effects:
-    """The analysis of a module in typed ANF without its dead code. If it has none, it is of `lowered`."""
+    """Remove all dead code, and return the result's analysis. Its `module` is `lowered` if none was dead."""
     while True:
         effects = Effects(DefUse(lowered))
-        broom = Sweeper(Liveness(effects))
-        swept = broom.module()
+        remover = Sweeper(Liveness(effects))
+        swept = remover.module()
         if swept is lowered:
             return effects
         lowered = swept
-        # Only what is known about writes gets better when code goes: its own, or those of outside functions.
+        # Another round can find more only if a value that may write remains.
         values = (value for _, value in effects.def_use.bindings())
-        if not any(effects.of(value) & WRITE and value in broom.live for value in values):
+        if not any(effects.of(value) & WRITE and value in remover.live for value in values):
             return Effects(DefUse(lowered))
 
 
@@ -94,7 +94,7 @@ def _check_inlined(module: Module) -> str | None:
 
 
 def _dead_code(effects: Effects) -> str | None:
-    """Looks for the plain cases directly, without asking `Liveness`."""
+    """A message if there is obviously dead code. It does not rely on `Liveness`, which it checks."""
     def_use, module = effects.def_use, effects.module
     if MAIN in module.functions and len(module.functions) > 1:
         for name in module.functions.keys() - CallGraph(module).reachable([MAIN]):

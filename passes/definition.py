@@ -1,4 +1,4 @@
-"""What a pass is."""
+"""The definition of a pass: its function and what it guarantees."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ class Pass:
 
 
 def until_stable(step: Callable[[Module], Module], module: Module) -> Module:
-    """Repeat a step that gives back its very argument when it has nothing to do."""
+    """Repeat a step until it returns the same module object that it was given."""
     while (changed := step(module)) is not module:
         module = changed
     return module

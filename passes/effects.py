@@ -2,7 +2,7 @@
 
 A value's effects are its own, those of its branches, and those of the function that it calls. A callee
 that is not a global or a let-bound function may be any function of that arity that is used as a value,
-or any function at all if one can come in from outside. Not terminating is no effect: a pass may drop it.
+or any function at all if one can come in from outside. Not terminating is not an effect: a pass may drop it.
 """
 
 from __future__ import annotations
@@ -51,7 +51,10 @@ def is_size_check(var: Var, value: Expr) -> bool:
 
 
 class Effects:
-    """`included_in[a]` lists whatever has all the effects of `a`, and `outside` what stands for foreign code.
+    """The effects of each value of a module in typed ANF.
+
+    `included_in[a]` lists the keys that have all the effects of `a`. `outside` holds the arities at which
+    a function from outside the module may be called.
 
     A key is a value, a function (for the effects of calling it), or an arity (for any unknown callee).
     """
@@ -141,7 +144,7 @@ class Effects:
         return operator.depends_on_sizes(attrs, operands) or operator.may_trap(attrs, *operands)
 
     def _has_safe_constants(self, call: OpCall) -> bool:
-        """A kernel traps on the operands that have a domain. If those are constants, trying it tells."""
+        """Whether the operands that can cause a trap are all constants, and the kernel accepts them."""
         operator = self.module.operators[call.op]
         values = [self.def_use.values.get(arg, arg) for arg in call.args]
         deciding = [value for value, each in zip(values, operator.operands, strict=True) if each.domain]

@@ -108,6 +108,8 @@ def check_folded(module: Module) -> str | None:
 
 
 def unfolded_constant(def_use: DefUse) -> str | None:
+    """A message if an `if` or an operator call on constants remains."""
+
     def known(atom: Expr) -> Any:
         value = def_use.values.get(atom, atom)
         if isinstance(atom, Var) and is_size_check(atom, value):

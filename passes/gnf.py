@@ -7,7 +7,7 @@ from .blocks import TEMPORARY
 from .def_use import DefUse
 from .definition import Pass
 from .effects import PURE, Effects
-from .pins import Pins
+from .needed_annotations import NeededAnnotations
 from .restore import inline_lets, movable_lets
 from .typed_anf import lower
 
@@ -26,9 +26,9 @@ def to_gnf(module: Module) -> Module:
 
 def check_gnf(module: Module) -> str | None:
     def_use = DefUse(lower(module))
-    effects, pins = Effects(def_use), Pins(def_use.module)
+    effects, annotations = Effects(def_use), NeededAnnotations(def_use.module)
     for var, value in def_use.bindings():
-        justified = effects.of(value) != PURE or var in def_use.recursive or pins.holds(var, value)
+        justified = effects.of(value) != PURE or var in def_use.recursive or annotations.is_needed(var, value)
         if var.name != TEMPORARY and not justified:
             return f"the let of %{var.name} remains, though it is pure, not recursive, and checks no size"
     return None

@@ -1,4 +1,4 @@
-"""At which types a polymorphic global is used."""
+"""Finding the type arguments at a use of a polymorphic global."""
 
 from __future__ import annotations
 

@@ -85,8 +85,8 @@ class Liveness:
     def observers_of_writes(self, block: Block) -> Iterator[tuple[RefWrite, Iterable[Hashable]]]:
         """For each write, facts of which one holds if it is needed.
 
-        The sweep goes backwards. It knows all the reads that can see a reference's contents, up to the next
-        write or the reference's end, until something gets in between that might read it unseen.
+        The sweep goes backwards. It collects the reads that can see a reference's contents before the next
+        write, and gives up on a reference when a call or an alias might read it.
         """
         confined = [var for var, _ in block.bindings if var in self._confined]
         private: dict[Expr, list[Expr]] = {ref: [] for ref in confined if self._is_private(ref)}
@@ -94,7 +94,10 @@ class Liveness:
         for _, value in reversed(block.bindings):
             if isinstance(value, RefWrite):
                 reads = private if value.ref in private else exposed
-                yield value, reads[value.ref] if value.ref in reads else [self.anyone_can_read(value.ref)]
+                yield (
+                    value,
+                    reads[value.ref] if value.ref in reads else [self.anyone_can_read(value.ref)],
+                )
                 reads[value.ref] = []
             elif isinstance(value, RefRead) and value.ref in private:
                 private[value.ref].append(value)
@@ -108,6 +111,7 @@ class Liveness:
         return all(use.block is self.def_use.homes[ref] for use in self.def_use.uses[ref])
 
     def anyone_can_read(self, ref: Expr) -> Hashable:
+        """The fact that makes a write needed when its readers are not known."""
         return ref if isinstance(self.def_use.values.get(ref), RefNew) else _ALWAYS
 
     def _add_write(self, write: RefWrite, observers: Iterable[Hashable], block: Block) -> None:

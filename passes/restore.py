@@ -1,4 +1,4 @@
-"""From typed ANF back to a readable program: chosen lets become graph nodes, and annotations thin out."""
+"""From typed ANF back to a readable program: chosen lets become graph nodes, and most annotations go."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from ..spec.trampoline import Step
 from .blocks import TEMPORARY, LetList, Rewriter
 from .def_use import DefUse
 from .effects import PURE, Effects, is_size_check
-from .pins import Pins, is_polymorphic
+from .needed_annotations import NeededAnnotations, is_polymorphic
 
 
 def restore(lowered: Module) -> Module:
@@ -34,11 +34,13 @@ def stays_in_function(def_use: DefUse, var: Var) -> bool:
 
 def movable_lets(effects: Effects) -> set[Var]:
     """The lets whose value means the same at its uses as it does here."""
-    def_use, pins = effects.def_use, Pins(effects.module)
+    def_use, annotations = effects.def_use, NeededAnnotations(effects.module)
     return {
         var
         for var, value in def_use.bindings()
-        if effects.of(value) == PURE and var not in def_use.recursive and not pins.holds(var, value)
+        if effects.of(value) == PURE
+        and var not in def_use.recursive
+        and not annotations.is_needed(var, value)
     }
 
 
@@ -51,15 +53,15 @@ class Inliner(Rewriter):
     def __init__(self, module: Module, inlined: Container[Var], keep_tails: bool) -> None:
         super().__init__()
         self.module = module
-        self.pins = Pins(module)
+        self.annotations = NeededAnnotations(module)
         self.inlined = inlined
         self.keep_tails = keep_tails
-        self.made_up: set[Expr] = set()
+        self.temporaries: set[Expr] = set()
 
     def block(self, block: Expr) -> Step[Expr]:
         out = LetList()
         result = yield self.splice(block, out)
-        if result in self.made_up and out.bindings and out.bindings[-1][0] is result:
+        if result in self.temporaries and out.bindings and out.bindings[-1][0] is result:
             result = out.bindings.pop()[1]
         return out.finish(result)
 
@@ -68,13 +70,13 @@ class Inliner(Rewriter):
             self.replaced[var] = yield self.value(value)
             return
         # Nothing else may say at which type a polymorphic global is called.
-        annotated = self.pins.holds(var, value) or (
+        annotated = self.annotations.is_needed(var, value) or (
             isinstance(value, Call) and is_polymorphic(self.module, value)
         )
         name = "" if var.name == TEMPORARY else var.name
         kept = self.replaced[var] = Var(name, var.annotation if annotated else None, span=var.span)
         if var.name == TEMPORARY and not (self.keep_tails or annotated or isinstance(value, Function)):
-            self.made_up.add(kept)
+            self.temporaries.add(kept)
         out.append(kept, (yield self.value(value)))
 
     def atom(self, atom: Expr) -> Expr:

@@ -1,6 +1,6 @@
 """Rewriting operator calls by a table of small rules.
 
-A rule sees only terms and attributes, so it runs alike on a program and, in the proofs, on symbolic types.
+A rule sees only terms and attributes, so it runs the same on a program and, in the proofs, on symbolic types.
 """
 
 from __future__ import annotations
@@ -56,7 +56,7 @@ class Site:
 class Rule:
     """`rewrite(site)` gives an equal term of the same type for a call of one of `ops`, or None.
 
-    With `after`, it is tried only if an operand comes from one of those operators, and is told of such calls.
+    With `after`, it is tried only if an operand comes from one of those operators, and gets that call.
     With `filled`, it is tried only if every element of the operand at that position is that number.
     """
 

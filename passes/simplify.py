@@ -52,7 +52,7 @@ def _permutation(site: Site) -> list[int]:
     return list(reversed(range(rank))) if axes is None else [axis % rank for axis in axes]
 
 
-def _idle_transpose(site: Site) -> Term | None:
+def _identity_transpose(site: Site) -> Term | None:
     return site.data if _permutation(site) == list(range(site.data.rank)) else None
 
 
@@ -78,7 +78,7 @@ RULES: Final = (
     Rule("one-times", ("multiply",), _right, filled=(0, 1)),
     Rule("copy", ("copy",), lambda site: site.data),
     SAME_TYPE,
-    Rule("idle-transpose", ("transpose",), _idle_transpose),
+    Rule("idle-transpose", ("transpose",), _identity_transpose),
     Rule("moved-zeros", _KEEP_ZEROS, lambda site: filled(site, "zeros"), filled=(0, 0)),
     Rule("moved-ones", _KEEP_ONES, lambda site: filled(site, "ones"), filled=(0, 1)),
     *STATIC_FORMS,

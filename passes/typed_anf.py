@@ -10,7 +10,7 @@
 `lower` makes this form, and `restore.py` turns it back into a readable program.
 
 Where a shared node goes is worked out here and not taken from `spec/sharing.py`: the interpreter uses
-that, and is the judge of this.
+that, and must be able to check the passes independently.
 """
 
 from __future__ import annotations
@@ -58,7 +58,7 @@ class Scope(LetList):
 
 
 class Lowering:
-    """Meets nodes in the order of evaluation, and appends each to the scope that encloses all its uses."""
+    """Visits nodes in the order of evaluation, and appends each to the scope that encloses all its uses."""
 
     def __init__(self, definition: Function, types: Mapping[Expr, Type], has_sharing: bool) -> None:
         self.definition = definition

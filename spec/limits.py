@@ -16,3 +16,11 @@ MAX_KERNEL_DEPTH = 150
 # In one call of a kernel: iterations that run one at a time, and iterations that numpy runs together.
 MAX_KERNEL_STEPS = 1_000_000
 MAX_KERNEL_ITERATIONS = 1 << 31
+
+# Forty lets like `let %a1 = (%a0, %a0);` make a type, and a value, with 2^40 leaves but 40 distinct parts.
+# Typing, running and most passes never expand them. Printing a type and differentiating a value do. They
+# refuse a type of over MAX_TYPE_PARTS parts if that is over MAX_TYPE_REPETITION times its distinct fields.
+MAX_TYPE_PARTS = 100_000
+MAX_TYPE_REPETITION = 100
+# Of a value that is flattened, or written as JSON. A tensor is one part.
+MAX_VALUE_PARTS = 2_000_000

@@ -11,7 +11,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from .errors import LimitError, Span
-from .limits import MAX_RANK, MAX_SIZE_DIGITS, MAX_TYPE_DEPTH
+from .limits import MAX_RANK, MAX_SIZE_DIGITS, MAX_TYPE_DEPTH, MAX_TYPE_PARTS, MAX_TYPE_REPETITION
 
 FLOATS: Final = ("float32", "float64", "float16")
 HALF_FLOATS: Final = ("float16",)
@@ -48,12 +48,16 @@ HAS_HOLE: Final = 4
 
 
 class Type:
-    """`parts` are the types directly inside; `contains` says what occurs at any depth."""
+    """`parts` are the types directly inside; `contains` says what occurs at any depth.
 
-    __slots__ = ("__weakref__", "contains", "depth", "parts")
+    `written_size` counts the type and its parts at every depth, as often as its text would repeat them.
+    """
+
+    __slots__ = ("__weakref__", "contains", "depth", "parts", "written_size")
     parts: tuple[Type, ...]
     contains: int
     depth: int
+    written_size: int
 
     def with_parts(self, parts: Iterable[Type]) -> Type:
         return self
@@ -77,6 +81,7 @@ class TensorType(Type):
     _hash: int
     parts = ()
     depth = 0
+    written_size = 1
 
     def __init__(self, shape: Iterable[Size], dtype: str) -> None:
         sizes = tuple(shape)
@@ -118,14 +123,15 @@ class _Interned(Type):
     def _intern(cls, name: str, parts: tuple[Type, ...]) -> Self:
         instance: Self | None = cls._instances.get((cls, name, parts))
         if instance is None:
-            contains, depth = cls._own_bits, 0
+            contains, depth, written_size = cls._own_bits, 0, 1
             for part in parts:
                 contains |= part.contains
                 depth = max(depth, part.depth + 1)
+                written_size += part.written_size
             if depth > MAX_TYPE_DEPTH:
                 raise LimitError(f"a type is nested more than {MAX_TYPE_DEPTH} deep")
             instance = cls._instances[cls, name, parts] = object.__new__(cls)
-            instance._set(name=name, parts=parts, contains=contains, depth=depth)
+            instance._set(name=name, parts=parts, contains=contains, depth=depth, written_size=written_size)
         return instance
 
     def with_parts(self, parts: Iterable[Type]) -> Type:
@@ -147,6 +153,7 @@ class TupleType(_Interned):
         return self.parts
 
     def __str__(self) -> str:
+        check_written_size(self)
         return f"({self.parts[0]},)" if len(self.parts) == 1 else f"({_listed(self.parts)})"
 
 
@@ -166,6 +173,7 @@ class FunctionType(_Interned):
         return self.parts[-1]
 
     def __str__(self) -> str:
+        check_written_size(self)
         return f"fn ({_listed(self.parameters)}) -> {self.result}"
 
 
@@ -198,6 +206,7 @@ class DataType(_Interned):
         return self.parts
 
     def __str__(self) -> str:
+        check_written_size(self)
         return f"{self.name}[{_listed(self.parts)}]"
 
 
@@ -245,13 +254,24 @@ def subtypes(root: Type) -> Iterator[Type]:
 
 
 def check_limits(root: Type, span: Span | None = None) -> None:
-    """Refuse a tensor type that text could not spell, or numpy not hold."""
+    """Refuse a tensor type whose rank or sizes are past the limits."""
     for each in subtypes(root):
         if isinstance(each, TensorType):
             if each.rank > MAX_RANK:
                 raise LimitError(f"a tensor type has rank {each.rank}; the limit is {MAX_RANK}", span)
             if any(isinstance(size, int) and size >= 10**MAX_SIZE_DIGITS for size in each.shape):
                 raise LimitError(f"{each} has a size of more than {MAX_SIZE_DIGITS} digits", span)
+
+
+def check_written_size(root: Type) -> None:
+    """Refuse a type that is too large to print or to walk as a tree, because it repeats its parts."""
+    if root.written_size <= MAX_TYPE_PARTS:
+        return
+    if root.written_size > MAX_TYPE_REPETITION * sum(len(each.parts) for each in subtypes(root)):
+        raise LimitError(
+            f"a type would have {root.written_size:,} parts if written out; the limit for one that "
+            f"repeats its parts like this is {MAX_TYPE_PARTS:,}"
+        )
 
 
 def replace_leaves(root: Type, bit: int, replace: Callable[[Any], Type]) -> Type:

@@ -1,4 +1,4 @@
-"""The typed reducer: a failing program, its inputs and its pipeline, made as small as they will go."""
+"""The reducer: it minimises a failing program, its inputs and its pipeline, by well-typed steps."""
 
 from .pipelines import minimize_pipeline
 from .search import Reduction, minimize

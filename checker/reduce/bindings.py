@@ -18,12 +18,12 @@ from .strategy import Attempt, Strategy, attempts, batched_edits
 @batched_edits
 def drop_dead_bindings(program: Program) -> Iterator[Edit]:
     """One step for all the lets that neither the result nor a call or write needs."""
-    acting: set[Expr] = set()
+    effectful: set[Expr] = set()
     for node in program.owners:
         if isinstance(node, Call | RefWrite) or (
-            not isinstance(node, Function) and not acting.isdisjoint(node.children())
+            not isinstance(node, Function) and not effectful.isdisjoint(node.children())
         ):
-            acting.add(node)
+            effectful.add(node)
     live: set[Expr] = set()
     pending: list[Expr] = list(program.module.functions.values())
     while pending:
@@ -33,7 +33,7 @@ def drop_dead_bindings(program: Program) -> Iterator[Edit]:
         live.add(node)
         if node in program.lets:
             pending.append(program.lets[node].value)
-        pending += [node.body] if isinstance(node, Let) and node.value not in acting else node.children()
+        pending += [node.body] if isinstance(node, Let) and node.value not in effectful else node.children()
     yield {let: let.body for let in program.lets.values() if let.value not in live}
 
 
@@ -45,8 +45,8 @@ def drop_unused_bindings(program: Program) -> Iterator[Edit]:
 @batched_edits
 def drop_bindings(program: Program) -> Iterator[Edit]:
     for let in program.lets.values():
-        stand_in = program.stand_in(let.var) if program.uses[let.var] else None
-        yield {let: let.body, let.var: stand_in} if stand_in else {let: let.body}
+        placeholder = program.placeholder(let.var) if program.uses[let.var] else None
+        yield {let: let.body, let.var: placeholder} if placeholder else {let: let.body}
 
 
 @batched_edits

@@ -19,24 +19,24 @@ from ..subjects.messages import gist
 _OUTPUT_READ: Final = 1 << 20
 
 
-class Ending(NamedTuple):
-    """`status` is None after a timeout. `sign` is what, in the output, tells one failure from another."""
+class CommandResult(NamedTuple):
+    """`status` is None after a timeout. `marker` is the output that tells one failure from another."""
 
     status: int | None
-    sign: str
+    marker: str
 
     def __str__(self) -> str:
         if self.status is None:
             return "did not finish in time"
         how = ending(self.status)
-        return f"{how} and printed `{self.sign}`" if self.sign else how
+        return f"{how} and printed `{self.marker}`" if self.marker else how
 
 
 class CommandTest:
     """`{}` in `command` stands for the path of a file that holds the candidate.
 
     The exit status must stay the same. So must a match for `pattern` in the output or, without a pattern,
-    the gist of a failing command's last line on standard error.
+    a failing command's last line on standard error, apart from numbers and names.
     """
 
     def __init__(self, command: str, original: Module, *, timeout: float, pattern: str | None = None) -> None:
@@ -57,7 +57,7 @@ class CommandTest:
     def _require_a_failure(self) -> None:
         if self.ending.status in NOT_STARTED:
             raise InputError(f"the test command cannot be run: it {self.ending}")
-        if self._pattern and not self.ending.sign:
+        if self._pattern and not self.ending.marker:
             raise InputError(f"the test command prints nothing that matches `{self._pattern.pattern}`")
         if self(Module({MAIN: Function((), Tuple(()))})):
             raise InputError(
@@ -65,16 +65,18 @@ class CommandTest:
                 f"the command {self.ending}, as it did for an empty program"
             )
 
-    def _run(self, module: Module) -> Ending:
+    def _run(self, module: Module) -> CommandResult:
         with tempfile.TemporaryDirectory(prefix="relayspec-") as folder:
             program, output, errors = (Path(folder, name) for name in ("candidate.relay", "output", "errors"))
             program.write_text(str(module), encoding="utf-8")
             status = self._status(program, output, errors)
-            printed, complaints = (_tail(each).replace(folder, "") for each in (output, errors))
+            printed, error_text = (_tail(each).replace(folder, "") for each in (output, errors))
         if self._pattern:
-            return Ending(status, self._pattern.pattern if self._pattern.search(printed + complaints) else "")
-        lines = [line for line in complaints.splitlines() if re.search(r"\w", line)]
-        return Ending(status, gist(lines[-1]) if status and lines else "")
+            return CommandResult(
+                status, self._pattern.pattern if self._pattern.search(printed + error_text) else ""
+            )
+        lines = [line for line in error_text.splitlines() if re.search(r"\w", line)]
+        return CommandResult(status, gist(lines[-1]) if status and lines else "")
 
     def _status(self, program: Path, output: Path, errors: Path) -> int | None:
         line = self._command.replace("{}", shlex.quote(str(program)))

@@ -29,23 +29,23 @@ from ...spec.syntax import (
 from ...spec.types import ANY, TensorType, Type, subtypes, type_of_tensor
 from .values import tensor_cost
 
-# Plainest first.
-PLAIN_DTYPES = ("float32", "int32")
-PLAIN_OPERATORS = ("add", "negative", "multiply")
+# Simplest first.
+SIMPLE_DTYPES = ("float32", "int32")
+SIMPLE_OPERATORS = ("add", "negative", "multiply")
 
 
 class Cost(NamedTuple):
-    """Compared in this order."""
+    """A program's cost. The fields are compared in order."""
 
     nodes: int
-    clutter: int
+    complexity: int
     sizes: float
     numbers: float
 
 
 def measure(module: Module) -> tuple[Cost, bytes]:
     """The cost, and a digest that is equal for modules that differ at most in the names of variables."""
-    nodes = clutter = 0
+    nodes = complexity = 0
     sizes = numbers = 0.0
     facts: list[object] = [tuple(module.functions), tuple(module.data_types.values())]
     numbering: dict[Expr, int] = {}
@@ -53,22 +53,22 @@ def measure(module: Module) -> tuple[Cost, bytes]:
         for node in walk(function):
             children = node.children()
             nodes += _weight(node, is_main=node is function and name == MAIN)
-            clutter += _clutter(node)
+            complexity += _complexity(node)
             # A constant is printed at each use.
             nodes += sum(isinstance(child, Constant) for child in children)
             types = _written_types(node)
             sizes += sum(map(_type_cost, types))
             if isinstance(node, OpCall):
                 sizes += sum(map(_attribute_cost, node.attrs.values()))
-                numbers += _rank(node.op, PLAIN_OPERATORS)
+                numbers += _rank(node.op, SIMPLE_OPERATORS)
             elif isinstance(node, Constant):
                 numbers += _constant_cost(node)
             links = [numbering.setdefault(each, len(numbering)) for each in (node, *children, *binders(node))]
             facts.append((_label(node), types, links))
     for definition in module.data_types.values():
-        clutter += 1 + sum(1 + len(fields) for fields in definition.constructors.values())
+        complexity += 1 + sum(1 + len(fields) for fields in definition.constructors.values())
         sizes += sum(_type_cost(each) for fields in definition.constructors.values() for each in fields)
-    return Cost(nodes, clutter, sizes, numbers), hashlib.blake2b(repr(facts).encode()).digest()
+    return Cost(nodes, complexity, sizes, numbers), hashlib.blake2b(repr(facts).encode()).digest()
 
 
 def _weight(node: Expr, is_main: bool) -> int:
@@ -78,7 +78,7 @@ def _weight(node: Expr, is_main: bool) -> int:
     return 0 if isinstance(node, Constant) else 1
 
 
-def _clutter(node: Expr) -> int:
+def _complexity(node: Expr) -> int:
     if isinstance(node, ATOMS):
         return 0
     operands = (node.value,) if isinstance(node, Let) else node.operands()
@@ -111,7 +111,7 @@ def _written_types(node: Expr) -> list[Type]:
 def _type_cost(root: Type) -> float:
     if isinstance(root, TensorType):
         axes = sum(4 if size is ANY else 1 + math.log2(size or 3) for size in root.shape)
-        return 1 + axes + _rank(root.dtype, PLAIN_DTYPES) / 4
+        return 1 + axes + _rank(root.dtype, SIMPLE_DTYPES) / 4
     return sum(_type_cost(each) if isinstance(each, TensorType) else 1 for each in subtypes(root))
 
 
@@ -120,7 +120,7 @@ def _attribute_cost(value: Any) -> float:
         return sum(1 + _attribute_cost(each) for each in value)
     if isinstance(value, int | float) and math.isfinite(value):
         return math.log2(1 + abs(value)) + (value < 0) + (value != int(value))
-    return _rank(value, PLAIN_DTYPES) / 4
+    return _rank(value, SIMPLE_DTYPES) / 4
 
 
 @lru_cache(maxsize=256)
@@ -128,8 +128,8 @@ def _constant_cost(node: Constant) -> float:
     return tensor_cost(node.value)
 
 
-def _rank(name: object, plain: tuple[str, ...]) -> int:
-    return plain.index(name) if name in plain else len(plain)
+def _rank(name: object, simple: tuple[str, ...]) -> int:
+    return simple.index(name) if name in simple else len(simple)
 
 
 def _label(node: Expr) -> object:

@@ -84,7 +84,7 @@ drop_inputs = Strategy(_unused_inputs, _without_inputs, batched=True)
 
 @attempts
 def drop_parameters(program: Program) -> Iterator[Attempt]:
-    """Of a global, by name. Of other functions, by type, since any of one type may reach the same call."""
+    """Drop a parameter of one global, or of all local functions of one type, which may share a call."""
     called = {node.name for node in program.nodes if isinstance(node, Global)}
     for name, function in program.module.functions.items():
         for index in range(len(function.params)) if name in called else ():

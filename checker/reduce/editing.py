@@ -73,7 +73,7 @@ def rebuild_module(
 
 
 def copy(function: Function) -> Function:
-    """The function with variables and nodes of its own."""
+    """A copy of the function with new variables and nodes."""
     return rebuild(function, lambda _, new: new if isinstance(new, Var) else replace(new), replace)
 
 

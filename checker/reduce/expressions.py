@@ -32,7 +32,7 @@ from ...spec.syntax import (
     free_vars,
     pattern_vars,
 )
-from .cost import PLAIN_OPERATORS
+from .cost import SIMPLE_OPERATORS
 from .definitions import prune
 from .editing import Edit, substitute, without
 from .program import Program
@@ -40,8 +40,8 @@ from .strategy import Attempt, attempts, batched_edits, single_edits
 from .values import simpler_tensors
 
 # How many descendants, and how many variables in scope, are looked at for a node's replacement.
-_REACH = 24
-_CHOICES = 3
+_MAX_NEARBY = 24
+_MAX_REPLACEMENTS = 3
 
 # A subgraph is large if it holds one part in this many of the program.
 _LARGE_SHARE = 8
@@ -49,13 +49,13 @@ _LARGE_SHARE = 8
 
 @attempts
 def promote_to_result(program: Program) -> Iterator[Attempt]:
-    """A node becomes the result of @main, under the lets that it stood under."""
+    """Make a node the result of @main, keeping the lets around it."""
     return (partial(_promoted, program, node, True) for node in reversed(program.compound))
 
 
 @attempts
 def extract_as_result(program: Program) -> Iterator[Attempt]:
-    """A node becomes all of @main."""
+    """Make a node the whole body of @main."""
     return (partial(_promoted, program, node, False) for node in reversed(program.compound))
 
 
@@ -66,40 +66,40 @@ def _promoted(program: Program, node: Expr, with_lets: bool) -> Module | None:
             body = Let(scope.var, scope.let.value, body)
     edit: dict[Expr, Expr] = {}
     for var in free_vars(body):
-        stand_in = program.stand_in(var, in_main=True)
-        if stand_in is None:
+        placeholder = program.placeholder(var, in_main=True)
+        if placeholder is None:
             return None
-        edit[var] = stand_in
+        edit[var] = placeholder
     return prune(program.with_result(substitute(body, edit)))
 
 
 @batched_edits
 def bypass_nodes(program: Program) -> Iterator[Edit]:
-    """A node gives way to its first child of the same type."""
+    """Replace a node by its first child of the same type."""
     for node in program.compound:
-        alike = (each for each in node.children() if program.type_of(each) == program.type_of(node))
-        if not isinstance(node, Let) and (child := next(alike, None)):
+        same_type = (each for each in node.children() if program.type_of(each) == program.type_of(node))
+        if not isinstance(node, Let) and (child := next(same_type, None)):
             yield {node: child}
 
 
 @single_edits
 def replace_by_descendants(program: Program) -> Iterator[Edit]:
-    """Any child, since a parent may not mind the type, and deeper nodes of the same type."""
+    """Replace a node by a child of any type, which its parent may accept, or by a descendant of its type."""
     for node in program.compound:
         children = dict.fromkeys((node.value,) if isinstance(node, Let) else node.children())
         deeper = (each for each in _descendants(program, node) if each not in children)
-        alike = (each for each in deeper if program.type_of(each) == program.type_of(node))
-        yield from ({node: each} for each in (*children, *islice(alike, _CHOICES)))
+        same_type = (each for each in deeper if program.type_of(each) == program.type_of(node))
+        yield from ({node: each} for each in (*children, *islice(same_type, _MAX_REPLACEMENTS)))
 
 
 def _descendants(program: Program, node: Expr) -> list[Expr]:
-    """The nearest ones, looking through variables to what they are bound to."""
+    """The nearest descendants, looking through variables to what they are bound to."""
     found = [node]
     for current in found:
-        if len(found) > _REACH:
+        if len(found) > _MAX_NEARBY:
             break
         below = program.definition(current).children()
-        found += [each for each in dict.fromkeys(below[:_REACH]) if each not in found]
+        found += [each for each in dict.fromkeys(below[:_MAX_NEARBY]) if each not in found]
     return found[1:]
 
 
@@ -112,7 +112,7 @@ def project_tuples(program: Program) -> Iterator[Edit]:
 
 @single_edits
 def keep_one_operand(program: Program) -> Iterator[Edit]:
-    """An operand stays for its effects, and a branch or a plain value takes the node's place."""
+    """Replace a node by a branch or a simple value, but keep one operand for its effects."""
     for node in program.compound:
         operands = [each for each in node.operands() if not isinstance(each, ATOMS)]
         if isinstance(node, Let) or not operands:
@@ -122,16 +122,16 @@ def keep_one_operand(program: Program) -> Iterator[Edit]:
                 yield from ({node: Let(Var("unused"), each, result)} for each in operands)
 
 
-def _stand_ins(program: Program) -> Iterator[Edit]:
-    return ({node: new} for node in program.compound if (new := program.stand_in(node)))
+def _placeholders(program: Program) -> Iterator[Edit]:
+    return ({node: new} for node in program.compound if (new := program.placeholder(node)))
 
 
-replace_by_parameters = batched_edits(_stand_ins)
+replace_by_parameters = batched_edits(_placeholders)
 
 
 @single_edits
 def cut_off_subgraphs(program: Program) -> Iterator[Edit]:
-    """A stand-in for a node that much else is needed only for: one of the graph's large dominators."""
+    """Replace a node that dominates a large part of the graph by a placeholder."""
     graph: nx.DiGraph[object] = nx.DiGraph()
     graph.add_edges_from((node, child) for node in program.owners for child in node.children())
     graph.add_edges_from((program, function) for function in program.module.functions.values())
@@ -140,18 +140,18 @@ def cut_off_subgraphs(program: Program) -> Iterator[Edit]:
     for node in program.owners:
         below[dominators[node]] += below[node] + 1
     for node in sorted(program.compound, key=below.__getitem__, reverse=True):
-        if below[node] * _LARGE_SHARE >= len(program.owners) and (new := program.stand_in(node)):
+        if below[node] * _LARGE_SHARE >= len(program.owners) and (new := program.placeholder(node)):
             yield {node: new}
 
 
 @batched_edits
-def replace_by_own_values(program: Program) -> Iterator[Edit]:
+def replace_by_sampled_values(program: Program) -> Iterator[Edit]:
     nodes = (node for node in program.nodes if not isinstance(node, Constant))
     return ({node: new} for node in nodes if (new := program.constant_for(node)))
 
 
 @single_edits
-def replace_by_plain_values(program: Program) -> Iterator[Edit]:
+def replace_by_simple_values(program: Program) -> Iterator[Edit]:
     for node in program.compound:
         for number in (1, 0):
             if new := program.simplest(program.type_of(node), number):
@@ -161,9 +161,11 @@ def replace_by_plain_values(program: Program) -> Iterator[Edit]:
 @single_edits
 def replace_by_variables(program: Program) -> Iterator[Edit]:
     for node in program.nodes:
-        nearest = (scope.var for scope in islice(program.in_scope(node), _REACH))
-        alike = (var for var in nearest if var is not node and program.type_of(var) == program.type_of(node))
-        yield from ({node: var} for var in islice(alike, _CHOICES))
+        nearest = (scope.var for scope in islice(program.in_scope(node), _MAX_NEARBY))
+        same_type = (
+            var for var in nearest if var is not node and program.type_of(var) == program.type_of(node)
+        )
+        yield from ({node: var} for var in islice(same_type, _MAX_REPLACEMENTS))
 
 
 @single_edits
@@ -174,19 +176,19 @@ def collapse_matches(program: Program) -> Iterator[Edit]:
         for clause in node.clauses:
             edit = {node: clause.body, **dict(_matched(program, clause.pattern, node.scrutinee))}
             for var in pattern_vars(clause.pattern):
-                if var not in edit and (stand_in := program.stand_in(var)):
-                    edit[var] = stand_in
+                if var not in edit and (placeholder := program.placeholder(var)):
+                    edit[var] = placeholder
             yield edit
 
 
-def _matched(program: Program, pattern: Pattern, subject: Expr) -> Iterator[tuple[Expr, Expr]]:
-    """What the pattern's variables stand for, as far as the text shows it."""
+def _matched(program: Program, pattern: Pattern, scrutinee: Expr) -> Iterator[tuple[Expr, Expr]]:
+    """What the pattern's variables stand for, as far as that is known statically."""
     if isinstance(pattern, Var):
-        yield pattern, subject
+        yield pattern, scrutinee
     elif not isinstance(pattern, Wildcard):
-        built = program.definition(subject)
+        built = program.definition(scrutinee)
         if not isinstance(pattern, ConstructorPattern):
-            parts = [Projection(subject, index) for index in range(len(pattern.fields))]
+            parts = [Projection(scrutinee, index) for index in range(len(pattern.fields))]
             fields = built.fields if isinstance(built, Tuple) else tuple(parts)
         elif isinstance(built, Construct) and built.constructor == pattern.constructor:
             fields = built.args
@@ -250,13 +252,13 @@ def _simpler_settings(value: Any) -> Iterator[Any]:
 
 @single_edits
 def simplify_operators(program: Program) -> Iterator[Edit]:
-    """An operator that the failure does not depend on becomes a plain one, so that the guilty one shows."""
+    """Replace operators by simple ones, so that only those that the failure depends on remain."""
     for node in program.compound:
         if isinstance(node, OpCall):
-            for name in PLAIN_OPERATORS:
-                plain = program.module.operators.get(name)
-                if plain and name != node.op and len(plain.operands) <= len(node.args):
-                    yield {node: OpCall(name, node.args[: len(plain.operands)])}
+            for name in SIMPLE_OPERATORS:
+                simple = program.module.operators.get(name)
+                if simple and name != node.op and len(simple.operands) <= len(node.args):
+                    yield {node: OpCall(name, node.args[: len(simple.operands)])}
 
 
 @single_edits

@@ -1,4 +1,4 @@
-"""Short names for what is left."""
+"""Giving the variables and globals of a reduced program short names."""
 
 from __future__ import annotations
 

@@ -131,7 +131,7 @@ class Program:
         return self.module.with_functions(functions)
 
     def with_result(self, body: Expr) -> Module:
-        """The module with a new @main, whose parameters are the stand-ins that `body` uses."""
+        """The module with a new @main, whose parameters are the placeholders that `body` uses."""
         return self.module.with_main(self._closed(Function((), body)))
 
     def _closed(self, function: Function) -> Function:
@@ -139,7 +139,7 @@ class Program:
         added = [node for node in nodes if isinstance(node, Var) and node in self._origins]
         return replace(function, params=(*function.params, *added))
 
-    def stand_in(self, node: Expr, in_main: bool = False) -> Expr | None:
+    def placeholder(self, node: Expr, in_main: bool = False) -> Expr | None:
         """An expression of the node's type that uses nothing of the program: in @main, a new parameter."""
         wanted = self.type_of(node)
         if not in_main and self.owners.get(node, MAIN) != MAIN:

@@ -23,7 +23,7 @@ from ...spec.syntax import (
     binders,
 )
 from ...spec.types import ANY, Size, TensorType, TupleType, Type, subtypes, type_of_tensor
-from .cost import PLAIN_DTYPES
+from .cost import SIMPLE_DTYPES
 from .editing import rebuild_module, without
 from .program import Program
 from .strategy import Attempt, attempts
@@ -86,7 +86,7 @@ def drop_tuple_fields(program: Program) -> Iterator[Attempt]:
 
 
 def _with_fields(program: Program, whole: TupleType, kept: Sequence[int], unwrap: bool) -> Module:
-    """Tuples of type `whole` keep only some fields or, with `unwrap`, give way to the one that is kept."""
+    """Tuples of type `whole` keep only some fields or, with `unwrap`, become the one that is kept."""
 
     def narrowed(fields: Sequence[Any], build: Callable[[tuple[Any, ...]], Any]) -> Any:
         return fields[kept[0]] if unwrap else build(tuple(fields[index] for index in kept))
@@ -177,7 +177,7 @@ def shrink_shapes(program: Program) -> Iterator[Attempt]:
 
 @attempts
 def shrink_leaves(program: Program) -> Iterator[Attempt]:
-    """One constant or parameter gets a smaller shape."""
+    """Give one constant or parameter a smaller shape."""
     for node in program.owners:
         for leaf in node.params if isinstance(node, Function) else (node,) * isinstance(node, Constant):
             if isinstance(old := program.type_of(leaf), TensorType):
@@ -195,7 +195,7 @@ def _with_leaf_type(module: Module, leaf: Expr, wanted: TensorType) -> Module:
 @attempts
 def shrink_dtypes(program: Program) -> Iterator[Attempt]:
     for old in dict.fromkeys(each.dtype for each in _tensor_types(program)):
-        for new in PLAIN_DTYPES[: PLAIN_DTYPES.index(old)] if old in PLAIN_DTYPES else PLAIN_DTYPES:
+        for new in SIMPLE_DTYPES[: SIMPLE_DTYPES.index(old)] if old in SIMPLE_DTYPES else SIMPLE_DTYPES:
             yield partial(_with_dtype, program.module, old, new)
 
 

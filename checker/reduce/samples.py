@@ -1,4 +1,4 @@
-"""One run of a program, so that a node can be replaced by the very value it had."""
+"""One sample run of a program, so that a node can be replaced by the value that it had."""
 
 from __future__ import annotations
 

@@ -17,7 +17,7 @@ from .program import Program
 from .strategy import Strategy
 from .values import minimize_inputs
 
-# Each stage is run until it is stuck before the next one is tried: cheap and bold steps come first.
+# Each stage is run until it is stuck before the next one is tried: cheap steps that remove much come first.
 _STAGES: Sequence[Sequence[Strategy]] = (
     (
         definitions.drop_globals,
@@ -38,7 +38,7 @@ _STAGES: Sequence[Sequence[Strategy]] = (
     (
         bindings.drop_unused_bindings,
         retyping.shrink_shapes,
-        expressions.replace_by_own_values,
+        expressions.replace_by_sampled_values,
         expressions.collapse_matches,
         expressions.replace_by_descendants,
         retyping.drop_tuple_fields,
@@ -46,7 +46,7 @@ _STAGES: Sequence[Sequence[Strategy]] = (
         bindings.float_bindings,
         expressions.keep_one_operand,
         expressions.replace_by_variables,
-        expressions.replace_by_plain_values,
+        expressions.replace_by_simple_values,
         expressions.simplify_clauses,
         definitions.drop_constructors,
     ),
@@ -124,7 +124,7 @@ class Reduction:
             raise InputError("the program does not fail the test, so there is nothing to reduce")
         with suppress(_OutOfTime):
             self._deadline = start + self._seconds * (1 - _FINISHING_SHARE)
-            self._thin_out()
+            self._drop_bindings_in_bulk()
             self._shrink_program()
             self.finished = True
         with suppress(_OutOfTime):
@@ -132,7 +132,7 @@ class Reduction:
             self._finish()
         return self
 
-    def _thin_out(self) -> None:
+    def _drop_bindings_in_bulk(self) -> None:
         before = math.inf
         while _LARGE < self._cost.nodes < _STALLED * before:
             before = self._cost.nodes

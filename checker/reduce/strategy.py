@@ -1,4 +1,4 @@
-"""A strategy lists the steps of one kind that a program offers. A step need not give a well-typed module."""
+"""A strategy lists the reduction steps of one kind for a program. A step may give an ill-typed module."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from ...spec.module import Module
 from .editing import Edit
 from .program import Program
 
-# Builds a candidate only if the search comes to it.
+# Builds a candidate only when the search tries it.
 Attempt: TypeAlias = Callable[[], Module | None]
 
 

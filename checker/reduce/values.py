@@ -30,7 +30,7 @@ def tensor_cost(tensor: Tensor) -> float:
 
 
 def simpler_tensors(tensor: Tensor) -> Iterator[Tensor]:
-    """Tensors of the same type that cost less, the boldest change first."""
+    """Tensors of the same type that cost less, the largest change first."""
     cost = tensor_cost(tensor)
     return (each for each in _variations(tensor) if tensor_cost(each) < cost)
 
@@ -62,7 +62,7 @@ def _rounded(tensor: Tensor, decimals: int) -> Tensor:
 
 
 def fit_tensor(tensor: Tensor, wanted: TensorType) -> Tensor:
-    """The leading corner of `tensor` at another type. Axes are matched from the last."""
+    """`tensor` cropped or repeated to fit another type. Axes are matched from the last."""
     if tensor.ndim != wanted.rank and tensor.size:
         extra = tensor.ndim - wanted.rank
         tensor = np.asarray(tensor[(0,) * extra]) if extra > 0 else tensor[(None,) * -extra]

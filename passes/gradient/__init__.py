@@ -15,10 +15,10 @@ from ..definition import Pass
 from ..restore import restore
 from ..typed_anf import lower
 from .first_order import FirstOrder
-from .halves import Split, cut, cut_by_recomputing
 from .higher_order import HigherOrder
 from .preparation import first_order_form
 from .request import Request, Wrt, make_request, without_calls_of_main
+from .splitting import Split, cut, cut_by_recomputing
 
 __all__ = ["GRADIENT", "GRADIENT_FIRST_ORDER", "MODES", "Split", "gradient", "split", "vjp"]
 
@@ -72,7 +72,7 @@ def _differentiate(module: Module, mode: str, request: Request) -> Module:
 
 
 def finish(lowered: Module) -> Module:
-    """Drop the code that was made in case of need, and make the rest readable."""
+    """Remove the generated code that turned out to be unused, and make the rest readable."""
     return restore(sweep_once(lowered))
 
 

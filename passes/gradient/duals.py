@@ -18,21 +18,21 @@ class Duals(View):
     """
 
     def __init__(self, arithmetic: Arithmetic) -> None:
-        shop = self.shop = arithmetic.shop
+        context = self.context = arithmetic.context
         self.arithmetic = arithmetic
         self._copies: dict[str, str] = {}
         self._constructors: dict[str, str] = {}
         self._translate = cache(self._translated)
-        self.lift = Traversal(shop, "lift", (PLAIN,), self, self._lift, keep_first)
-        self.value = Traversal(shop, "value", (self,), PLAIN, self._value, keep_first)
-        self.adjoint = Traversal(shop, "adjoint", (self,), PLAIN, self._adjoint, arithmetic.zeros)
-        self.accumulate = Traversal(shop, "accumulate", (self, PLAIN), None, self._accumulate, _nothing)
+        self.lift = Traversal(context, "lift", (PLAIN,), self, self._lift, keep_first)
+        self.value = Traversal(context, "value", (self,), PLAIN, self._value, keep_first)
+        self.adjoint = Traversal(context, "adjoint", (self,), PLAIN, self._adjoint, arithmetic.zeros)
+        self.accumulate = Traversal(context, "accumulate", (self, PLAIN), None, self._accumulate, _nothing)
 
     def type(self, source: Type) -> Type:
         return self._translate(source)
 
     def constructor(self, name: str) -> str:
-        self._data_name(self.shop.source.constructors[name].name)
+        self._data_name(self.context.source.constructors[name].name)
         return self._constructors.get(name, name)
 
     def _translated(self, source: Type) -> Type:
@@ -43,18 +43,18 @@ class Duals(View):
         return source.with_parts(map(self.type, source.parts))
 
     def _data_name(self, name: str) -> str:
-        definition = self.shop.source.data_types[name]
+        definition = self.context.source.data_types[name]
         generic = DataType(name, map(TypeParameter, definition.type_params))
-        if name not in self._copies and self.shop.has_floats(generic):
-            copy = self._copies[name] = self.shop.fresh_name(f"{name}_dual")
+        if name not in self._copies and self.context.has_floats(generic):
+            copy = self._copies[name] = self.context.fresh_name(f"{name}_dual")
             self._constructors |= {
-                each: self.shop.fresh_name(f"{each}_dual") for each in definition.constructors
+                each: self.context.fresh_name(f"{each}_dual") for each in definition.constructors
             }
             constructors = {
                 self._constructors[each]: tuple(map(self.type, fields))
                 for each, fields in definition.constructors.items()
             }
-            self.shop.define_data(DataDefinition(copy, definition.type_params, constructors))
+            self.context.define_data(DataDefinition(copy, definition.type_params, constructors))
         return self._copies.get(name, name)
 
     def _lift(self, out: LetList, leaf: TensorType, tensor: Expr) -> Expr:

@@ -33,10 +33,10 @@ from ...spec.trampoline import Step, run
 from ...spec.types import DataType, FunctionType, TupleType, Type
 from ..blocks import Binding, LetList, Rewriter, type_of, unroll
 from ..def_use import DefUse
+from .context import Context, call_global
 from .request import Request
 from .sweep import Adjoint, Sweep
 from .traversal import Arithmetic
-from .workshop import Workshop, call_global
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class PullbackSweep(Sweep):
             self.accumulate(target, adjoint)
 
     def open_data(self, adjoint: Expr, built: Construct) -> Expr:
-        """An adjoint is built with the same constructors as its value."""
+        """The adjoints of a constructor's fields. An adjoint has the same constructors as its value."""
         parts, body = tuple(Var("", type_of(arg)) for arg in built.args), LetList()
         fields = body.pack(parts)
         clause = Clause(ConstructorPattern(built.constructor, parts), body.finish(fields))
@@ -98,16 +98,16 @@ class FirstOrder:
 
     def __init__(self, arithmetic: Arithmetic, name: str, active_positions: Sequence[int]) -> None:
         self.arithmetic = arithmetic
-        self.shop = arithmetic.shop
-        self.function = _Renamer().renamed(self.shop.source.functions[name])
-        self.def_use = DefUse(self.shop.source.with_functions({name: self.function}))
+        self.context = arithmetic.context
+        self.function = _Renamer().renamed(self.context.source.functions[name])
+        self.def_use = DefUse(self.context.source.with_functions({name: self.function}))
         self.inputs = [self.function.params[index] for index in active_positions]
-        self.active: set[Expr] = {each for each in self.inputs if self.shop.has_floats(type_of(each))}
+        self.active: set[Expr] = {each for each in self.inputs if self.context.has_floats(type_of(each))}
         self.pullbacks: dict[Expr, Pullback] = {}
 
     @classmethod
     def differentiate(cls, lowered: Module, request: Request) -> Derivative:
-        return cls(Arithmetic(Workshop(lowered)), MAIN, request.wrt).main(request)
+        return cls(Arithmetic(Context(lowered)), MAIN, request.wrt).main(request)
 
     def main(self, request: Request) -> Derivative:
         out, (bindings, returned) = LetList(), unroll(self.function.body)
@@ -122,11 +122,11 @@ class FirstOrder:
         sweep.run(bindings)
         both = out.pack([result, out.pack([sweep.gradient_of(each) for each in self.inputs])])
         main = Function(self.function.params + upstream, out.finish(both), type_of(both))
-        return Derivative(self.shop.module(main), forward)
+        return Derivative(self.context.module(main), forward)
 
     def forward(self, bindings: Sequence[Binding], out: LetList) -> Step[None]:
         for var, value in bindings:
-            inputs = self.active_inputs(value) if self.shop.has_floats(type_of(var)) else []
+            inputs = self.active_inputs(value) if self.context.has_floats(type_of(var)) else []
             if inputs:
                 self.active.add(var)
             if inputs and isinstance(value, Call | If | Match):
@@ -147,8 +147,8 @@ class FirstOrder:
         if not isinstance(call.callee, Global):
             raise Unsupported("cannot differentiate through a function from outside @main", call.span)
         name, positions = call.callee.name, tuple(i for i, arg in enumerate(call.args) if arg in self.active)
-        function = self.shop.source.functions[name]
-        callee = self.shop.request(
+        function = self.context.source.functions[name]
+        callee = self.context.request(
             (name, positions),
             f"{name}_pullback",
             lambda: type(self)(self.arithmetic, name, positions).with_pullback(),
@@ -173,7 +173,7 @@ class FirstOrder:
                 [(node.scrutinee, each.pattern) for each in clauses],
             )
             bound = (each for clause in clauses for each in pattern_vars(clause.pattern))
-            self.active.update(each for each in bound if self.shop.has_floats(type_of(each)))
+            self.active.update(each for each in bound if self.context.has_floats(type_of(each)))
         blocks = []
         for block, pattern in zip(node.blocks(), opened, strict=True):
             blocks.append((yield self.block(block, type_of(var), inputs, pattern)))
@@ -199,12 +199,12 @@ class FirstOrder:
         return out.finish(out.pack([out.coerce(result, result_type), pullback]))
 
     def name_all(self, pattern: Pattern, matched: Type) -> Pattern:
-        """What a wildcard skips is needed too, to give its zero the right shape."""
+        """The pattern with a variable for each wildcard, whose value gives its zero adjoint a shape."""
         if isinstance(pattern, Wildcard):
             return Var("", matched)
         if isinstance(pattern, Var):
             return pattern
-        fields = _field_types(self.shop.source, pattern, matched)
+        fields = _field_types(self.context.source, pattern, matched)
         return replace(pattern, fields=tuple(map(self.name_all, pattern.fields, fields)))
 
 

@@ -34,11 +34,11 @@ from ...spec.trampoline import Step, run
 from ...spec.types import HAS_PARAMETER, UNIT, FunctionType, RefType, Type
 from ..blocks import Binding, LetList, type_of, unroll
 from ..def_use import DefUse
+from .context import Context, global_as_closure, is_tensor_tree
 from .duals import Duals
 from .request import Request
 from .sweep import Adjoint, Sweep, is_straight
 from .traversal import Arithmetic
-from .workshop import Workshop, global_as_closure, is_tensor_tree
 
 BACKPROPAGATOR = RefType(FunctionType([], UNIT))
 
@@ -50,7 +50,7 @@ class HigherOrder:
 
     def __init__(self, duals: Duals, def_use: DefUse, backpropagator: Var) -> None:
         self.duals = duals
-        self.shop = duals.shop
+        self.context = duals.context
         self.def_use = def_use
         self.backpropagator = backpropagator
         self.primals: dict[Expr, Expr] = {}
@@ -60,12 +60,12 @@ class HigherOrder:
 
     @classmethod
     def differentiate(cls, lowered: Module, request: Request) -> Module:
-        duals, out, nothing = Duals(Arithmetic(Workshop(lowered))), LetList(), LetList()
+        duals, out, nothing = Duals(Arithmetic(Context(lowered))), LetList(), LetList()
         backpropagator = out.ref(out.function([], nothing, nothing.pack([])), "backpropagator")
-        return duals.shop.module(cls(duals, DefUse(lowered), backpropagator).main(request, out))
+        return duals.context.module(cls(duals, DefUse(lowered), backpropagator).main(request, out))
 
     def main(self, request: Request, out: LetList) -> Function:
-        main, duals = self.shop.source.main, self.duals
+        main, duals = self.context.source.main, self.duals
         wrt = [main.params[index] for index in request.wrt]
         self.primals.update({param: param for param in main.params})
         for param in wrt:
@@ -86,11 +86,11 @@ class HigherOrder:
         return atom if isinstance(atom, Constant | Global) else self.primals[atom]
 
     def dual(self, atom: Expr, out: LetList) -> Expr:
-        """A passive value gets cells that nothing will read."""
+        """The atom's dual. A passive value gets adjoint cells that nothing will read."""
         if atom in self.translated:
             return self.translated[atom]
         source = type_of(atom)
-        if self.shop.is_opaque(source) and self.shop.has_floats(source):
+        if self.context.is_opaque(source) and self.context.has_floats(source):
             message = (
                 f"cannot differentiate through a function or reference from outside @main, of type {source}"
             )
@@ -101,7 +101,7 @@ class HigherOrder:
         source = type_of(var)
         if is_tensor_tree(source):
             self.primals[var] = self.duals.value(out, source, dual)
-            if not self.shop.has_floats(source):
+            if not self.context.has_floats(source):
                 return
         self.translated[var] = dual
         self.active.add(var)
@@ -134,22 +134,22 @@ class HigherOrder:
             return False
         if isinstance(value, Construct) or (isinstance(value, Call) and isinstance(value.callee, Global)):
             made = type_of(var)
-            return self.shop.is_regular(made) and not (
-                self.shop.is_opaque(made) or made.contains & HAS_PARAMETER
+            return self.context.is_regular(made) and not (
+                self.context.is_opaque(made) or made.contains & HAS_PARAMETER
             )
         return True
 
     def copy(self, var: Var, value: Expr, out: LetList) -> None:
-        """Compute a value as the source does."""
+        """Emit the source's operation unchanged, on primal values."""
         operands = (value,) if isinstance(value, Var | Constant) else value.operands()
         primals = [self.primal(operand) for operand in operands]
         copied = primals[0] if isinstance(value, Var | Constant) else value.with_children(primals)
         self.primals[var] = out.bind(copied, type_of(var), var.name)
-        if self.shop.has_floats(type_of(var)) and any(operand in self.active for operand in operands):
+        if self.context.has_floats(type_of(var)) and any(operand in self.active for operand in operands):
             self.active.add(var)
 
     def record(self, bindings: list[Binding], out: LetList) -> None:
-        """Give duals to what a run of calls lets out, and put its reverse sweep on the backpropagator."""
+        """Give duals to the outputs of a run of calls, and put its reverse sweep on the backpropagator."""
         inside = {value for _, value in bindings if is_straight(value)}
         results = [
             var
@@ -178,7 +178,7 @@ class HigherOrder:
                 self.pass_back(part, out.field(dual, index), source.parts[index], out)
 
     def translate(self, var: Var, value: Expr, out: LetList) -> Step[None]:
-        """Do to duals what the source does to values."""
+        """Emit the same operation as the source's, on duals."""
         dual = Var(var.name, self.duals.type(type_of(var)))
         if isinstance(value, Function):
             self.define(var, dual, out)
@@ -216,10 +216,10 @@ class HigherOrder:
         def make() -> Function:
             backpropagator = Var("backpropagator", BACKPROPAGATOR)
             inner = type(self)(self.duals, self.def_use, backpropagator)
-            function: Function = run(inner.function(self.shop.source.functions[source.name]))
+            function: Function = run(inner.function(self.context.source.functions[source.name]))
             return replace(function, params=(backpropagator, *function.params))
 
-        return self.shop.request(source.name, f"{source.name}_dual", make)
+        return self.context.request(source.name, f"{source.name}_dual", make)
 
     def branches(self, node: If | Match, out: LetList) -> Step[Expr]:
         bodies = [LetList() for _ in node.blocks()]

@@ -1,4 +1,4 @@
-"""Which gradient the caller wants, and whether @main has one."""
+"""Checking a gradient request: which parameters, and whether their types can be differentiated."""
 
 from __future__ import annotations
 

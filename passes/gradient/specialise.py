@@ -38,7 +38,7 @@ from ...spec.types import (
 )
 from ..blocks import LetList, Rewriter, type_of
 from ..instances import type_arguments
-from .workshop import Workshop, call_global, check_instance_depth, global_as_closure
+from .context import Context, call_global, check_instance_depth, global_as_closure
 
 
 @dataclass
@@ -57,7 +57,7 @@ class Specialiser:
     """With `loose_sizes`, function types that differ only in sizes are one: a `?` may make them meet."""
 
     def __init__(self, lowered: Module, loose_sizes: bool) -> None:
-        self.shop = Workshop(lowered)
+        self.context = Context(lowered)
         self.loose_sizes = loose_sizes
         self.closures: dict[Type, _Closures] = {}
         self.constructors: dict[tuple[Type, str], str] = {}
@@ -65,24 +65,24 @@ class Specialiser:
         self.type = cache(self._translated)
 
     def result(self) -> Module:
-        main = _Copier(self, {}).global_function(self.shop.source.main)
-        self.shop.make_requested()
+        main = _Copier(self, {}).global_function(self.context.source.main)
+        self.context.make_requested()
         for closures in self.closures.values():
             self._define(closures)
-        return self.shop.module(main)
+        return self.context.module(main)
 
     def instance(self, name: str, used_at: Type) -> Global:
-        function = self.shop.source.functions[name]
+        function = self.context.source.functions[name]
         check_instance_depth(used_at, f"@{name}")
         arguments = type_arguments(function, used_at)
         key = name, tuple(arguments.values())
-        return self.shop.request(key, name, lambda: _Copier(self, arguments).global_function(function))
+        return self.context.request(key, name, lambda: _Copier(self, arguments).global_function(function))
 
     def closures_of(self, source: Type) -> _Closures:
         key = without_sizes(source) if self.loose_sizes else source
         if key not in self.closures:
-            data = DataType(self.shop.fresh_name("Closure"))
-            closures = self.closures[key] = _Closures(data, self.shop.fresh_name("apply"), (), data)
+            data = DataType(self.context.fresh_name("Closure"))
+            closures = self.closures[key] = _Closures(data, self.context.fresh_name("apply"), (), data)
             closures.params = tuple(Var("", self.type(each)) for each in key.parts[:-1])
             closures.result = self.type(key.parts[-1])
         return self.closures[key]
@@ -95,8 +95,8 @@ class Specialiser:
         if isinstance(source, FunctionType):
             return self.closures_of(source).data
         if isinstance(source, DataType):
-            definition = self.shop.source.data_types[source.name]
-            if self.shop.is_opaque(DataType(source.name, map(TypeParameter, definition.type_params))):
+            definition = self.context.source.data_types[source.name]
+            if self.context.is_opaque(DataType(source.name, map(TypeParameter, definition.type_params))):
                 return self._copy_of(self._data_key(source))
         return source.with_parts(map(self.type, source.parts))
 
@@ -109,14 +109,14 @@ class Specialiser:
         """A data type whose own definition mentions a function type is copied for each instance."""
         if source not in self._data:
             check_instance_depth(source, source.name)
-            copy = self._data[source] = DataType(self.shop.fresh_name(source.name))
-            variants = self.shop.source.variants(source)
-            self.constructors |= {(source, name): self.shop.fresh_name(name) for name in variants}
+            copy = self._data[source] = DataType(self.context.fresh_name(source.name))
+            variants = self.context.source.variants(source)
+            self.constructors |= {(source, name): self.context.fresh_name(name) for name in variants}
             constructors = {
                 self.constructors[source, name]: tuple(map(self.type, fields))
                 for name, fields in variants.items()
             }
-            self.shop.define_data(DataDefinition(copy.name, (), constructors))
+            self.context.define_data(DataDefinition(copy.name, (), constructors))
         return self._data[source]
 
     def _define(self, closures: _Closures) -> None:
@@ -126,10 +126,10 @@ class Specialiser:
             result = body.bind(Match(closure, tuple(closures.clauses)), closures.result)
         else:
             # No closure of this type is ever made, so this is never called.
-            closures.constructors[self.shop.fresh_name("Never")] = ()
+            closures.constructors[self.context.fresh_name("Never")] = ()
             result = call_global(body, Global(closures.apply), params, closures.result)
-        self.shop.define_data(DataDefinition(closures.data.name, (), closures.constructors))
-        self.shop.functions[closures.apply] = Function(params, body.finish(result), closures.result)
+        self.context.define_data(DataDefinition(closures.data.name, (), closures.constructors))
+        self.context.functions[closures.apply] = Function(params, body.finish(result), closures.result)
 
 
 class _Copier(Rewriter):
@@ -186,7 +186,7 @@ class _Copier(Rewriter):
         """Move the body into a clause of the type's `apply`, and leave a constructor in its place."""
         closures, name = (
             self.program.closures_of(self.source_type(var)),
-            self.program.shop.fresh_name("Closure"),
+            self.program.context.fresh_name("Closure"),
         )
         captured = [each for each in free_vars(function) if each is not var]
         inner, body = _Copier(self.program, self.arguments), LetList()
@@ -210,7 +210,7 @@ class _Copier(Rewriter):
         if isinstance(pattern, TuplePattern):
             return TuplePattern(tuple(map(self.pattern, pattern.fields, matched.parts)))
         if isinstance(pattern, ConstructorPattern) and isinstance(matched, DataType):
-            fields = self.program.shop.source.field_types(matched, pattern.constructor)
+            fields = self.program.context.source.field_types(matched, pattern.constructor)
             name = self.program.constructor(matched, pattern.constructor)
             return ConstructorPattern(name, tuple(map(self.pattern, pattern.fields, fields)))
         return pattern

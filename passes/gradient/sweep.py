@@ -11,7 +11,7 @@ from ...spec.operators.sizes import SizeNeeded
 from ...spec.operators.terms import Backward, Term
 from ...spec.syntax import Expr, OpCall, Projection, Tuple, Var
 from ...spec.typecheck.unify import Mismatch, Unifier
-from ...spec.types import TensorType, Type
+from ...spec.types import TensorType, Type, check_written_size
 from ..blocks import Binding, LetList, type_of
 from ..def_use import DefUse
 from .traversal import Arithmetic
@@ -109,10 +109,11 @@ class Sweep:
 
     def whole(self, adjoint: Adjoint | None, like: Expr) -> Expr:
         wanted = type_of(like)
-        if adjoint is None or not self.arithmetic.shop.has_floats(wanted):
+        if adjoint is None or not self.arithmetic.context.has_floats(wanted):
             return self.arithmetic.zeros(self.out, wanted, like)
         if isinstance(adjoint, Expr):
             return self.out.coerce(adjoint, wanted)
+        check_written_size(wanted)
         return self.out.pack(
             [self.whole(adjoint.get(i), each) for i, each in enumerate(self.out.fields(like))]
         )
@@ -144,7 +145,7 @@ class Sweep:
 
     def apply_rule(self, call: OpCall, result: Expr, upstream: Expr) -> Sequence[Any]:
         """A gradient for each operand, guarded if the call's result may be unused."""
-        operator, builder = self.def_use.module.operators[call.op], self.arithmetic.shop.builder()
+        operator, builder = self.def_use.module.operators[call.op], self.arithmetic.context.builder()
         forward = [result, *map(self.primal, call.args)]
         adjoint, value, *operands = (builder.term(atom, type_of(atom)) for atom in [upstream, *forward])
         backward = Backward(builder, operator.settings(call.attrs), value, adjoint)
@@ -217,7 +218,7 @@ class Sweep:
 
     def _opaque(self, atom: Expr) -> Expr:
         if isinstance(atom, Var) and isinstance(atom.annotation, TensorType):
-            return self.arithmetic.shop.operator(self.out, CHECKPOINT, atom)
+            return self.arithmetic.context.operator(self.out, CHECKPOINT, atom)
         return atom
 
 
@@ -225,5 +226,5 @@ def _atoms(adjoint: dict[int, Adjoint]) -> list[Expr]:
     return [each for each in adjoint.values() if isinstance(each, Expr)]
 
 
-def _bad_rule(call: OpCall, complaint: str) -> TypeCheckError:
-    return TypeCheckError(f"the gradient rule of {call.op} {complaint}", call.span)
+def _bad_rule(call: OpCall, problem: str) -> TypeCheckError:
+    return TypeCheckError(f"the gradient rule of {call.op} {problem}", call.span)

@@ -1,4 +1,4 @@
-"""Code that does the same to every tensor in a tuple or a data value."""
+"""Generating code that applies one operation to every tensor in a tuple or a data value."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ...spec.syntax import Clause, Construct, ConstructorPattern, Expr, Function, Match, Var
-from ...spec.types import FLOATS, UNIT, DataType, TensorType, TupleType, Type
+from ...spec.types import FLOATS, UNIT, DataType, TensorType, TupleType, Type, check_written_size
 from ..blocks import LetList, type_of
-from .workshop import Workshop, call_global
+from .context import Context, call_global
 
 
 class View:
@@ -32,7 +32,7 @@ class Traversal:
     `whole`, if given, handles a part without floats in one go.
     """
 
-    shop: Workshop
+    context: Context
     name: str
     operands: tuple[View, ...]
     result: View | None
@@ -40,17 +40,18 @@ class Traversal:
     whole: Callable[..., Expr] | None = None
 
     def __call__(self, out: LetList, source: Type, *atoms: Expr) -> Expr:
-        if self.whole and not self.shop.has_floats(source):
+        if self.whole and not self.context.has_floats(source):
             return self.whole(out, source, *atoms)
+        check_written_size(source)
         if isinstance(source, TupleType):
             columns = zip(*(out.fields(atom) for atom in atoms), strict=True)
             results = [
                 self(out, field, *column) for field, column in zip(source.fields, columns, strict=True)
             ]
             return out.pack(results if self.result else [])
-        if isinstance(source, DataType) and self.shop.source.variants(source):
-            self.shop.check_regular(source)
-            helper = self.shop.request(
+        if isinstance(source, DataType) and self.context.source.variants(source):
+            self.context.check_regular(source)
+            helper = self.context.request(
                 (self, source), f"{self.name}_{source.name}", lambda: self._helper(source)
             )
             return call_global(out, helper, atoms, self._result_type(source))
@@ -64,7 +65,7 @@ class Traversal:
 
     def _helper(self, data: DataType) -> Function:
         params = tuple(Var(name, view.type(data)) for name, view in zip("ab", self.operands, strict=False))
-        variants = self.shop.source.variants(data)
+        variants = self.context.source.variants(data)
         clauses = tuple(self._clause(data, name, fields, params, []) for name, fields in variants.items())
         body = LetList()
         result = body.bind(Match(params[0], clauses), self._result_type(data))
@@ -94,26 +95,26 @@ class Traversal:
 
 
 class Arithmetic:
-    """Gradients of any first-order type. Their integer and bool leaves are zeros."""
+    """Zeros, ones and sums of gradients of any first-order type. Their integer and bool leaves are zeros."""
 
-    def __init__(self, shop: Workshop) -> None:
-        self.shop = shop
-        self.zeros = Traversal(shop, "zeros", (PLAIN,), PLAIN, self._zeros)
-        self.ones = Traversal(shop, "ones", (PLAIN,), PLAIN, self._ones)
-        self.floats_of = Traversal(shop, "floats", (PLAIN,), PLAIN, self._floats_of)
-        self.add = Traversal(shop, "add", (PLAIN, PLAIN), PLAIN, self._add, keep_first)
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self.zeros = Traversal(context, "zeros", (PLAIN,), PLAIN, self._zeros)
+        self.ones = Traversal(context, "ones", (PLAIN,), PLAIN, self._ones)
+        self.floats_of = Traversal(context, "floats", (PLAIN,), PLAIN, self._floats_of)
+        self.add = Traversal(context, "add", (PLAIN, PLAIN), PLAIN, self._add, keep_first)
 
     def _zeros(self, out: LetList, _: TensorType, like: Expr) -> Expr:
-        return self.shop.operator(out, "zeros_like", like)
+        return self.context.operator(out, "zeros_like", like)
 
     def _ones(self, out: LetList, leaf: TensorType, like: Expr) -> Expr:
-        return self.shop.operator(out, "ones_like" if leaf.dtype in FLOATS else "zeros_like", like)
+        return self.context.operator(out, "ones_like" if leaf.dtype in FLOATS else "zeros_like", like)
 
     def _floats_of(self, out: LetList, leaf: TensorType, tensor: Expr) -> Expr:
         return tensor if leaf.dtype in FLOATS else self._zeros(out, leaf, tensor)
 
     def _add(self, out: LetList, _: TensorType, first: Expr, second: Expr) -> Expr:
-        return self.shop.operator(out, "add", first, second)
+        return self.context.operator(out, "add", first, second)
 
 
 def keep_first(out: LetList, source: Type, first: Expr, *_: Expr) -> Expr:

@@ -21,9 +21,9 @@ def partially_evaluate(module: Module, evaluator_class: type[PartialEvaluator] =
     if not evaluator.changed:
         return module
     effects = Effects(DefUse(residual))
-    # Evaluation can take the last write out of a callee, and then the store was forgotten for nothing.
-    for _ in range(len(evaluator.suspects)):
-        if not _clears_a_suspect(effects, evaluator):
+    # Evaluation can take the last write out of a callee, and then the store was forgotten needlessly.
+    for _ in range(len(evaluator.writing_calls)):
+        if not _some_call_no_longer_writes(effects, evaluator):
             break
         evaluator = evaluator_class(effects.module, evaluator.hides_sizes)
         evaluator.policy.stop_unfolding()
@@ -31,13 +31,13 @@ def partially_evaluate(module: Module, evaluator_class: type[PartialEvaluator] =
     return restore_analysed(effects)
 
 
-def _clears_a_suspect(effects: Effects, evaluator: PartialEvaluator) -> bool:
-    calls = (value for var, value in effects.def_use.bindings() if var in evaluator.suspects)
+def _some_call_no_longer_writes(effects: Effects, evaluator: PartialEvaluator) -> bool:
+    calls = (value for var, value in effects.def_use.bindings() if var in evaluator.writing_calls)
     return any(not effects.of(call) & WRITE for call in calls)
 
 
 def check_evaluated(module: Module) -> str | None:
-    """Looks for what is static however few calls were unfolded."""
+    """A message if code remains that partial evaluation removes even without unfolding any call."""
     def_use = DefUse(lower(module))
     for _, value in def_use.bindings():
         if isinstance(value, Projection) and isinstance(def_use.values.get(value.operand), Tuple):

@@ -1,4 +1,4 @@
-"""The online partial evaluator: run what is static, and leave the rest behind in the same order."""
+"""The online partial evaluator: run what is static, and emit the rest as residual code in the same order."""
 
 from __future__ import annotations
 
@@ -54,7 +54,7 @@ from .values import (
 class PartialEvaluator:
     """Works on typed ANF. `hides_sizes` is that of the module's `Typing`; `changed` says if anything ran.
 
-    `suspects` are the results of the residual calls at which it forgot the store.
+    `writing_calls` are the results of the residual calls at which it forgot the store.
     """
 
     policy_class = Policy
@@ -68,7 +68,7 @@ class PartialEvaluator:
         self.reify = Reifier(lowered, self.residual_function)
         self.scope = Scope(StaticStore())
         self.changed = False
-        self.suspects: set[Partial] = set()
+        self.writing_calls: set[Partial] = set()
         self.rules: dict[type, Callable[[Any, Var, Environment], Step[Partial] | Partial]] = {
             Var: self.atom,
             Constant: self.atom,
@@ -91,7 +91,7 @@ class PartialEvaluator:
         for name, function in self.module.functions.items():
             itself = StaticFunction(signature_of(function), name, self.scope, function, Environment(None, {}))
             functions[name] = run(self.residual_function(itself))
-        # A closure that is neither called nor let out is gone.
+        # A closure that is never called and does not escape is gone.
         closures = (value for _, value in self.effects.def_use.bindings() if isinstance(value, Function))
         self.changed |= any(each not in self.policy.entered_in for each in closures)
         return self.module.with_functions(functions)
@@ -113,7 +113,7 @@ class PartialEvaluator:
         return self.scope.bind((yield self.reify.atom(value)), wanted, name)
 
     def residual(self, node: Expr, var: Var, env: Environment, blocks: Sequence[Expr] = ()) -> Step[Partial]:
-        """Leave the node to run time."""
+        """Emit the node as residual code."""
         operands = []
         for operand in node.operands():
             operands.append(operand if isinstance(operand, Global) else (yield self.reify.atom(env[operand])))
@@ -131,7 +131,7 @@ class PartialEvaluator:
         self.scope, scope.is_open = outer, False
 
     def residual_function(self, closure: StaticFunction) -> Step[Function]:
-        """It may be called at any time, so it starts knowing nothing about the store."""
+        """A closure as residual code. It may be called at any time, so nothing is known about the store."""
         source = closure.function
         env = Environment(closure.environment, closure.environment.type_arguments)
         params = tuple(self.fresh(param, env) for param in source.params)
@@ -190,7 +190,7 @@ class PartialEvaluator:
         result: Partial = yield self.residual(node, var, env)
         if self.effects.of(node) & WRITE:
             self.scope.store.forget()
-            self.suspects.add(result)
+            self.writing_calls.add(result)
         return result
 
     def operator(self, node: OpCall, var: Var, env: Environment) -> Step[Partial] | Partial:
@@ -235,7 +235,7 @@ class PartialEvaluator:
         return result
 
     def residual_branches(self, node: If | Match, var: Var, env: Environment) -> Step[Partial]:
-        # First, so that the branches know which references the scrutinee lets out.
+        # First, so that the branches know which references escape through the scrutinee.
         yield self.reify.atom(env[node.operands()[0]])
         blocks = []
         for block in node.blocks():

@@ -31,7 +31,7 @@ class Policy:
         self.steps_left = STEP_BUDGET[0] + STEP_BUDGET[1] * len(def_use.values)
         self.output_left = OUTPUT_BUDGET[0] + OUTPUT_BUDGET[1] * len(def_use.values)
         self.entered_in: defaultdict[Function, list[Scope | None]] = defaultdict(list)
-        self._deciders: dict[Function, set[Expr] | None] = {}
+        self._branch_inputs: dict[Function, set[Expr] | None] = {}
 
     def enter(self, function: Function, scope: Scope | None) -> None:
         """Note that a body is being evaluated: unfolded into `scope`, or as a residual function."""
@@ -60,16 +60,16 @@ class Policy:
             return False  # Closures that each call the last would each get a copy of all before them.
         if callee.function not in self.recursive:
             return True
-        deciders = self._first_branch_depends_on(callee.function)
-        if deciders is None:
+        branch_inputs = self._first_branch_depends_on(callee.function)
+        if branch_inputs is None:
             return not self.entered_in.get(callee.function)
         # Unfolding a loop whose test is dynamic would only peel off its first round.
         given: dict[Expr, Partial] = dict(zip(callee.function.params, args, strict=True))
-        values = (given[var] if var in given else callee.environment[var] for var in deciders)
+        values = (given[var] if var in given else callee.environment[var] for var in branch_inputs)
         return not any(isinstance(value, Var) for value in values)
 
     def _first_branch_depends_on(self, function: Function) -> set[Expr] | None:
-        if function not in self._deciders:
+        if function not in self._branch_inputs:
             needed: set[Expr] | None = None
             for var, value in reversed(unroll(function.body)[0]):
                 if isinstance(value, If | Match):
@@ -77,5 +77,5 @@ class Policy:
                 elif needed and var in needed:
                     needed.remove(var)
                     needed.update((value,) if isinstance(value, ATOMS) else value.operands())
-            self._deciders[function] = needed and {each for each in needed if isinstance(each, Var)}
-        return self._deciders[function]
+            self._branch_inputs[function] = needed and {each for each in needed if isinstance(each, Var)}
+        return self._branch_inputs[function]

@@ -59,7 +59,7 @@ class Reifier:
         return function
 
     def _first_contents(self, ref: StaticRef) -> Partial:
-        """Contents that might lead back to the reference are written once it exists. The first cannot."""
+        """What to allocate the reference with. Contents that might refer back to it are written later."""
         ref.home.store.learn(ref, ref.contents, ref.home)
         if ref.contents is ref.initial or not isinstance(ref.contents, Static):
             return ref.contents

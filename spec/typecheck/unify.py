@@ -16,6 +16,7 @@ class Hole(Type):
     parts = ()
     contains = HAS_HOLE
     depth = 0
+    written_size = 1
 
     def __init__(self) -> None:
         self._set(target=None, waiting=[])

@@ -1,4 +1,4 @@
-"""Cutting a derivative into a forward and a backward function."""
+"""Splitting a derivative into a forward and a backward function."""
 
 from __future__ import annotations
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from ...interp.observation import is_plain
@@ -16,13 +16,16 @@ from ...spec.types import FLOATS, DataType, TensorType, TupleType, Type
 from ..blocks import LetList, type_of
 from ..static_shapes import StaticShapeBuilder
 
-# Instances of a type that grow past this are taken to grow for ever.
+# Instances of a type that grow past this are assumed to grow without bound.
 _MAX_INSTANCE_DEPTH = 30
 _MAX_INSTANCES = 5000
 
 
-class Workshop:
-    """Globals are requested by a key, made once, and only later filled in, so that they can be recursive."""
+class Context:
+    """The source module, and the new globals and data types.
+
+    A global is requested by a key and gets its name at once. Its body is built later, so it can be recursive.
+    """
 
     def __init__(self, source: Module) -> None:
         self.source = source
@@ -99,7 +102,9 @@ class Workshop:
         return not is_plain(self.source, given)
 
 
+@lru_cache(maxsize=4096)
 def is_tensor_tree(given: Type) -> bool:
+    """Whether the type is made of tensors and tuples only."""
     return isinstance(given, TensorType) or (
         isinstance(given, TupleType) and all(map(is_tensor_tree, given.parts))
     )
@@ -107,7 +112,10 @@ def is_tensor_tree(given: Type) -> bool:
 
 def check_instance_depth(instance: Type, name: str) -> None:
     if instance.depth > _MAX_INSTANCE_DEPTH:
-        raise Unsupported(f"first_order cannot differentiate {name}, which is used at ever larger types")
+        raise Unsupported(
+            f"first_order cannot differentiate {name}, which is used at ever larger types, or at one nested "
+            f"more than {_MAX_INSTANCE_DEPTH} deep"
+        )
 
 
 def call_global(out: LetList, callee: Global, args: Iterable[Expr], result: Type) -> Var:
