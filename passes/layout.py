@@ -13,9 +13,10 @@ from functools import partial
 from typing import Final
 
 from ..spec.module import Module
-from ..spec.operators import Term, binary, nn_adaptive_pooling, nn_convolution, nn_pooling, unary
+from ..spec.operators import OPERATORS, Term, nn_adaptive_pooling, nn_convolution, nn_pooling
 from ..spec.operators.layouts import parse_layout, relayout
 from ..spec.operators.reductions import REDUCTIONS, reduced_axes
+from ..spec.operators.traits import Fusion
 from ..spec.syntax import OpCall, walk
 from .definition import Pass
 from .rewriting import Rule, Site, apply_rules, surely
@@ -26,9 +27,10 @@ _POOLS: Final = tuple(
 _CONVOLUTIONS: Final = tuple(each.name for each in nn_convolution.OPERATORS if "2d" in each.name)
 # In another order, a product can overflow before it meets a zero, and give NaN.
 _REORDERABLE: Final = tuple(name for name in REDUCTIONS if name != "prod")
-_ELEMENTWISE: Final = (
-    *(each.name for each in (*unary.OPERATORS, *binary.OPERATORS) if each.name != "annotation.checkpoint"),
-    "cast",
+_ELEMENTWISE: Final = tuple(
+    name
+    for name, each in OPERATORS.items()
+    if each.traits.elementwise and not each.traits.type_only and each.traits.fusion is not Fusion.OPAQUE
 )
 _ALONG_AXIS: Final = ("nn.bias_add", "nn.batch_norm", "nn.layer_norm", "nn.softmax", "nn.log_softmax")
 _TRANSFORM: Final = ("layout_transform",)

@@ -4,14 +4,22 @@ from __future__ import annotations
 
 from typing import Any, Final
 
+from ..spec.operators import OPERATORS
 from ..spec.operators.axes import padded
 from ..spec.operators.sizes import UNKNOWN, same_shape
 from ..spec.operators.terms import Builder, Term
 from .rewriting import Rule, Site, surely
 
-RESHAPES: Final = ("reshape", "contrib_reverse_reshape", "squeeze", "expand_dims", "nn.batch_flatten")
-_LIKES: Final = ("reshape_like", "broadcast_to_like", "collapse_sum_like", "slice_like")
-_CONVERSIONS: Final = (*RESHAPES, *_LIKES, "broadcast_to", "collapse_sum_to", "cast", "cast_like")
+RESHAPES: Final = tuple(
+    name
+    for name, each in OPERATORS.items()
+    if each.traits.keeps_order and not each.traits.elementwise and len(each.operands) == 1
+)
+# These take the result's shape or dtype from their second operand.
+_LIKES: Final = tuple(
+    name for name, each in OPERATORS.items() if each.traits.type_only == (1,) and name.endswith("_like")
+)
+_CONVERSIONS: Final = (*RESHAPES, *_LIKES, "broadcast_to", "collapse_sum_to", "cast")
 
 
 def is_static(*terms: Term) -> bool:

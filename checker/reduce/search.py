@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from ...interp.values import Value
-from ...spec.errors import InputError, RelayError
+from ...spec.errors import InputError, LimitError, RelayError
 from ...spec.module import Module
 from . import bindings, definitions, expressions, retyping
 from .cost import measure
@@ -175,7 +175,10 @@ class Reduction:
         self._check_time()
         if candidate is None:
             return False
-        cost, digest = measure(candidate)
+        try:
+            cost, digest = measure(candidate)
+        except LimitError:
+            return False  # It has an annotation that is too large to print.
         if cost >= self._cost or digest in self._tried:
             return False
         self._tried.add(digest)
