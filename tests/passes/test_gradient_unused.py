@@ -4,7 +4,11 @@ import numpy as np
 import pytest
 
 import relayspec as rs
+from relayspec.checker.generate import Options, example
+from relayspec.checker.generate.inputs import draw_inputs
 from relayspec.interp.leaves import leaves
+from relayspec.spec.operators.choices import SeededChoices
+from relayspec.syntax import Constant, If, Let, OpCall, TensorType, Var, map_nodes
 from tests.values import f32
 
 each_form = pytest.mark.parametrize("form", ["higher_order", "first_order", "split"])
@@ -96,3 +100,41 @@ def test_code_that_uses_everything_gets_no_guard(mode):
     text = """def @main(%x: Tensor[(2, 2), float32]) {
         let %y = tanh(nn.dense(%x, %x)); sum(concatenate((transpose(%y), nn.relu(%y))) * 2f) }"""
     assert "logical_or" not in str(rs.vjp(rs.parse(text), mode))
+
+
+def with_unused_nans(module, choices):
+    """The module with a NaN computed from some of its float tensors, and then not chosen."""
+
+    def rule(node):
+        if not isinstance(node, OpCall) or not choices.chance(40):
+            return node
+        type_ = module.typing.type_of(node)
+        if not isinstance(type_, TensorType) or not type_.dtype.startswith("float"):
+            return node
+        value, nan, never = Var("value"), Var("nan"), Constant(np.array(False))
+        below_zero = OpCall("subtract", (Constant(np.array(-1, type_.dtype)), OpCall("abs", (value,))))
+        chosen = If(never, nan, value) if choices.chance(50) else OpCall("where", (never, nan, value))
+        return Let(value, node, Let(nan, OpCall("multiply", (OpCall("sqrt", (below_zero,)), value)), chosen))
+
+    return map_nodes(module, rule)
+
+
+@pytest.mark.parametrize("mode", ["higher_order", "first_order"])
+def test_unused_nans_change_no_finite_gradient_of_a_generated_program(mode):
+    compared = 0
+    for seed in range(25):
+        module, choices = example(seed, Options(differentiable=True, size=30)), SeededChoices(seed)
+        inputs = draw_inputs(module, choices, tame=True)
+        try:
+            before, after = (
+                leaves(rs.run(rs.gradient(each, mode), *inputs)[1])
+                for each in (module, with_unused_nans(module, choices))
+            )
+        except (rs.Unsupported, rs.Trap):
+            continue
+        if all(np.isfinite(each).all() for each in before):
+            compared += 1
+            for expected, actual in zip(before, after, strict=True):
+                scale = np.abs(expected.astype(float)).max(initial=1)
+                np.testing.assert_allclose(actual.astype(float), expected.astype(float), atol=0.02 * scale)
+    assert compared >= 10
