@@ -20,7 +20,7 @@ from ..spec.operators import OPERATORS, OperatorTable
 from ..spec.text.lexer import decode
 from ..spec.text.parser import read_file
 from ..spec.typecheck import typecheck
-from ..spec.types import ANY, DTYPE_NAMES, TensorType, TupleType, Type
+from ..spec.types import ANY, DTYPE_NAMES, UNIT, FunctionType, TensorType, TupleType, Type
 from .relax import as_ir_module, entry_names, from_relax, is_relax, need_tvm
 
 _COLOUR: Final = re.compile(r"\x1b\[[\d;]*m")
@@ -143,7 +143,7 @@ def _as_relax(program: object) -> RelaxInput:
 
 
 def _type_of(value: Value) -> Type | None:
-    """Python's own numbers are taken for float32."""
+    """As much as settles an open type. Python's own numbers are taken for float32."""
     if isinstance(value, tuple):
         fields = [type_ for type_ in map(_type_of, value) if type_ is not None]
         return TupleType(fields) if len(fields) == len(value) else None
@@ -153,7 +153,7 @@ def _type_of(value: Value) -> Type | None:
         )
     if isinstance(value, list | int | float):
         return TensorType([ANY] * np.array(value, dtype=object).ndim, "float32")
-    return None
+    return FunctionType([], UNIT) if callable(value) else None
 
 
 def paired_functions(

@@ -58,7 +58,7 @@ class NamedSizes:
 
     @staticmethod
     def of(function: Function) -> NamedSizes | None:
-        """None if the function names no size, or if its attributes do not describe its parameters."""
+        """None if the function has no such attributes, or if they do not describe its parameters."""
         try:
             tensors = _tensors([param.annotation for param in function.params])
             entries = [_entry(*pair) for pair in zip(tensors, function.attrs[SIZES], strict=True)]
@@ -71,7 +71,7 @@ class NamedSizes:
         names = [
             node.id for node in nodes if isinstance(node, ast.Name) and node.id not in ("_", "min", "max")
         ]
-        return NamedSizes({name: stated.get(name, (0, None)) for name in names}, entries) if names else None
+        return NamedSizes({name: stated.get(name, (0, None)) for name in names}, entries)
 
     def at(self, values: Mapping[str, int]) -> list[Sized]:
         """Each tensor among the parameters, when the names have these values. Other sizes stay `ANY`."""

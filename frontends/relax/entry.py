@@ -1,27 +1,21 @@
-"""Choosing the function of a Relax module that becomes @main, and the types of its parameters."""
+"""Choosing the function of a Relax module that becomes @main, and reading the module from there."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from typing import Any, Final
+from collections.abc import Sequence
+from typing import Any
 
-import tvm
 from tvm import relax
 
 from ...spec.errors import InputError, LimitError, RelayError, Source, TypeCheckError, Unsupported
 from ...spec.module import MAIN, Module
 from ...spec.operators import OperatorTable
-from ...spec.types import ANY, FunctionType, TensorType, Type
+from ...spec.types import Type
 from .memory.lowering import lower_memory
 from .memory.placeholders import PLACEHOLDERS, NeedsMemory
-from .open_types import OPEN, is_open
+from .parameters import candidate_types, leaves_a_choice
 from .places import Problems
 from .reader import ModuleReader
-from .types import instance_of, read_type
-
-# In the order in which they are tried for a parameter that leaves them open.
-_RANKS: Final = (2, 1, 3, 4, 0, 5)
-_DTYPES: Final = ("float32", "int64", "bool")
 
 
 def function_names(module: Any) -> list[str]:
@@ -73,7 +67,7 @@ def read_module(
     """The first reading that succeeds, among those for the types that the entry's parameters may have."""
     name = choose_entry(module, entry)
     first: RelayError | None = None
-    for types in _candidates(module[name], given or (), name):
+    for types in dict.fromkeys(candidate_types(module[name], given or (), name)):
         try:
             result = _read(module, name, types, operators, source)
             result.typing  # noqa: B018
@@ -100,66 +94,4 @@ def _read(
 
 
 def has_open_parameters(module: Any, entry: str | None) -> bool:
-    return any(is_open(read_type(each.ty)) for each in module[choose_entry(module, entry)].params)
-
-
-def _candidates(function: Any, given: Sequence[Type | None], name: str) -> Iterator[tuple[Type, ...]]:
-    params, problems = list(function.params), Problems()
-    likes = [*(each or OPEN for each in given), *[OPEN] * len(params)]
-    types = []
-    for param, like in zip(params, likes, strict=False):
-        try:
-            types.append(read_type(param.ty, like))
-        except Unsupported as error:
-            problems.add(error.message, f"{param.name} in {name}", None)
-    problems.raise_if_any()
-    if not any(map(is_open, types)):
-        yield tuple(types)
-        return
-    uses = _types_from_uses(function)
-    seen = set()
-    for rank, dtype, is_tensor in [*((r, d, True) for d in _DTYPES for r in _RANKS), (2, "float32", False)]:
-        others = TensorType([ANY] * rank, dtype) if is_tensor else OPEN
-        candidate = tuple(
-            _guess(param, uses.get(param.id_), rank, dtype, others) if is_open(type_) else type_
-            for param, type_ in zip(params, types, strict=True)
-        )
-        if candidate not in seen:
-            seen.add(candidate)
-            yield candidate
-
-
-def _guess(param: Any, use: Any, rank: int, dtype: str, others: Type) -> Type:
-    if isinstance(use, tvm.ir.Call):
-        *parameters, result = (instance_of(each.ty, rank, dtype, others) for each in [*use.args, use])
-        return FunctionType(parameters, result)
-    if use is None:
-        return instance_of(param.ty, rank, dtype, others)
-    return read_type(param.ty, instance_of(use, rank, dtype, others))
-
-
-def _types_from_uses(function: Any) -> dict[int, Any]:
-    """By a variable's id, the type to which it is first cast, or the first call of it."""
-    found: dict[int, Any] = {}
-    aliases: dict[int, int] = {}
-    for binding in (each for block in function.body.blocks for each in block.bindings):
-        value = binding.value
-        if (
-            isinstance(value, tvm.ir.Call)
-            and isinstance(value.op, tvm.ir.Var)
-            and not _has_signature(value.op)
-        ):
-            found.setdefault(aliases.get(value.op.id_, value.op.id_), value)
-        elif isinstance(value, tvm.ir.Var):
-            origin = aliases[binding.var.id_] = aliases.get(value.id_, value.id_)
-            if isinstance(binding, relax.MatchCast) and (origin not in found or not _says_all(found[origin])):
-                found[origin] = binding.ty
-    return found
-
-
-def _has_signature(var: Any) -> bool:
-    return isinstance(var.ty, relax.FuncType) and var.ty.params is not None
-
-
-def _says_all(use: Any) -> bool:
-    return isinstance(use, tvm.ir.Call) or not is_open(read_type(use))
+    return any(leaves_a_choice(each) for each in module[choose_entry(module, entry)].params)

@@ -24,7 +24,8 @@ from .lowered_calls import read_lowered_call
 from .memory.placeholders import as_new_tensor
 from .open_types import OBJECT, OPEN, is_open, join, meet, written
 from .operators import RelaxCall, rule_for
-from .patterns import Subject, match, size_attributes
+from .parameters import size_attributes
+from .patterns import Subject, match
 from .places import Problems
 from .scalars import is_scalar_call
 from .types import read_type
@@ -274,7 +275,7 @@ class FunctionReader:
             case "make_closure":
                 result = self.closure(args[0], context.spread(args[1]))
             case "invoke_closure" | "invoke_pure_closure":
-                result = self.apply(args[0], context.spread(args[1]), expected)
+                result = self.apply(args[0], context.spread(args[1]), expected, is_pure="pure" in name)
             case "call_pure_packed":
                 result = self.apply(args[0], self.terms(args[1:]), expected, is_pure=True)
             case "call_dps_packed" | "call_py_func":
@@ -297,16 +298,16 @@ class FunctionReader:
         return [self.context.term(each) for each in nodes]
 
     def apply(self, callee: Any, args: Sequence[Term], expected: Any, is_pure: bool = False) -> Term:
-        builder, target = (
-            self.builder,
-            self.context.lookup(callee) if isinstance(callee, tvm.ir.Var) else callee,
-        )
+        builder = self.builder
+        target = self.context.lookup(callee) if isinstance(callee, tvm.ir.Var) else callee
         if (name := self.context.external_name(target)) is not None:
             return (externs.pure_call if is_pure else externs.impure_call)(self.context, name, args, expected)
         function = self.callee(target, list(map(builder.type_of, args)))
         type_ = builder.type_of(function)
         if type_ == OBJECT:
-            return externs.impure_call(self.context, "an unknown closure", [function, *args], expected)
+            is_pure = is_pure or (isinstance(callee.ty, relax.FuncType) and callee.ty.purity)
+            call = externs.pure_call if is_pure else externs.impure_call
+            return call(self.context, "a given function", [function, *args], expected)
         if type_ is not OPEN and not isinstance(type_, FunctionType):
             raise Unsupported(f"a call of a value of {type_}")
         result = type_.result if isinstance(type_, FunctionType) else OPEN
@@ -350,8 +351,7 @@ class FunctionReader:
         operands = self.terms(node.args)
         if any(is_open(each.type) for each in operands):
             raise Unsupported("an operator on a tensor whose rank or dtype only a caller knows")
-        attrs = read_attributes(context, node.attrs)
-        call = RelaxCall(name, attrs, self.builder, lambda: context.sizes_of_type(node.ty))
+        call = RelaxCall(name, read_attributes(context, node.attrs), self.builder)
         try:
             return as_new_tensor(self.builder, rule(call, *operands))
         except SizeNeeded:

@@ -9,7 +9,7 @@ from tvm import relax
 
 from ...spec.errors import Unsupported
 from ...spec.types import ANY, DTYPES, FunctionType, TensorType, TupleType, Type
-from .open_types import OPEN
+from .open_types import OBJECT, OPEN
 
 _TEXT: Final = TensorType([ANY], "uint8")
 
@@ -46,7 +46,7 @@ def read_type(type_: Any, like: Type = OPEN) -> Type:
     if isinstance(type_, relax.TupleType):
         return TupleType(_parts(list(type_.fields), like, TupleType))
     if isinstance(type_, relax.FuncType):
-        if type_.params is None:
+        if type_.params is None or like == OBJECT:
             return like
         *parameters, result = _parts([*type_.params, type_.ret], like, FunctionType)
         return FunctionType(parameters, result)

@@ -73,6 +73,12 @@ def test_each_form_of_a_module_opens(form, tmp_path, capsys):
         assert rs.run(module, [[1, 2]]).tolist() == [[2, 4]]
 
 
+def test_what_tvm_prints_opens_even_where_its_own_parser_fails():
+    parameters = 'x: R.Tensor((2,), "float32"), t: R.Tuple(R.Prim("int64"), R.Prim("bool"))'
+    module = main(parameters, 'R.grad.take_backward(R.sum(x), x, R.const(1, "int64"), 0)')
+    assert rs.run(rs.parse(module.script()), [1, 2], (1, True)).tolist() == [0, 3]
+
+
 def test_a_module_without_its_constants_is_refused_with_the_remedy():
     with pytest.raises(rs.ParseError, match=r"(?s)the name metadata.*show_meta=True"):
         rs.parse(tvm.script.from_source(MODULE).script())

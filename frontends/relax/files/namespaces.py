@@ -30,13 +30,12 @@ _RELAX: Final = (
 
 
 def _builders(source: Any, home: str = "tvm.", **others: Any) -> Namespace:
-    """The public functions and classes of `source` that are defined under `home`."""
+    """The public members of `source` that are defined under `home`."""
     members = {name: getattr(source, name) for name in dir(source) if not name.startswith("_")}
     kept = {
         name: member
         for name, member in members.items()
-        if callable(member)
-        and not isinstance(member, ModuleType)
+        if not isinstance(member, ModuleType)
         and str(getattr(member, "__module__", "")).startswith(home)
         and name not in _WITHHELD
         and not name.startswith("register")
@@ -71,7 +70,26 @@ def _with_checked_sizes(make_type: Callable[..., Any], keyword: str) -> Callable
 def _callable_type(params: Any = None, ret: Any = None, purity: Any = None, derive_func: Any = None) -> Any:
     if derive_func is not None and not str(derive_func).startswith(TYPE_RULES):
         raise ValueError(f"derive_func must be one of {TYPE_RULES}*")
-    return parser.relax.Callable(params, ret, purity, derive_func)
+    params = (
+        [_scalar_type(each) for each in params] if isinstance(params, list | tuple) else _scalar_type(params)
+    )
+    return parser.relax.Callable(params, _scalar_type(ret), purity, derive_func)
+
+
+def _tuple_type(*fields: Any) -> Any:
+    listed = fields[0] if len(fields) == 1 and isinstance(fields[0], list | tuple) else fields
+    return parser.relax.Tuple([_scalar_type(each) for each in listed])
+
+
+def _scalar_type(type_: Any) -> Any:
+    """TVM prints a scalar type inside another type as `T.int64`, which its parser does not take there."""
+    is_scalar = isinstance(type_, parser.tirx.DtypeConstructor) or type_ is parser.tirx.bool
+    return parser.relax.Prim(type_().ty.dtype) if is_scalar else type_
+
+
+def _take_backward(*operands: Any, axis: Any = None, mode: Any = None) -> Any:
+    """TVM prints a `mode`, which has no effect and which its parser does not take."""
+    return relax.op.grad.take_backward(*operands, axis=axis)
 
 
 @cache
@@ -84,8 +102,10 @@ def importable() -> Namespace:
         Tensor=_with_checked_sizes(dialect.Tensor, "shape"),
         Shape=_with_checked_sizes(dialect.Shape, "values"),
         Callable=_callable_type,
+        Tuple=_tuple_type,
         **{name: _builders(getattr(dialect, name), "tvm.relax.") for name in _RELAX_FAMILIES},
     )
+    script_relax.grad.take_backward = _take_backward
     script_tir = _builders(parser.tirx, axis=_builders(parser.tirx.axis), Buffer=parser.tirx.Buffer)
     script_ir = _builders(parser.ir)
     scripts = {"relax": script_relax, "tirx": script_tir, "tir": script_tir, "ir": script_ir}

@@ -24,7 +24,7 @@ from typing import Any, Final, TypeAlias, TypeVar
 
 from ....spec.errors import Unsupported
 from ....spec.operators import Settings, Term
-from ..builder import BlockBuilder, Size
+from ..builder import BlockBuilder
 from ..mappings import THEIRS, OperatorMapping, mapping
 
 Rule: TypeAlias = Callable[..., Term]
@@ -33,12 +33,11 @@ R = TypeVar("R", bound=Rule)
 
 @dataclass(frozen=True)
 class RelaxCall:
-    """One call. `name` is without `relax.`, and `declared_sizes()` is the shape that TVM infers for it."""
+    """One call. `name` is without `relax.`."""
 
     name: str
     attrs: Settings
     builder: BlockBuilder
-    declared_sizes: Callable[[], list[Size]]
 
     def number(self, scalar: Term) -> Any:
         """The value of an argument that must be a constant."""

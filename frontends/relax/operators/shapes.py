@@ -87,11 +87,11 @@ def _layout_transform(call: RelaxCall, data: Term) -> Term:
     builder = call.builder
     sizes = builder.sizes(data)
     sources = builder.coordinates(sizes)
-    targets = call.attrs.index_map(*sources)
+    targets = call.attrs.index_map.indices(sources)
     origins = [each.expr for each in sources]
     if len(targets) == data.rank and {each.expr for each in targets} == set(origins):
         return data.apply("transpose", axes=[origins.index(each.expr) for each in targets])
     places = [builder.broadcast_to(each.cast("int64"), sizes) for each in targets]
     padding = builder.scalar(call.attrs.pad_value or 0, data.dtype)
-    padded = builder.zeros(call.declared_sizes(), data.dtype).apply("full_like", padding)
+    padded = builder.zeros(call.attrs.index_map.shape(sizes), data.dtype).apply("full_like", padding)
     return padded.apply("scatter_nd", builder.pack(places).apply("stack", axis=0), data, mode="update")

@@ -97,6 +97,13 @@ def test_a_function_with_open_parameters_is_read_for_each_type_of_argument():
 def test_an_open_parameter_of_the_entry_takes_its_type_from_its_uses():
     cast = main("x: R.Any", 'y = R.match_cast(x, R.Tensor((2, 2, 2), "int32"))', "y")
     assert str(rs.typecheck(read(cast)).parameters[0]) == "Tensor[(2, 2, 2), int32]"
+    assert rs.typecheck(read(main("x: R.Tensor", "R.add(x, R.const(1))"))).result.dtype == "int32"
+    refined = read(
+        main(
+            "x: R.Tensor(ndim=2, dtype='int8')", "k = T.int64()", "R.match_cast(x, R.Tensor((15, k), 'int8'))"
+        )
+    )
+    assert NamedSizes.of(refined.main).at({"k": 4})[0].shape == (15, 4)
     convolved = main(
         'x: R.Tensor(dtype="float32"), w: R.Tensor((1, 1, 1, 1), "float32")', "R.nn.conv2d(x, w)"
     )
@@ -165,6 +172,16 @@ IMPURE = f'R.call_packed("f", x, ty_args={RESULT})'
 def test_calls_that_leave_the_module(before, after, differs):
     status = rs.equivalent(packed(*before), packed(*after)).status
     assert status in (("differs",) if differs else ("passed", "proved"))
+
+
+def test_calls_of_a_given_function_may_be_merged_only_if_it_is_pure():
+    for is_pure, statuses in [(True, ("passed", "proved")), (False, ("differs",))]:
+        parameters = f"x: {PAIR}, f: R.Callable(({PAIR},), {PAIR}, {is_pure})"
+        twice, once = (
+            main(parameters, "a = f(x)", f"b = {b}", "(a, b)", pure=is_pure) for b in ("f(x)", "a")
+        )
+        assert rs.equivalent(read(twice), read(once)).status in statuses
+        same(rs.run(twice, [1, 2], np.negative)[1], [-1, -2])
 
 
 def test_a_failed_assertion_traps():
