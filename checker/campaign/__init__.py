@@ -1,6 +1,7 @@
-"""Campaigns: many programs through subjects, in worker processes, with failures minimised and grouped."""
+"""Campaigns: checking subjects on many programs in worker processes, and minimising what fails."""
 
 from ..reports.report import Report
-from .entry import Replay, assert_sound, check, replay
+from .entry import assert_sound, check
+from .replaying import Replay, replay
 
 __all__ = ["Replay", "Report", "assert_sound", "check", "replay"]

@@ -10,99 +10,98 @@ from typing import Final
 
 from ..compare.status import Status
 from ..compare.trial import draw_trial
-from ..findings import Finding
+from ..findings import Finding, Signature
 from ..findings.finding import finding_from
-from ..properties.outcome import Outcome, failed
+from ..properties.outcome import Outcome
 from ..properties.pipeline_check import check_pipeline
 from ..reports.reach import Reach
 from ..reports.tally import Tally
-from ..sandbox.process import NOBODY, Watch, WorkerExit
+from ..sandbox import Watchdog, WorkerExit
 from ..subjects.messages import gist
 from ..subjects.pipeline import stages_of
-from ..subjects.subject import Kind
-from .examine import outcome_of_death
+from ..subjects.program import as_program
 from .plan import Case, Plan, input_choices
+from .program_checker import check_of_exit
 from .tasks import Task
 
 CHECKER_FAILED: Final = "the checker failed"
 
-_SUSPECTS_PER_BATCH: Final = 6
+_FAILURES_PER_BATCH: Final = 6
 
 
 @dataclass
-class Harvest:
+class BatchResult:
     """What came of some cases. `left` are those that were not reached."""
 
     left: range
     tally: Tally = field(default_factory=Tally)
-    suspects: list[Finding] = field(default_factory=list)
+    failures: list[Finding] = field(default_factory=list)
     reach: Reach | None = None
 
 
 @dataclass(frozen=True)
-class Batch(Task):
+class Batch(Task[BatchResult]):
     """Cases of a lane. It ends early after `seconds`, or with a failure whose signature is not `seen`."""
 
     lane: int
     numbers: range
     seconds: float
-    seen: frozenset[tuple[str, Kind, str]]
+    seen: frozenset[Signature]
 
-    def run(self, plan: Plan, watch: Watch) -> Harvest:
-        harvest, start = Harvest(self.numbers), time.monotonic()
-        harvest.reach = Reach() if plan.reach else None
+    def run(self, plan: Plan, watchdog: Watchdog) -> BatchResult:
+        result, start = BatchResult(self.numbers), time.monotonic()
+        result.reach = Reach() if plan.reach else None
         for number in self.numbers:
-            watch.begin(number)
-            harvest.left = harvest.left[1:]
-            self._try(plan, number, watch, harvest)
-            harvest.tally.seconds = time.monotonic() - start
-            news = any(suspect.signature not in self.seen for suspect in harvest.suspects)
-            if news or harvest.tally.seconds >= self.seconds or len(harvest.suspects) >= _SUSPECTS_PER_BATCH:
+            watchdog.start_case(number)
+            result.left = result.left[1:]
+            self._try(plan, number, watchdog, result)
+            result.tally.seconds = time.monotonic() - start
+            news = any(failure.signature not in self.seen for failure in result.failures)
+            if news or result.tally.seconds >= self.seconds or len(result.failures) >= _FAILURES_PER_BATCH:
                 break
-        return harvest
+        return result
 
-    def _try(self, plan: Plan, number: int, watch: Watch, harvest: Harvest) -> None:
+    def _try(self, plan: Plan, number: int, watchdog: Watchdog, result: BatchResult) -> None:
         case = None
         try:
             case = plan.case(self.lane, number)
-            outcome = _judge_case(plan, case, watch, harvest)
+            outcome = _check_case(plan, case, watchdog, result)
         except Exception as error:
             place = traceback.extract_tb(error.__traceback__)[-1]
             reason = f"{CHECKER_FAILED}: {type(error).__name__} in {place.name}: {gist(str(error))}"
-            outcome = Outcome(Status.INCONCLUSIVE, reason)
-        harvest.tally.add(outcome)
-        if case and outcome.reason and outcome.reason not in harvest.tally.examples:
+            outcome = Outcome(Status.INCONCLUSIVE, reason, internal_error=True)
+        result.tally.add(outcome)
+        if case and outcome.reason and outcome.reason not in result.tally.examples:
             with suppress(Exception):
-                harvest.tally.examples[outcome.reason] = str(case.program)
+                result.tally.examples[outcome.reason] = str(case.program)
 
 
-def _judge_case(plan: Plan, case: Case, watch: Watch, harvest: Harvest) -> Outcome:
+def _check_case(plan: Plan, case: Case, watchdog: Watchdog, result: BatchResult) -> Outcome:
     outcome = check_pipeline(
-        case.subject, case.program, input_choices(case.name), effort=plan.effort, watch=watch
+        case.subject, case.program, input_choices(case.name), effort=plan.effort, watch=watchdog
     )
     if outcome.failure:
-        harvest.suspects.append(finding_from(stages_of(case.subject), case.program, outcome, case.name))
-    if harvest.reach is not None:
-        harvest.reach.add(case.program, draw_trial(case.program, input_choices(case.name)).inputs)
+        result.failures.append(finding_from(stages_of(case.subject), case.program, outcome, case.name))
+    if result.reach is not None:
+        result.reach.add(case.program, draw_trial(case.program, input_choices(case.name)).inputs)
     return outcome
 
 
 @dataclass(frozen=True)
-class CrashReport(Task):
-    """Make the program again on which a worker died."""
+class CrashReport(Task[BatchResult]):
+    """Make the program again on which a worker crashed or hung, and count it."""
 
     lane: int
-    death: WorkerExit
+    ended: WorkerExit
 
-    def run(self, plan: Plan, watch: Watch) -> Harvest:
-        harvest = Harvest(range(0), Tally(seconds=self.death.seconds))
-        if self.death.stage == NOBODY:
-            harvest.tally.add(Outcome(Status.INCONCLUSIVE, f"{CHECKER_FAILED}: {self.death.how}"))
-            return harvest
-        watch.begin(self.death.case)
-        case = plan.case(self.lane, self.death.case)
-        finding = outcome_of_death(self.death, stages_of(case.subject), case.program, case.name)
-        assert isinstance(finding, Finding)
-        harvest.tally.add(failed(plan.attach(finding).failure()))
-        harvest.suspects.append(finding)
-        return harvest
+    def run(self, plan: Plan, watchdog: Watchdog) -> BatchResult:
+        result = BatchResult(range(0), Tally(seconds=self.ended.seconds))
+        if self.ended.case is None or self.ended.stage is None:
+            reason = f"{CHECKER_FAILED}: {self.ended.how}"
+            result.tally.add(Outcome(Status.INCONCLUSIVE, reason, internal_error=True))
+            return result
+        case = plan.case(self.lane, self.ended.case)
+        checked = check_of_exit(self.ended, stages_of(case.subject), as_program(case.program), case.name)
+        result.tally.add(Outcome(checked.status))
+        result.failures += filter(None, [checked.finding])
+        return result

@@ -1,39 +1,36 @@
-"""The ways into a campaign: `check`, `assert_sound` and `replay`."""
+"""Starting a campaign: `check` and `assert_sound`."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Final, Literal, TypeAlias
+from typing import Any, Final, TypeAlias
 
-from ...spec.errors import InputError, RelayError
+from ...frontends.loading import as_module, is_program, load, program_files
+from ...spec.errors import InputError
 from ...spec.module import MAIN, Module
 from ...spec.operators import OPERATORS, OperatorTable
-from ...spec.text import load
 from ...spec.typecheck import typecheck
-from ..compare.status import Status
-from ..findings import Finding, storage
+from ..findings import load_findings
 from ..findings.files import require_writable
 from ..generate import Options
-from ..properties.outcome import Outcome
 from ..properties.pipeline_check import CheckSettings
 from ..reports.report import Report
+from ..sandbox.signals import interrupt_on_termination
 from ..subjects.loading import load_operators
-from ..subjects.pipeline import Pipeline, PythonPass, stages_of
+from ..subjects.pipeline import PythonPass, stages_of
 from ..subjects.subject import Subject
 from .cluster import ClusterPool
 from .plan import DEFAULT_MEMORY, Lane, Plan, default_lanes, lane_of
-from .pools import local_pool
 from .supervisor import Budget, Supervisor
-from .targets import Target, rebuild, resolve, users_operators
-from .tasks import Rerun
+from .targets import Target, resolve, users_operators
+from .tasks import local_pool
 
 DEFAULT_SECONDS: Final = 30.0
 
 _MAX_JOBS: Final = 256
-_INPUTS_FOR_A_REPLAY: Final = 20
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Corpus: TypeAlias = PathLike | Module | Iterable[PathLike | Module]
@@ -44,8 +41,9 @@ def check(
     seconds: float | None = None,
     programs: int | None = None,
     max_findings: int | None = None,
+    min_changed: int = 0,
     seed: int = 0,
-    jobs: int = 1,
+    jobs: int | None = None,
     scheduler: str | None = None,
     exact: bool = True,
     prove: bool = False,
@@ -60,17 +58,20 @@ def check(
     memory: int = DEFAULT_MEMORY,
     save: PathLike | None = None,
     known: PathLike | None = None,
+    minimise_all: bool = False,
     progress: Callable[[Report], None] | None = None,
 ) -> Report:
-    """Generate programs, hold each target to its promises on them, and minimise what fails.
+    """Generate programs, check each target on them, and minimise what fails.
 
     A target is a function from a module to a module, the text of a pipeline, a list of those to run in a
     row, or a `Subject`. With none, every pass is checked, and random pipelines of them. The search ends after
     `seconds`, `programs` or `max_findings`, and after 30 seconds if neither of the first two is given.
-    Targets run in `jobs` forked processes; with 0 they run in this one, unprotected. Ctrl-C gives the report
-    so far. docs/campaigns.md describes the other arguments.
+    Targets run in `jobs` forked processes, by default one per core; with 0 they run in this one, unprotected.
+    Ctrl-C gives the report so far. docs/campaigns.md describes the other arguments.
     """
-    _require_sensible(seconds=seconds, programs=programs, max_findings=max_findings, patience=patience)
+    _require_sensible(seconds=seconds, patience=patience)
+    _require_sensible(programs=programs, max_findings=max_findings, min_changed=min_changed)
+    jobs = min(available_cores(), _MAX_JOBS) if jobs is None else jobs
     if not isinstance(jobs, int) or not 0 <= jobs <= _MAX_JOBS:
         raise InputError(f"jobs must be a whole number from 0 to {_MAX_JOBS}, not {jobs!r}")
     if not isinstance(operators, OperatorTable | None):
@@ -81,20 +82,29 @@ def check(
     subjects = [resolve(target, exact=exact) for target in targets if target is not None]
     effort = CheckSettings(prove=prove, patience=patience)
     modules = () if corpus is None else tuple(_modules(corpus, options.table))
-    plan = Plan(_lanes(subjects, options.table), seed, options, modules, effort, reach, memory)
-    listed = [] if known is None else storage.load_findings(known)
+    plan = Plan(rows_for(subjects, options.table), seed, options, modules, effort, reach, memory)
+    listed = [] if known is None else load_findings(known)
     directory = None if save is None else Path(save)
     if directory:
         require_writable(directory, directory=True)
     budget = Budget(
         DEFAULT_SECONDS if seconds is None and programs is None else seconds, programs, max_findings
     )
-    pool = ClusterPool(plan, scheduler) if scheduler else local_pool(plan, jobs)
-    return Supervisor(plan, pool, budget, directory, tuple(operator_files)).run(listed, progress)
+    with interrupt_on_termination(then_terminate=True):
+        supervisor = Supervisor(
+            plan,
+            ClusterPool(plan, scheduler) if scheduler else local_pool(plan, jobs),
+            budget,
+            known=listed,
+            directory=directory,
+            operator_files=tuple(map(os.fspath, operator_files)),
+            thorough=minimise_all,
+        )
+        return replace(supervisor.run(progress), min_changed=min_changed)
 
 
 def assert_sound(target: Target, *, programs: int = 500, **settings: Any) -> Report:
-    """For a test suite: raise `AssertionError` with the first counterexample, or if nothing was compared."""
+    """For a test suite: raise `AssertionError` with a counterexample, or if too little was checked."""
     __tracebackhide__ = True
     report = check(target, programs=programs, **{"max_findings": 1, **settings})
     if report.interrupted:
@@ -106,57 +116,13 @@ def assert_sound(target: Target, *, programs: int = 500, **settings: Any) -> Rep
     return report
 
 
-@dataclass(frozen=True)
-class Replay:
-    """`now` is how the program fails today, if it does. `reason` explains an inconclusive replay."""
-
-    status: Literal["reproduced", "fails differently", "fixed", "inconclusive"]
-    now: Finding | None = None
-    reason: str = ""
-
-
-def replay(
-    finding: Finding, target: Target | None = None, *, operators: OperatorTable | None = None
-) -> Replay:
-    """Run a finding's program again, in a new process, through `target` or the subject that it stored."""
-    if not isinstance(finding, Finding):
-        raise InputError("replay takes a finding; rs.load_findings(path) reads saved ones")
-    operators = operators or load_operators(finding.operator_files, finding.operators or OPERATORS)
-    exact = all(each.get("exact", True) for each in finding.subjects if isinstance(each, dict))
-    stored = (rebuild(each, operators) for each in finding.subjects)
-    subject = Pipeline(list(stored)) if target is None else resolve(target, exact=exact)
-    plan = Plan(_lanes([subject], OPERATORS), options=Options(table=operators))
-    retargeted = replace(finding, pipeline=tuple(stage.name for stage in stages_of(subject)))
-    typecheck(plan.program_of(retargeted))
-    answer = _run_alone(plan, Rerun(replace(retargeted, operators=None), _INPUTS_FOR_A_REPLAY))
-    if isinstance(answer, Finding):
-        shown = replace(
-            plan.attach(answer), minimised=finding.minimised, original_nodes=finding.original_nodes
-        )
-        return Replay(
-            "reproduced" if answer.kind.family is finding.kind.family else "fails differently", shown
-        )
-    if isinstance(answer, RelayError):
-        raise answer
-    if isinstance(answer, Outcome) and answer.status in (Status.PASSED, Status.PROVED):
-        return Replay("fixed")
-    return Replay("inconclusive", reason=answer.reason if isinstance(answer, Outcome) else repr(answer))
-
-
-def _run_alone(plan: Plan, task: Rerun) -> Any:
-    pool = local_pool(plan, int(hasattr(os, "fork")))
-    try:
-        pool.submit(task)
-        while not (done := pool.collect(1.0)):
-            pass
-        return done[0][1]
-    finally:
-        pool.close()
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _require_sensible(**limits: float | None) -> None:
     for name, limit in limits.items():
-        whole = name in ("programs", "max_findings")
+        whole = name in ("programs", "max_findings", "min_changed")
         if limit is not None and not (isinstance(limit, int if whole else int | float) and 0 <= limit < 1e15):
             raise InputError(f"{name} must be a {'whole ' * whole}number, 0 or more, not {limit!r}")
 
@@ -184,7 +150,7 @@ def _users_own(table: OperatorTable) -> list[str]:
     return [name for name, operator in table.items() if OPERATORS.get(name) is not operator]
 
 
-def _lanes(subjects: Sequence[Subject], table: OperatorTable) -> tuple[Lane, ...]:
+def rows_for(subjects: Sequence[Subject], table: OperatorTable) -> tuple[Lane, ...]:
     if not subjects:
         own = [replace(lane_of(users_operators(table)), weight=4.0)] if _users_own(table) else []
         return (*own, *default_lanes())
@@ -204,14 +170,15 @@ def _tell_apart(stages: Sequence[Subject]) -> None:
 
 
 def _modules(corpus: Corpus, table: OperatorTable) -> Iterator[Module]:
-    if isinstance(corpus, Module):
-        typecheck(corpus)
-        yield corpus
+    if is_program(corpus):
+        module = as_module(corpus, operators=table)
+        typecheck(module)
+        yield module
     elif isinstance(corpus, str | os.PathLike):
         path = Path(corpus)
-        files = sorted(path.rglob("*.relay")) if path.is_dir() else [path]
+        files = program_files(path) if path.is_dir() else [path]
         if not files:
-            raise InputError(f"there is no .relay file in {path}")
+            raise InputError(f"there is no program in {path}")
         for file in files:
             module = load(file, operators=table)
             if MAIN not in module.functions:

@@ -1,4 +1,4 @@
-"""The loop of a campaign: hand out tasks, and take in what comes of them. No subject runs here."""
+"""The main loop of a campaign: it hands out tasks and takes in their results. No subject runs here."""
 
 from __future__ import annotations
 
@@ -7,37 +7,40 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any, Final
+from typing import Final
 
-from ...spec.errors import InputError, RelayError
+from ...spec.errors import InputError
 from ..compare.status import Status
-from ..findings import Finding
+from ..findings import Finding, group
+from ..findings.storage import FindingsDirectory
 from ..properties.outcome import Outcome
 from ..reports.reach import Reach
 from ..reports.report import Report
 from ..reports.tally import Tally
-from ..sandbox.process import NOBODY, WorkerExit
+from ..sandbox import Job, Pool, Raised, Result, Returned, WorkerExit
 from ..subjects.subject import Kind
-from .batch import CHECKER_FAILED, Batch, CrashReport, Harvest
-from .cluster import ClusterLost
-from .ledger import Ledger
+from .batch import CHECKER_FAILED, Batch, BatchResult, CrashReport
+from .cluster import ClusterError
+from .failure_tasks import Confirm, Minimize, MinimizeInChild, Retried
+from .known import KnownList
 from .plan import Plan
-from .pools import Pool
 from .schedule import Schedule
-from .tasks import Confirm, Rerun, Shrink, ShrinkInSandbox, Task
+from .triage import Triage
 
-# The part of the workers' time that may go to minimising what turns out to be known already.
+# The share of the workers' time that may go to minimising failures that turn out to be repeats.
 _SHARE_FOR_REPEATS: Final = 0.25
-# A failure is minimised for this many times its subject's patience, at most.
-_SHRINK_PATIENCES: Final = 4
-_INPUTS_FOR_A_KNOWN_FINDING: Final = 10
-_TICK: Final = 0.2
+# A failure is minimised for at most this many times its stage's patience.
+_PATIENCES_TO_MINIMISE: Final = 4
+# How long after the end of the search we wait for a pool that may stall.
+_STALL_SECONDS: Final = 3.0
+_POLL_SECONDS: Final = 0.2
 
 
 @dataclass(frozen=True)
 class Budget:
-    """The search ends with whichever limit comes first. Failures in hand are still minimised."""
+    """The search ends with the first limit that it reaches. Failures found by then are still minimised."""
 
     seconds: float | None = None
     programs: int | None = None
@@ -46,45 +49,64 @@ class Budget:
 
 class Supervisor:
     def __init__(
-        self, plan: Plan, pool: Pool, budget: Budget, directory: Path | None, operator_files: tuple[str, ...]
+        self,
+        plan: Plan,
+        pool: Pool[Plan],
+        budget: Budget,
+        *,
+        known: Sequence[Finding] = (),
+        directory: Path | None = None,
+        operator_files: tuple[str, ...] = (),
+        thorough: bool = False,
     ) -> None:
         self.plan = plan
         self.pool = pool
         self.budget = budget
         self.operator_files = operator_files
-        self.ledger = Ledger(directory)
+        self.directory = FindingsDirectory(directory) if directory else None
+        self.triage = Triage(thorough=thorough)
+        self.known = KnownList(known, plan, self.triage)
         self.schedule = Schedule(plan.lanes, budget.programs)
         self.rows = [Tally() for _ in plan.lanes]
-        self.urgent: deque[Task] = deque()
-        self.running = self.known_pending = 0
-        self.known: list[Finding] = []
-        self.fixed: list[Finding] = []
-        self.unchecked: list[Finding] = []
+        self.row_of_hang: dict[str, Tally] = {}
+        self.follow_ups: deque[Callable[[], None]] = deque()
+        self.findings: list[Finding] = []
+        self.findings_are_stale = False
         self.notes: Counter[str] = Counter()
+        self.errors: list[str] = []
         self.reach: Reach | None = None
         self.seconds_on_repeats = 0.0
         self.interrupted = False
         self.start = time.monotonic()
 
-    def run(self, known: Sequence[Finding], progress: Callable[[Report], None] | None) -> Report:
+    def run(self, progress: Callable[[Report], None] | None = None) -> Report:
         try:
-            self._queue_known(known)
-            while self._hand_out():
-                for task, answer in self.pool.collect(_TICK):
-                    self.running -= 1
-                    self._take_in(task, answer)
-                if progress:
-                    progress(self.report())
+            self._loop(progress)
         except KeyboardInterrupt:
             self.interrupted = True
-        except ClusterLost as error:
+        except ClusterError as error:
             if not any(row.tried for row in self.rows):
                 raise
-            self.interrupted = True
-            self.notes[error.message] += 1
+            self.errors.append(error.message)
         finally:
             self.pool.close()
+        self._update_findings(final=True)
         return self.report()
+
+    def _loop(self, progress: Callable[[Report], None] | None) -> None:
+        while True:
+            while self.pool.has_room and self._submit_next():
+                pass
+            if not self.pool.running:
+                return
+            if self._has_stalled():
+                self.notes[f"{self.pool.running} tasks gave no result in time, and were abandoned"] += 1
+                return
+            self.pool.poll(_POLL_SECONDS)
+            if self.findings_are_stale:
+                self._update_findings(final=False)
+            if progress:
+                progress(self.report())
 
     @property
     def elapsed(self) -> float:
@@ -94,176 +116,158 @@ class Supervisor:
     def remaining(self) -> float:
         return math.inf if self.budget.seconds is None else self.budget.seconds - self.elapsed
 
-    def _hand_out(self) -> bool:
-        while self.pool.has_room and (task := self._next_task()):
-            self.pool.submit(task)
-            self.running += 1
-        return self.running > 0
+    def _patience(self, stage: str) -> float:
+        return self.plan.stages[stage].compiler.patience
 
-    def _next_task(self) -> Task | None:
-        if self.urgent:
-            task = self.urgent.popleft()
-            return self._timed(task) if isinstance(task, Shrink) else task
-        if self.known_pending or self._found_enough() or self.remaining <= 0:
-            return None
-        searching = sum(row.seconds for row in self.rows)
-        time_to_spare = self.seconds_on_repeats <= _SHARE_FOR_REPEATS * searching
-        if suspect := self.ledger.next_suspect(time_to_spare=time_to_spare):
-            return self._timed(_shrink_task(suspect))
-        # Short batches at first, so that every lane has its turn in a short campaign too.
-        fair_part = (self.budget.seconds or math.inf) / (3 * len(self.plan.lanes))
+    def _has_stalled(self) -> bool:
+        """Whether every task that is running should have ended by now."""
+        patience = self.plan.effort.patience or max(map(self._patience, self.plan.stages))
+        patiences = 1 + _PATIENCES_TO_MINIMISE * bool(self.triage.in_progress)
+        return self.pool.may_stall and -self.remaining > patiences * patience + _STALL_SECONDS
+
+    def _submit_next(self) -> bool:
+        if self.follow_ups:
+            self.follow_ups.popleft()()
+            return True
+        if job := self.known.next_job():
+            self.pool.submit(job)
+            return True
+        if self.known.pending:
+            return False
+        found_enough = self.budget.findings is not None and len(self.findings) >= self.budget.findings
+        is_over = found_enough or self.remaining <= 0
+        return self._submit_failure(only_required=is_over) or (not is_over and self._submit_batch())
+
+    # Searching
+
+    def _submit_batch(self) -> bool:
+        # Short batches at first, so that every row gets some programs in a short campaign too.
+        fair_part = (self.budget.seconds or math.inf) / (3 * len(self.rows))
         seconds = min(self.pool.batch_seconds, fair_part, self.remaining)
-        taken = self.schedule.take(seconds)
-        return taken and Batch(*taken, seconds, frozenset(self.ledger.seen))
+        if batch := self.schedule.next_batch(seconds, self.triage.seen):
+            self.pool.submit(Job(batch, partial(self._on_batch, batch)))
+        return batch is not None
 
-    def _found_enough(self) -> bool:
-        new = sum(not each.known for each in self.ledger.findings) + len(self.ledger.stand_ins)
-        return self.budget.findings is not None and new >= self.budget.findings
+    def _on_batch(self, batch: Batch, result: Result[BatchResult]) -> None:
+        match result:
+            case Returned(cases):
+                self.schedule.record(batch, cases)
+                self._count(self.rows[batch.lane], cases)
+            case WorkerExit(case=int()):
+                report = self.schedule.record_exit(batch, result)
+                job = Job(report, partial(self._on_crash_report, report))
+                self.follow_ups.append(partial(self.pool.submit, job))
+            case Raised(bad_input=True):
+                result.raise_if_bad_input()
+            case _:
+                raise InputError(f"a worker could not start: {result}")
 
-    def _timed(self, task: Shrink) -> Shrink:
-        """Minimising may run past the end of the search, by one patience for each failure in hand."""
-        patience = self.plan.stages[task.finding.guilty].compiler.patience
-        longest = _SHRINK_PATIENCES * patience
-        seconds = min(longest, max(self.remaining, patience), max(0.0, self.remaining + longest))
-        return replace(task, seconds=seconds, settled=self.ledger.causes)
+    def _on_crash_report(self, report: CrashReport, result: Result[BatchResult]) -> None:
+        match result:
+            case Returned(cases):
+                self.schedule.record(report, cases)
+            case _:
+                cases = BatchResult(range(0))
+                cases.tally.add(
+                    Outcome(Status.INCONCLUSIVE, f"{CHECKER_FAILED}: {result}", internal_error=True)
+                )
+                self.schedule.record(report, cases)
+        self._count(self.rows[report.lane], cases)
 
-    def _take_in(self, task: Task, answer: Any) -> None:
-        if isinstance(task, Batch | CrashReport):
-            self._take_in_cases(task, answer)
-        elif isinstance(task, Shrink):
-            self._take_in_shrunk(task, answer)
-        elif isinstance(task, Confirm):
-            self._take_in_confirmation(task.finding, answer)
-        elif isinstance(task, Rerun):
-            self._take_in_known(task.finding, answer)
-
-    def _take_in_cases(self, task: Batch | CrashReport, answer: Any) -> None:
-        if isinstance(task, Batch):
-            self.schedule.spent[task.lane] -= task.seconds
-        if isinstance(answer, Harvest):
-            self._reap(task.lane, answer)
-        elif isinstance(task, CrashReport):
-            self.rows[task.lane].add(Outcome(Status.INCONCLUSIVE, f"{CHECKER_FAILED}: {_trouble(answer)}"))
-        elif isinstance(answer, WorkerExit) and answer.case != NOBODY:
-            # The counts of the cases before it died with the worker, so those are run again.
-            self.schedule.give_back(task.lane, range(task.numbers.start, answer.case))
-            self.schedule.give_back(task.lane, range(answer.case + 1, task.numbers.stop))
-            self.urgent.append(CrashReport(task.lane, answer))
-        elif isinstance(answer, RelayError):
-            raise answer
-        else:
-            raise InputError(f"a worker could not start: {_trouble(answer)}")
-
-    def _reap(self, lane: int, harvest: Harvest) -> None:
-        self.rows[lane].merge(harvest.tally)
-        self.schedule.spent[lane] += harvest.tally.seconds
-        self.schedule.give_back(lane, harvest.left)
+    def _count(self, row: Tally, cases: BatchResult) -> None:
+        for failure in cases.failures:
+            self.triage.add(replace(failure, seconds_to_find=self.elapsed))
+            self.findings_are_stale = True
+            if failure.kind.family is Kind.HANG:
+                self.row_of_hang[failure.case] = row
+        row.merge(cases.tally)
         if self.reach is None:
-            self.reach = harvest.reach
-        elif harvest.reach is not None:
-            self.reach.merge(harvest.reach)
-        for found in harvest.suspects:
-            failure = replace(found, seconds_to_find=self.elapsed, operator_files=self.operator_files)
-            if self.ledger.suspect(failure):
-                self.urgent.append(_shrink_task(failure))
-                if not self._is_outside(failure) and not self.ledger.explaining(failure):
-                    self.ledger.stand_in(self.plan.attach(failure))
+            self.reach = cases.reach
+        elif cases.reach is not None:
+            self.reach.merge(cases.reach)
 
-    def _take_in_shrunk(self, task: Shrink, answer: Any) -> None:
-        first = task.finding
-        if isinstance(answer, WorkerExit) and not isinstance(task, ShrinkInSandbox):
-            self.urgent.appendleft(ShrinkInSandbox(first, 0, frozenset()))
-            return
-        if isinstance(answer, Finding):
-            finding = replace(
-                answer, seconds_to_find=first.seconds_to_find, operator_files=self.operator_files
-            )
-        elif answer is not None:
-            self.notes[f"a failure of {first.guilty} could not be minimised: {_trouble(answer)}"] += 1
-            finding = first
-        elif self._is_outside(first) or first.kind.family is Kind.HANG:
-            self._reject(first, "it did not happen again")
-            return
-        else:
-            finding = replace(
-                first, message=f"{first.message}\nIt did not happen again on this program alone."
-            )
-        if self._is_outside(finding) and self.ledger.would_keep(finding):
-            self.urgent.appendleft(Confirm(finding))
-        else:
-            self._record(finding)
-            # A hang can come back as an explosion.
-            self.ledger.withdraw(first.signature)
+    # Minimising and confirming
 
-    def _take_in_confirmation(self, finding: Finding, objection: Any) -> None:
-        if objection is None:
-            self._record(finding)
-        else:
-            self._reject(finding, objection if isinstance(objection, str) else _trouble(objection))
+    def _submit_failure(self, *, only_required: bool) -> bool:
+        longest = _PATIENCES_TO_MINIMISE * max(map(self._patience, self.plan.stages))
+        if self.remaining + longest <= 0:
+            return False
+        spare_time = self.seconds_on_repeats <= _SHARE_FOR_REPEATS * sum(row.seconds for row in self.rows)
+        if failure := self.triage.take(spare_time=spare_time, only_required=only_required):
+            self._minimize(failure, in_child=failure.killed_process or failure.kind is Kind.MEMORY)
+        return failure is not None
 
-    def _record(self, finding: Finding) -> None:
-        if not self.ledger.record(self.plan.attach(finding)):
+    def _minimize(self, failure: Finding, *, in_child: bool) -> None:
+        """Each failure gets one timeout for minimising, even after the search has ended."""
+        patience = self._patience(failure.guilty)
+        seconds = min(_PATIENCES_TO_MINIMISE * patience, max(self.remaining, patience))
+        causes = frozenset(self.triage.known_causes), frozenset(self.triage.findings)
+        task = (MinimizeInChild if in_child else Minimize)(failure, seconds, *causes)
+        self.pool.submit(Job(task, partial(self._on_minimized, failure, in_child)))
+
+    def _on_minimized(self, failure: Finding, in_child: bool, result: Result[Retried]) -> None:
+        match result:
+            case Returned(Retried(finding, recurred=True)) if self._needs_confirming(finding):
+                finding = replace(finding, seconds_to_find=failure.seconds_to_find)
+                self.triage.update(failure, finding)
+                self.findings_are_stale = True
+                job = Job(Confirm(finding), partial(self._on_confirmed, finding))
+                self.follow_ups.append(partial(self.pool.submit, job))
+            case Returned(retried):
+                self._record(failure, retried)
+            case WorkerExit() if not in_child:
+                self.follow_ups.append(partial(self._minimize, failure, in_child=True))
+            case _:
+                self.notes[f"a failure of {failure.guilty} could not be minimised: {result}"] += 1
+                self._record(failure, Retried(failure))
+
+    def _needs_confirming(self, finding: Finding) -> bool:
+        is_outside = self.plan.stages[finding.guilty].compiler.outside
+        return is_outside and not finding.unconfirmed and self.triage.would_keep(finding)
+
+    def _on_confirmed(self, finding: Finding, result: Result[Retried]) -> None:
+        match result:
+            case Returned(retried):
+                self._record(finding, retried)
+            case _:
+                reason = f"the attempt to confirm it failed: {result}"
+                self._record(finding, Retried(replace(finding, unconfirmed=reason)))
+
+    def _record(self, failure: Finding, retried: Retried) -> None:
+        finding = replace(retried.finding, seconds_to_find=failure.seconds_to_find)
+        self.findings_are_stale = True
+        row = self.row_of_hang.get(failure.case)
+        if row and not retried.recurred:
+            # A busy machine is enough to cause one timeout, and no wrong output was seen.
+            self.triage.drop(failure)
+            row.retract(f"{failure.guilty} ran out of time or memory once, and not when tried again")
+        elif not self.triage.record(failure, finding):
             self.seconds_on_repeats += max(finding.seconds_to_minimise, 0.01)
-        self.ledger.withdraw(finding.signature)
 
-    def _reject(self, failure: Finding, why: str) -> None:
-        lane = failure.case.partition("/")[2].rpartition("/")[0]
-        reason = f"a failure ({failure.kind} in {failure.guilty}) is not reported, since {why}"
-        if row := self.report().rows.get(lane):
-            row.retract(reason)
-        else:
-            self.notes[reason] += 1
-        self.seconds_on_repeats += max(failure.seconds_to_minimise, 0.01)
-        if successor := self.ledger.reject(failure):
-            self.urgent.append(_shrink_task(successor))
+    # Reporting
 
-    def _queue_known(self, known: Sequence[Finding]) -> None:
-        """They are run with this campaign's subjects, by name: nothing that the list names is imported."""
-        for finding in known:
-            if all(name in self.plan.stages for name in finding.pipeline):
-                self.urgent.append(Rerun(finding, _INPUTS_FOR_A_KNOWN_FINDING))
-                self.known_pending += 1
-            else:
-                self.unchecked.append(finding)
+    def _update_findings(self, *, final: bool) -> None:
+        self.findings_are_stale = False
+        self.findings = list(map(self._completed, self.triage.new_findings(final=final)))
+        if self.directory:
+            self.findings = self.directory.update(self.findings, final=final)
+            self.notes.update(self.directory.errors)
 
-    def _take_in_known(self, finding: Finding, answer: Any) -> None:
-        self.known_pending -= 1
-        finding = replace(self.plan.attach(finding), known=True)
-        if isinstance(answer, Finding) and answer.kind.family is finding.kind.family:
-            self.known.append(finding)
-            self.ledger.findings.append(finding)
-        elif isinstance(answer, Outcome) and answer.status in (Status.PASSED, Status.PROVED):
-            self.fixed.append(finding)
-        else:
-            self.unchecked.append(finding)
-            if isinstance(answer, Finding) and self.ledger.suspect(answer):
-                self.urgent.append(_shrink_task(answer))
-
-    def _is_outside(self, finding: Finding) -> bool:
-        return self.plan.stages[finding.guilty].compiler.outside
+    def _completed(self, finding: Finding) -> Finding:
+        variants = tuple(map(self._completed, finding.variants))
+        return replace(self.plan.attach(finding), operator_files=self.operator_files, variants=variants)
 
     def report(self) -> Report:
-        found = [each for each in (*self.ledger.findings, *self.ledger.stand_ins.values()) if not each.known]
         return Report(
-            findings=sorted(found, key=lambda each: each.obscurity),
-            known=list(self.known),
-            fixed=list(self.fixed),
-            unchecked=list(self.unchecked),
+            findings=list(self.findings),
+            known=group(self.known.failing),
+            fixed=list(self.known.fixed),
+            unchecked=list(self.known.unchecked),
             rows={lane.name: row for lane, row in zip(self.plan.lanes, self.rows, strict=True)},
             seed=self.plan.seed,
             seconds=self.elapsed,
             interrupted=self.interrupted,
+            errors=list(self.errors),
             notes=[note if times == 1 else f"{note} ({times:,} times)" for note, times in self.notes.items()],
             reach=None if self.reach is None else self.reach.summary(),
         )
-
-
-def _shrink_task(failure: Finding) -> Shrink:
-    risky = failure.killed_process or failure.kind is Kind.MEMORY
-    return (ShrinkInSandbox if risky else Shrink)(failure, 0, frozenset())
-
-
-def _trouble(answer: Any) -> str:
-    if isinstance(answer, WorkerExit):
-        return f"{answer.how}\n{answer.stderr_tail}".rstrip()
-    return f"{type(answer).__name__}: {answer}"

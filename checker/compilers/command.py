@@ -15,6 +15,7 @@ from ...spec.errors import InputError, ParseError, Unsupported
 from ...spec.module import Module
 from ...spec.text import parse
 from ..sandbox.shell import NOT_STARTED, ending, process_group
+from ..sandbox.worker import in_worker
 from ..subjects.compiler import Compiler
 from ..subjects.failure import Crash, Malformed
 from ..subjects.subject import Description, ModulePass, Subject
@@ -73,8 +74,8 @@ class Command(ModulePass):
 
 
 def _run(line: str, given: bytes, timeout: float | None) -> subprocess.CompletedProcess[bytes]:
-    """Without a timeout it stays in the worker's process group, and ends with the worker."""
-    if timeout is None:
+    """In a worker it stays in the worker's process group, and ends with the worker."""
+    if timeout is None and in_worker():
         return subprocess.run(line, shell=True, input=given, capture_output=True)
     with process_group(line, stdin=PIPE, stdout=PIPE, stderr=PIPE) as process:
         output, errors = process.communicate(given, timeout)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ...spec.errors import InputError
 
-__all__ = ["draft_of", "require_writable", "write_file", "write_through", "writing"]
+__all__ = ["require_writable", "temporary_name", "write_file", "write_through", "writing"]
 
 
 def write_file(path: Path, text: str) -> None:
@@ -21,19 +21,19 @@ def write_file(path: Path, text: str) -> None:
             path.write_text(text, encoding="utf-8", errors="replace")
             return
         target = path.resolve()
-        draft = draft_of(target)
+        temporary = temporary_name(target)
         try:
             target.parent.mkdir(parents=True, exist_ok=True)
-            write_through(draft, text)
+            write_through(temporary, text)
             if target.exists():
-                shutil.copymode(target, draft)
-            draft.replace(target)
+                shutil.copymode(target, temporary)
+            temporary.replace(target)
         finally:
-            draft.unlink(missing_ok=True)
+            temporary.unlink(missing_ok=True)
 
 
 def require_writable(path: Path, *, directory: bool) -> None:
-    """Fail before the work, not after it."""
+    """Raise `InputError` now if writing to `path` is sure to fail later."""
     if path.exists() and path.is_dir() != directory:
         raise InputError(f"cannot write to {path}: it is {'not ' if directory else ''}a directory")
     existing = next(each for each in (path.absolute(), *path.absolute().parents) if each.exists())
@@ -43,7 +43,7 @@ def require_writable(path: Path, *, directory: bool) -> None:
         raise InputError(f"cannot write to {path}: permission denied")
 
 
-def draft_of(path: Path) -> Path:
+def temporary_name(path: Path) -> Path:
     return path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}")
 
 
@@ -56,6 +56,7 @@ def write_through(path: Path, text: str) -> None:
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
+    """Turn an `OSError` into an `InputError` that names `path`."""
     try:
         yield
     except OSError as error:

@@ -7,14 +7,18 @@ import json
 import os
 import re
 import shutil
+import uuid
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Final
 
 from ...spec.errors import InputError
-from .files import draft_of, write_through, writing
+from .encoding import Json
+from .files import temporary_name, write_through, writing
 from .finding import Finding, require_format
+from .grouping import flatten
 
 KNOWN_FORMAT: Final = "relayspec-known-findings"
 KNOWN_VERSION: Final = 1
@@ -22,44 +26,89 @@ KNOWN_VERSION: Final = 1
 RECORD: Final = "finding.json"
 PROGRAM: Final = "program.relay"
 
+_CIRCUMSTANCES: Final = ("case", "original_nodes", "seconds_to_find", "seconds_to_minimise", "variants")
 
-def folder_for(finding: Finding, directory: Path) -> Path:
-    """The same failure of the same program has the same folder in every run."""
-    digest = hashlib.sha256(repr((finding.pipeline, finding.text, finding.minimised)).encode()).hexdigest()
+
+def folder_name(finding: Finding) -> str:
+    """A name that two findings share only if they differ in nothing but when and where they were found."""
+    content = json.dumps([_identity(each) for each in (finding, *finding.variants)], sort_keys=True)
+    digest = hashlib.sha256(content.encode()).hexdigest()
     guilty = re.sub(r"[^\w-]+", "_", finding.guilty, flags=re.ASCII).strip("_-")[:40] or "pass"
-    return directory / f"{guilty}-{finding.kind}-{digest[:8]}"
+    return f"{guilty}-{finding.kind}-{digest[:10]}"
 
 
-def save(finding: Finding, directory: Path) -> Path:
-    """The folder appears whole or not at all. One that is there already is left as it is."""
-    folder = folder_for(finding, directory)
+def _identity(finding: Finding) -> Json:
+    return {key: value for key, value in finding.to_json().items() if key not in _CIRCUMSTANCES}
+
+
+def save(finding: Finding, directory: Path, suffix: str = "") -> Path:
+    """Write a finding's folder, whole or not at all. One that is there already is left as it is."""
+    folder = directory / (folder_name(finding) + suffix)
     files = {
         RECORD: json.dumps(finding.to_json(), indent=1),
-        PROGRAM: finding.text,
+        PROGRAM: finding.text or None,
         "before.relay": finding.before_text,
         "after.relay": finding.output_text,
+        **{f"{role}.py": program.text for role, program in finding.native.items()},
         "reproduce.py": finding.reproducer,
+        "report.md": finding.bug_report,
         "report.txt": str(replace(finding, folder=folder)),
     }
-    draft = draft_of(folder)
+    temporary = temporary_name(folder)
     with writing(directory):
         try:
-            draft.mkdir(parents=True)
+            temporary.mkdir(parents=True)
             for name, text in files.items():
                 if text is not None:
-                    write_through(draft / name, text)
-            if not folder.exists():
-                draft.rename(folder)
+                    write_through(temporary / name, text)
+            temporary.rename(folder)
+        except OSError:
+            if not (folder / RECORD).exists():
+                raise
         finally:
-            shutil.rmtree(draft, ignore_errors=True)
+            shutil.rmtree(temporary, ignore_errors=True)
     return folder
 
 
-def discard(folder: Path) -> None:
-    """Hidden first, so that a kill leaves no half of a finding."""
-    with writing(folder):
-        if folder.exists():
-            shutil.rmtree(folder.rename(draft_of(folder)))
+class FindingsDirectory:
+    """Keeps a directory up to date with the findings of one run.
+
+    While the run lasts, its folders carry a suffix of its own. It deletes no others, so runs can share the
+    directory. A failure to save is kept in `errors`, and does not end the run.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.suffix = f"-{uuid.uuid4().hex[:6]}"
+        self.provisional: dict[str, Path] = {}
+        self.errors: set[str] = set()
+
+    def update(self, findings: Sequence[Finding], *, final: bool) -> list[Finding]:
+        """Save these in place of the run's earlier findings. Returns them with their folders."""
+        saved = [replace(each, folder=self._save(each, final=final)) for each in findings]
+        if all(each.folder for each in saved):
+            for name, folder in list(self.provisional.items()):
+                if not any(each.folder == folder for each in saved):
+                    _delete(self.provisional.pop(name))
+        return saved
+
+    def _save(self, finding: Finding, *, final: bool) -> Path | None:
+        name = folder_name(finding)
+        try:
+            if final:
+                return save(finding, self.path)
+            if name not in self.provisional:
+                self.provisional[name] = save(finding, self.path, self.suffix)
+        except InputError as error:
+            if final and name not in self.provisional:
+                self.errors.add(f"a finding was not saved: {error}")
+        return self.provisional.get(name)
+
+
+def _delete(folder: Path) -> None:
+    """The folder is hidden first, so that a kill leaves no half of a finding."""
+    with suppress(OSError):
+        shutil.rmtree(folder.rename(temporary_name(folder)))
 
 
 def load_findings(place: str | os.PathLike[str]) -> list[Finding]:
@@ -77,12 +126,14 @@ def load_findings(place: str | os.PathLike[str]) -> list[Finding]:
     if not isinstance(stored.get("findings"), list):
         raise InputError(f'{path} has no list of "findings"')
     return [
-        Finding.from_json(each, f"entry {index} of {path}") for index, each in enumerate(stored["findings"])
+        replace(Finding.from_json(each, f"entry {index} of {path}"), listed_in=path)
+        for index, each in enumerate(stored["findings"])
     ]
 
 
 def known_list(findings: Sequence[Finding]) -> str:
-    entries = [finding.to_json() for finding in sorted(findings, key=lambda each: str(each.cause))]
+    """The text of a list of known findings, with an entry for each finding and each variant."""
+    entries = [each.to_json() for each in sorted(flatten(findings), key=lambda each: str(each.cause))]
     return json.dumps({"format": KNOWN_FORMAT, "version": KNOWN_VERSION, "findings": entries}, indent=1)
 
 

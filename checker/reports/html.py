@@ -11,6 +11,7 @@ from ...spec.module import Module
 from ..findings import Finding
 from ..subjects.subject import Kind
 from .dataflow import draw
+from .differences import Part, changed_parts
 from .store_steps import MAX_STEPS, StoreStep, first_different_step, store_steps
 from .terminal import printable, reach_lines, remarks, replay_hint, table
 
@@ -19,10 +20,11 @@ if TYPE_CHECKING:
 
 _STYLE: Final = """
 :root { color-scheme: light dark; --ink: #1c2128; --faint: #59636e; --page: #fff; --panel: #f5f7f9;
-  --line: #cfd6dd; --bad: #b42318; --good: #16703a; --mark: #ffe9e6; --effect: #ffe3b3; --control: #dbe8ff; }
+  --line: #cfd6dd; --bad: #b42318; --good: #16703a; --mark: #ffe9e6; --effect: #ffe3b3; --control: #dbe8ff;
+  --removed: #ffcecb; --added: #b4f0c0; }
 @media (prefers-color-scheme: dark) { :root { --ink: #e4e9ef; --faint: #9aa5b1; --page: #11151a;
   --panel: #1b2129; --line: #3a444f; --bad: #ff8a80; --good: #6fd391; --mark: #46211e; --effect: #5c4212;
-  --control: #1f3a63; } }
+  --control: #1f3a63; --removed: #6e2a27; --added: #1d5a30; } }
 body { font: 15px/1.5 system-ui, sans-serif; color: var(--ink); background: var(--page);
   max-width: 76rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere; }
 h1 { font-size: 1.5rem; } h2 { font-size: 1.2rem; } h3 { font-size: 0.95rem; margin: 1.2rem 0 0.4rem; }
@@ -34,6 +36,8 @@ table { border-collapse: collapse; margin: 0.6rem 0; }
 th, td { padding: 0.2rem 0.7rem; border-bottom: 1px solid var(--line); text-align: left; }
 th, td:first-child { overflow-wrap: normal; }
 .counts :is(td, th):not(:first-child) { text-align: right; font-variant-numeric: tabular-nums; }
+del, ins { text-decoration: none; border-radius: 3px; }
+del { background: var(--removed); } ins { background: var(--added); }
 .first-difference { background: var(--mark); }
 .columns { display: grid; gap: 1rem; grid-template-columns: repeat(auto-fit, minmax(20rem, 1fr)); }
 .columns > div { min-width: 0; } figure { margin: 0.8rem 0; overflow-x: auto; text-align: center; }
@@ -87,9 +91,15 @@ def as_html(report: Report) -> str:
 
 def _finding(number: int, title: str, finding: Finding) -> _Markup:
     modules = [finding.program, *[finding.before] * (finding.before_text is not None), finding.output]
+    headings = [heading for heading, _ in finding.listings()]
+    texts = [text for _, text in finding.listings()]
+    listings = [_tag("pre", text) for text in texts]
+    if finding.output_text is not None or "after" in finding.native:
+        removed, added = changed_parts(*texts[-2:])
+        listings[-2:] = _marked(removed, "del"), _marked(added, "ins")
     columns = (
-        _tag("div", _tag("h3", heading), _tag("pre", text), *_graphs(module))
-        for (heading, text), module in zip(finding.listings(), modules, strict=False)
+        _tag("div", _tag("h3", heading), listing, *_graphs(module))
+        for heading, listing, module in zip(headings, listings, modules, strict=False)
     )
     versions = ", ".join(f"{package} {version}" for package, version in finding.versions.items())
     script = [_tag("details", _tag("summary", "standalone script"), _tag("pre", finding.reproducer or ""))]
@@ -98,12 +108,17 @@ def _finding(number: int, title: str, finding: Finding) -> _Markup:
         _tag("h2", f"{number}. {title}"),
         _tag("pre", finding.message),
         _tag("table", *map(_row, finding.facts()), class_="values"),
+        _tag("ul", *(_tag("li", line) for line in finding.remarks())),
         _tag("div", *columns, class_="columns"),
         *_store(finding),
         *script * (finding.reproducer is not None),
         _tag("p", _tag("small", f"cause: {finding.cause}. {versions}. {replay_hint(finding).strip()}")),
         id=f"finding-{number}",
     )
+
+
+def _marked(parts: Sequence[Part], tag: str) -> _Markup:
+    return _tag("pre", *(_tag(tag, part.text) if part.changed else part.text for part in parts))
 
 
 def _graphs(module: Module | None) -> list[_Markup]:

@@ -34,11 +34,13 @@ def as_junit(report: Report) -> str:
     for name, row in report.rows.items():
         element = case("subjects", name, row.seconds)
         counts = ", ".join(f"{count} {status}" for status, count in row.verdicts.items()) or "no programs"
-        if not row.decided:
-            mark(element, "error" if report.exit_status == 3 else "skipped", f"nothing was decided: {counts}")
+        if shortfall := report.shortfall(name):
+            mark(element, "error", f"{shortfall}: {counts}")
         elif row.verdicts[Status.FAILED]:
             mark(element, "skipped", f"see the findings: {counts}")
         ElementTree.SubElement(element, "system-out").text = f"{counts}; {row.changed} changed"
+    for error in report.errors:
+        mark(case("run", "the run ended early"), "error", error)
     for finding in report.findings:
         text = f"{finding}{replay_hint(finding)}"
         mark(case("findings", str(finding.cause)), "failure", finding.title, text).set("type", finding.kind)

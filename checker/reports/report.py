@@ -1,4 +1,4 @@
-"""What a campaign found, and how hard it looked."""
+"""The result of a run: its findings, its counts and its exit status."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import Any, Final
 from ..findings import Finding
 from ..findings.finding import own_versions
 from .tally import Tally
+from .terminal import as_text
 
 FORMAT: Final = "relayspec-report"
 VERSION: Final = 1
@@ -19,7 +20,8 @@ class Report:
     """`findings` are the new ones, the clearest first.
 
     Of a list of known findings, `known` still fail, `fixed` no longer do, and `unchecked` could not be tried.
-    `rows` has the counts by subject. `notes` says what else a reader should know.
+    `rows` has the counts by subject. `errors` says why the run ended early, and `notes` what else a reader
+    should know. Each subject had to change `min_changed` programs.
     """
 
     findings: Sequence[Finding] = ()
@@ -30,6 +32,8 @@ class Report:
     seed: int = 0
     seconds: float = 0.0
     interrupted: bool = False
+    min_changed: int = 0
+    errors: Sequence[str] = ()
     notes: Sequence[str] = ()
     reach: Mapping[str, Any] | None = None
 
@@ -44,21 +48,39 @@ class Report:
     def programs(self) -> int:
         return self.total.tried
 
+    def shortfall(self, name: str) -> str | None:
+        """Why one row is no evidence that its subject is right, if it is none."""
+        row = self.rows[name]
+        if errors := row.internal_errors.total():
+            return f"relayspec itself failed on {_counted(errors, 'program')}"
+        if row.changed < self.min_changed:
+            return f"it changed {_counted(row.changed, 'program')}, and had to change {self.min_changed:,}"
+        return row.shortfall
+
+    @property
+    def shortfalls(self) -> list[str]:
+        """Each reason why the run checked too little to count as a success."""
+        rows = [f"{name}: {reason}" for name in self.rows if (reason := self.shortfall(name))]
+        return [*self.errors, *rows, *["no pass was applied"] * (not self.rows)]
+
     @property
     def exit_status(self) -> int:
-        """1 for a new finding, 3 if nothing could be decided, else 0."""
-        return 1 if self.findings else 0 if self.total.decided else 3
+        """1 for a new finding, 3 if too little was checked, else 0."""
+        return 1 if self.findings else 3 if self.shortfalls else 0
 
     @property
     def summary(self) -> str:
-        effort = (
-            f"{self.programs:,} program{'s' * (self.programs != 1)}, {self.seconds:.1f} s, seed {self.seed}"
-        )
-        count, new = len(self.findings), " new" if self.known else ""
-        verdict = f"{count or 'no'}{new} finding{'' if count == 1 else 's'}"
-        parts = ["nothing could be decided" if self.exit_status == 3 else verdict]
+        total, count = self.total, len(self.findings)
+        parts = [f"{count or 'no'}{' new' if self.known else ''} finding{'' if count == 1 else 's'}"]
+        if self.exit_status == 3:
+            parts = [
+                "nothing could be decided" if total.undecided == total.tried else "too little was checked"
+            ]
+        if not count and not total.changed and total.undecided < total.tried:
+            parts.append("no program was changed, so no rewrite was checked")
         listed = {"known": self.known, "fixed": self.fixed, "known but not checked": self.unchecked}
         parts += [f"{len(findings)} {label}" for label, findings in listed.items() if findings]
+        effort = f"{_counted(total.tried, 'program')}, {self.seconds:.1f} s, seed {self.seed}"
         return f"{'interrupted: ' * self.interrupted}{', '.join(parts)} ({effort})"
 
     def to_json(self) -> dict[str, Any]:
@@ -78,18 +100,21 @@ class Report:
             "interrupted": self.interrupted,
             **{name: [_entry(finding) for finding in findings] for name, findings in lists.items()},
             "subjects": {name: row.to_json() for name, row in self.rows.items()},
+            "shortfalls": self.shortfalls,
             "notes": list(self.notes),
             "reach": self.reach,
             "versions": own_versions(),
         }
 
     def __str__(self) -> str:
-        from . import as_text
-
         return as_text(self)
 
     def __repr__(self) -> str:
         return f"<Report: {self.summary}>"
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def _entry(finding: Finding) -> dict[str, Any]:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Final
 
 from ..compare.status import Status
 from ..findings import Finding
+from ..findings.replay_options import replay_command
 
 if TYPE_CHECKING:
     from .report import Report
@@ -31,12 +31,18 @@ def as_text(report: Report) -> str:
 
 
 def printable(text: str) -> str:
-    """A subject's message, or a name in a program, must not be able to drive a terminal or break XML."""
+    """The text with its control characters escaped, so that it cannot drive a terminal or break XML."""
     return "".join(each if each.isprintable() or each in "\n\t" else ascii(each)[1:-1] for each in text)
 
 
 def replay_hint(finding: Finding) -> str:
-    return f"\n\nsaved: relayspec replay {shlex.quote(str(finding.folder))}" if finding.folder else ""
+    """Where a finding is saved, as the command that replays it."""
+    if finding.folder is None:
+        return ""
+    if command := replay_command(finding, finding.folder):
+        return f"\n\nsaved: {command}"
+    load = f"rs.load_findings({str(finding.folder)!r})[0]"
+    return f"\n\nsaved; replay it from Python with your pass: rs.replay({load}, your_pass)"
 
 
 def table(report: Report) -> list[list[str]]:
@@ -59,18 +65,18 @@ def table(report: Report) -> list[list[str]]:
 
 
 def remarks(report: Report) -> Iterator[str]:
-    """What the table does not show."""
-    reasons = report.total.reasons.most_common()
-    ours = [each for each in reasons[_SHOWN_REASONS:] if "failed" in each[0][1]]
+    """The lines under the table: reasons, warnings, known findings and notes."""
+    total = report.total
+    reasons = total.reasons.most_common()
+    ours = [each for each in reasons[_SHOWN_REASONS:] if each[0][1] in total.internal_errors]
     for (status, reason), count in reasons[:_SHOWN_REASONS] + ours:
         yield f"{status}: {reason} ({count:,})"
     if others := len(reasons[_SHOWN_REASONS:]) - len(ours):
         yield f"and {others} rarer reasons, which --json lists"
     for name, row in report.rows.items():
-        if not row.decided:
-            yield f"warning: nothing was decided about {name}"
-        elif not row.changed:
+        if not row.changed and not report.shortfall(name):
             yield f"warning: {name} changed no program"
+    yield from (f"not enough checked: {reason}" for reason in report.shortfalls)
     for label, findings in (
         ("known", report.known),
         ("fixed", report.fixed),

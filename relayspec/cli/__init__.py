@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import importlib
+import io
+import sys
 from typing import Any
 
 import click
 
+from ..checker.sandbox.signals import interrupt_on_termination
 from .exits import exit_on_error
 
 __all__ = ["main"]
@@ -43,7 +46,9 @@ class _Commands(click.Group):
             return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
-        with exit_on_error():
+        if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+            sys.stdout.reconfigure(errors="backslashreplace")
+        with interrupt_on_termination(then_terminate=False), exit_on_error():
             return super().invoke(ctx)
 
 
@@ -52,5 +57,5 @@ class _Commands(click.Group):
 def main() -> None:
     """An executable specification of Relay, and a checker for compiler passes.
 
-    Exit status: 0 nothing found, 1 a finding, 2 bad input or usage, 3 nothing could be decided.
+    Exit status: 0 nothing found, 1 a finding, 2 bad input or usage, 3 too little could be decided.
     """

@@ -2,29 +2,21 @@
 
 from __future__ import annotations
 
-import json
 import sys
 import time
 from collections.abc import Sequence
 from contextlib import redirect_stdout
-from pathlib import Path
 from typing import Any
 
 import click
 
 from ..checker.campaign import Report, check
-from ..checker.findings import known_list
-from ..checker.findings.files import require_writable, write_file
-from ..checker.reports import as_html, as_junit, as_text
 from ..checker.reports.terminal import printable
 from ..checker.subjects.loading import load_operators
 from ..spec.module import Module
-from .common import json_option, operator_files_option, read_module
-from .exits import Exit
-from .subjects import subject_options, take_subjects
-
-_STANDARD_OUTPUT = Path("-")
-_FILE = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
+from .common import operator_files_option, read_module
+from .reporting import Destinations, report_options
+from .subjects import subject_files, subject_options, take_subjects
 
 
 @click.command()
@@ -32,14 +24,19 @@ _FILE = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
 @click.option("--seconds", type=click.FloatRange(min=0), help="Search for this long.  [default: 30]")
 @click.option("--programs", type=click.IntRange(min=0), help="Try this many programs.")
 @click.option("--max-findings", type=click.IntRange(min=1), help="Stop after this many findings.")
+@click.option(
+    "--min-changed",
+    metavar="N",
+    type=click.IntRange(min=0),
+    default=0,
+    help="Exit with status 3 if a pass changed fewer programs than this.",
+)
 @click.option("--seed", type=int, default=0, show_default=True, help="Another seed gives other programs.")
 @click.option(
     "-j",
     "--jobs",
     type=click.IntRange(min=0),
-    default=1,
-    show_default=True,
-    help="Worker processes; 0 for none, to use a debugger.",
+    help="Worker processes; 0 for none, to use a debugger.  [default: one per core]",
 )
 @click.option("--scheduler", metavar="ADDRESS", help="Run on the workers of this dask scheduler.")
 @subject_options
@@ -70,39 +67,10 @@ _FILE = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
     show_default=True,
     help="What a worker may allocate.",
 )
-@click.option(
-    "--save",
-    metavar="DIR",
-    default="relayspec-findings",
-    show_default=True,
-    help="Save each finding in a folder here.",
-)
-@click.option("--no-save", is_flag=True, help="Save no findings.")
-@click.option(
-    "--known",
-    metavar="PATH",
-    type=click.Path(exists=True),
-    help="Fail only on findings that are not in this list.",
-)
-@click.option(
-    "--write-known", metavar="FILE", type=_FILE, help="Write the list of what fails now, for --known."
-)
-@click.option("--html", metavar="FILE", type=_FILE, help="Write the report as a page.")
-@click.option("--junit", metavar="FILE", type=_FILE, help="Write the report as JUnit XML.")
-@json_option
+@report_options
 @click.option("-q", "--quiet", is_flag=True, help="Show no progress.")
 def command(
-    corpus: Sequence[str],
-    max_findings: int | None,
-    memory: int,
-    save: str,
-    no_save: bool,
-    write_known: Path | None,
-    html: Path | None,
-    junit: Path | None,
-    as_json: bool,
-    quiet: bool,
-    **settings: Any,
+    corpus: Sequence[str], max_findings: int | None, memory: int, quiet: bool, **settings: Any
 ) -> None:
     """Generate programs, compare them before and after, and minimise what fails.
 
@@ -114,50 +82,35 @@ def command(
       relayspec check anf,my_pass.py:simplify,dce --seconds 60 --jobs 4
       relayspec check --subject relax DeadCodeElimination
     """
-    wanted = {_as_known: write_known, as_junit: junit, as_html: html}
-    files = {render: path for render, path in wanted.items() if path and path != _STANDARD_OUTPUT}
-    shown = [render for render, path in wanted.items() if path == _STANDARD_OUTPUT] + [_as_json] * as_json
-    if len(shown) > 1:
-        raise click.UsageError("only one report can go to standard output")
-    for path in files.values():
-        require_writable(path, directory=False)
+    destinations = Destinations.take(settings)
+    inputs = [*corpus, *settings["operator_files"], *subject_files(settings)]
     max_findings = max_findings or (1 if settings["fault"] else None)
-    subjects, progress = take_subjects(settings), _Progress()
+    subjects, progress = take_subjects(settings), Progress()
+    destinations.require_usable(inputs)
     try:
         # With no jobs a pass runs in this process, and may print.
-        with redirect_stdout(sys.stderr if shown else sys.stdout):
+        with redirect_stdout(sys.stderr if destinations.uses_standard_output else sys.stdout):
             report = check(
                 *subjects,
                 corpus=[_piped(settings["operator_files"]) if each == "-" else each for each in corpus],
                 max_findings=max_findings,
                 memory=memory << 20,
-                save=None if no_save else save,
+                save=destinations.save,
+                known=destinations.known,
+                minimise_all=destinations.write_known is not None,
                 progress=None if quiet else progress,
                 **settings,
             )
     finally:
         progress.clear()
-    try:
-        for render, path in files.items():
-            write_file(path, render(report))
-    finally:
-        click.echo((shown[0] if shown else as_text)(report))
-    sys.exit(Exit.INTERRUPTED if report.interrupted and not report.findings else report.exit_status)
+    destinations.finish(report)
 
 
 def _piped(operator_files: Sequence[str]) -> Module:
     return read_module("-", load_operators(operator_files))
 
 
-def _as_json(report: Report) -> str:
-    return json.dumps(report.to_json(), indent=1)
-
-
-def _as_known(report: Report) -> str:
-    return known_list([*report.findings, *report.known, *report.unchecked])
-
-
-class _Progress:
+class Progress:
     """One line that is rewritten on a terminal, and a line now and then in a log."""
 
     def __init__(self) -> None:

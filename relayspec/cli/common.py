@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -12,14 +12,17 @@ import click
 
 from ..checker.findings.files import write_file
 from ..checker.subjects.loading import load_operators
+from ..frontends.loading import load, parse
 from ..interp import DEFAULT_FUEL
 from ..spec.errors import InputError
 from ..spec.limits import MAX_FILE_BYTES
 from ..spec.module import Module
 from ..spec.operators import OPERATORS, OperatorTable
-from ..spec.text import load, parse
+from .outputs import require_separate
 
 Decorator: TypeAlias = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+_OPERATOR_FILES = "relayspec.operator_files"
 
 
 def _files_of_operators(name: str, summary: str, **settings: Any) -> Decorator:
@@ -40,10 +43,21 @@ def input_option(summary: str) -> Decorator:
     )
 
 
+def operator_files() -> Sequence[str]:
+    """The files that the running command's `operators_option` was given."""
+    files: Sequence[str] = click.get_current_context().meta.get(_OPERATOR_FILES, ())
+    return files
+
+
+def _load_operators(context: click.Context, _option: click.Parameter, paths: Sequence[str]) -> OperatorTable:
+    context.meta[_OPERATOR_FILES] = paths
+    return load_operators(paths)
+
+
 operators_option = _files_of_operators(
     "operators",
     "Add the operators that this Python file defines.",
-    callback=lambda _context, _option, paths: load_operators(paths),
+    callback=_load_operators,
 )
 fuel_option = click.option(
     "--fuel",
@@ -80,8 +94,10 @@ def output_path(output: str | None) -> Path | None:
     return Path(output)
 
 
-def write_module(module: Module, output: str | None, *, as_json: bool) -> None:
+def write_module(module: Module, output: str | None, inputs: Sequence[str], *, as_json: bool) -> None:
+    """Print a program, or write it to `output` unless that is one of the command's `inputs`."""
     text, path = str(module), output_path(output)
+    require_separate({"-o": path}, [*inputs, *operator_files()])
     if path:
         write_file(path, text)
     if as_json:

@@ -16,6 +16,7 @@ from ..passes.gradient.request import parameter_positions
 from ..spec.operators import OperatorTable
 from .arguments import argument_options, gather_arguments
 from .common import json_option, operators_option, output_option, read_module, write_module
+from .outputs import files_named_in
 
 
 @click.command()
@@ -56,7 +57,7 @@ def command(
     derived = gradient(module, mode, positions)
     derived = transform(derived, then) if then else derived
     if only_print or output:
-        write_module(derived, output, as_json=as_json)
+        write_module(derived, output, [file, *files_named_in(*inputs)], as_json=as_json)
         return
     value, gradients = run(derived, *gather_arguments(module, inputs, seed), fuel=fuel)
     named = [(module.main.params[index].name, each) for index, each in zip(positions, gradients, strict=True)]

@@ -12,6 +12,7 @@ from ..passes import PASSES, transform
 from ..spec.module import Module
 from ..spec.operators import OperatorTable
 from .common import json_option, operators_option, output_option, read_module, write_module
+from .outputs import files_named_in
 
 _PASS_LIST = "\b\nPasses:\n" + "\n".join(f"  {name:22}{each.summary}" for name, each in PASSES.items())
 
@@ -27,7 +28,7 @@ def command(file: str, pipeline: str, output: str | None, as_json: bool, operato
     if pipeline == "-" or (Path(pipeline).is_file() and not Path(file).exists()):
         file, pipeline = pipeline, file
     module = read_module(file, operators)
-    write_module(_apply(pipeline, module), output, as_json=as_json)
+    write_module(_apply(pipeline, module), output, [file, *files_named_in(pipeline)], as_json=as_json)
 
 
 def _apply(pipeline: str, module: Module) -> Module:

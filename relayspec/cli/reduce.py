@@ -4,19 +4,16 @@ from __future__ import annotations
 
 import json
 import math
-import os
-import signal
 import sys
 import time
 from collections.abc import Callable, Sequence
-from contextlib import redirect_stdout, suppress
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
 import click
 
 from ..checker.campaign.reduce_file import reduce_failure
-from ..checker.compare.status import Status
 from ..checker.findings import Finding
 from ..checker.findings.files import write_file
 from ..checker.findings.finding import aligned
@@ -28,9 +25,10 @@ from ..spec.errors import InputError
 from ..spec.module import Module, size
 from ..spec.operators import OperatorTable
 from .arguments import gather_arguments
-from .common import input_option, json_option, operators_option, output_path, read_module
+from .common import input_option, json_option, operator_files, operators_option, output_path, read_module
 from .exits import Exit
-from .subjects import subject_options, take_subjects
+from .outputs import files_named_in, require_separate
+from .subjects import subject_files, subject_options, take_subjects
 
 _COMMAND_SECONDS = 60.0
 _SECONDS = click.FloatRange(min=0, min_open=True, max=1e8)
@@ -57,7 +55,11 @@ class _Best:
     def _take(self, text: str, nodes: int) -> None:
         self.text, self.nodes = text, nodes
         if self.output:
-            write_file(self.output, self.listing())
+            try:
+                write_file(self.output, self.listing())
+            except InputError as error:
+                click.echo(f"error: {error}; the result goes to standard output", err=True)
+                self.output = None
         if time.monotonic() - self._last_shown >= 1:
             self._last_shown = time.monotonic()
             click.echo(f"{nodes:,} nodes", err=True)
@@ -114,11 +116,10 @@ def command(
     Exit status: 1 a failure was reduced, 2 bad input or no failure, 3 nothing could be decided.
     """
     _check_options(given)
-    destination = _destination(output, file)
+    destination = _destination(output, file, given)
     module = read_module(file, operators)
     module.typing  # noqa: B018
     best, interrupted = _Best(module, destination), False
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         if given["test"] is not None or given["predicate"] is not None:
             _reduce_by_predicate(module, best, given)
@@ -128,8 +129,6 @@ def command(
         if best.text is None:
             raise
         interrupted = True
-    finally:
-        signal.signal(signal.SIGTERM, previous)
     best.report(as_json, interrupted)
     sys.exit(Exit.INTERRUPTED if interrupted else Exit.FINDING)
 
@@ -153,14 +152,13 @@ def _check_options(given: dict[str, Any]) -> None:
         raise click.UsageError("--seconds and --timeout take a number")
 
 
-def _destination(output: str | None, file: str) -> Path | None:
+def _destination(output: str | None, file: str, given: dict[str, Any]) -> Path | None:
     if (path := output_path(output)) is None:
         return None
-    with suppress(OSError):
-        if os.path.samestat(path.stat(), os.fstat(0) if file == "-" else os.stat(file)):
-            raise InputError(f"{output} is the program itself, which is never overwritten; name another file")
     if path.exists() and not path.is_file():
         raise InputError(f"cannot keep the best program so far in {output}: it must be a file")
+    named = files_named_in(given["predicate"], given["test"], *given["inputs"])
+    require_separate({"-o": path}, [file, *named, *subject_files(given), *operator_files()])
     return path
 
 
@@ -174,6 +172,7 @@ def _reduce_by_predicate(module: Module, best: _Best, given: dict[str, Any]) -> 
         click.echo(best.notes, err=True)
     else:
         test = _predicate(given["predicate"])
+        require_separate({"-o": best.output}, [])
 
     def still_fails(candidate: Module, _: Sequence[Value] | None) -> bool:
         fails = bool(test(candidate))
@@ -213,13 +212,15 @@ def _reduce_by_subject(module: Module, best: _Best, given: dict[str, Any]) -> No
         "seed": given["seed"] or 0,
     }
     outcomes = []
-    for subject in take_subjects(given):
+    subjects = take_subjects(given)
+    require_separate({"-o": best.output}, [])
+    for subject in subjects:
         found = reduce_failure(subject, module, best.take_finding, inputs=inputs, **limits)
-        if isinstance(found, Finding):
-            best.take_finding(found)
+        if found.finding:
+            best.take_finding(found.finding)
             return
         outcomes.append((subject.name, found))
-    undecided = [(name, each) for name, each in outcomes if each.status not in (Status.PASSED, Status.PROVED)]
+    undecided = [(name, each) for name, each in outcomes if not each.is_correct]
     for name, each in undecided:
         click.echo(f"{name}: {each.status}: {each.reason}", err=True)
     if len(undecided) == len(outcomes):

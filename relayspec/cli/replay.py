@@ -10,46 +10,61 @@ from typing import Any
 
 import click
 
-from ..checker.campaign import Replay, replay
+from ..checker.campaign.replaying import CodeNotNamed, Replay, replay
 from ..checker.findings import Finding, load_findings
+from ..checker.findings.replay_options import was_inexact
 from ..checker.reports.terminal import printable
 from ..checker.subjects.loading import load_operators
 from ..spec.errors import InputError
 from .common import json_option, operator_files_option
 from .exits import Exit
+from .subjects import subject_options, take_subjects
 
 
 @click.command()
 @click.argument(
     "paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path)
 )
-@click.option("--pipeline", metavar="PIPELINE", help="Use these passes in place of the stored ones.")
-@operator_files_option("Use these operators in place of the stored files.")
+@click.option("--pipeline", metavar="PIPELINE", help="The passes to run, as for `relayspec check`.")
+@subject_options
+@operator_files_option("Add the operators that this Python file defines.")
 @json_option
-def command(
-    paths: Sequence[Path], pipeline: str | None, operator_files: Sequence[str], as_json: bool
-) -> None:
+def command(paths: Sequence[Path], operator_files: Sequence[str], as_json: bool, **given: Any) -> None:
     """Run saved findings again.
 
     PATH is a finding's folder, a directory of those, or a list of known findings. The exit status is 1 if
-    one still fails. This runs the code or command that a finding names, so replay only those you trust.
+    one still fails.
+
+    Only relayspec's passes, TVM's, and the code that you name here are run. For a finding that needs other
+    code, this prints the command that names it, and exits with 2.
     """
     findings = [finding for path in paths for finding in load_findings(path)]
     if not findings:
         raise InputError(f"there is no finding in {', '.join(map(str, paths))}")
+    if given["subject"] and not given["pipeline"]:
+        raise click.UsageError("--subject needs --pipeline here")
+    given["inexact"] |= all(map(was_inexact, findings))
+    target = next(iter(take_subjects(given)), None)
     operators = load_operators(operator_files) if operator_files else None
     outcomes = []
     for finding in findings:
-        outcome = replay(finding, pipeline, operators=operators)
+        try:
+            outcome = replay(finding, target, operators=operators)
+        except CodeNotNamed as error:
+            outcome = Replay("not run", reason=str(error))
         outcomes.append(outcome)
         if not as_json:
-            click.echo(printable(_as_text(finding, outcome, in_full=len(findings) == 1)))
+            text = printable(_as_text(finding, outcome, in_full=len(findings) == 1))
+            click.echo(text, err=outcome.status == "not run")
     if as_json:
         entries = list(map(_as_json, findings, outcomes))
         click.echo(json.dumps({"format": "relayspec-replay", "version": 1, "findings": entries}, indent=1))
+    statuses = {outcome.status for outcome in outcomes}
     if any(outcome.now for outcome in outcomes):
         sys.exit(Exit.FINDING)
-    sys.exit(Exit.OK if all(outcome.status == "fixed" for outcome in outcomes) else Exit.UNDECIDED)
+    sys.exit(
+        Exit.BAD_INPUT if "not run" in statuses else Exit.OK if statuses == {"fixed"} else Exit.UNDECIDED
+    )
 
 
 def _as_text(finding: Finding, outcome: Replay, *, in_full: bool) -> str:

@@ -1,4 +1,4 @@
-"""The options that say what is under test, for `check` and `reduce`."""
+"""The options that say what is under test, for `check`, `reduce` and `replay`."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import click
 
 from ..checker.campaign.targets import OUTSIDE_KINDS, outside_subjects, rebuild, resolve
 from ..checker.subjects.subject import Subject
+from .outputs import files_named_in
 
 _OPTIONS = (
     click.option("--fault", metavar="NAME", help="A seeded fault; `relayspec faults` lists them."),
@@ -29,6 +30,11 @@ def subject_options(command: Callable[..., Any]) -> Callable[..., Any]:
     for option in reversed(_OPTIONS):
         command = option(command)
     return command
+
+
+def subject_files(given: dict[str, Any]) -> list[str]:
+    """The files that PIPELINE and `subject_options` name."""
+    return files_named_in(given["pipeline"], given["shell_command"], given["python"])
 
 
 def take_subjects(given: dict[str, Any]) -> list[Subject]:

@@ -63,3 +63,16 @@ def hoards_on_if(module):
     while holds(module, If):
         hoard.append(bytes(1 << 25))
     return module
+
+
+def replacing(**operators):
+    """A pass that calls another operator in place of each of these."""
+
+    def run(module):
+        def rule(node):
+            is_wanted = isinstance(node, OpCall) and node.op in operators
+            return OpCall(operators[node.op], node.args) if is_wanted else node
+
+        return rewritten(module, rule)
+
+    return run

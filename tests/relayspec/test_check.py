@@ -47,11 +47,11 @@ def test_a_finding_from_the_report_to_its_fix():
     assert (result.exit_code, finding["kind"], finding["guilty"]) == (1, "differs", "noisy")
     assert "<svg" in Path("r.html").read_text()
     assert ElementTree.parse("r.xml").find(".//failure").get("type") == "differs"
-    assert relayspec("replay", finding["folder"]).exit_code == 1
+    assert relayspec("replay", finding["folder"], "--pipeline", "mine.py:noisy").exit_code == 1
     assert relayspec(*command, "--known", "known.json").exit_code == 0
 
     source.write_text("def noisy(module):\n    return module\n")
-    assert relayspec("replay", "relayspec-findings").stdout.startswith("fixed")
+    assert relayspec("replay", "relayspec-findings", "--pipeline", "mine.py:noisy").stdout.startswith("fixed")
     assert "fixed: noisy: differs" in relayspec(*command, "--known", "known.json").stdout
 
 
@@ -85,7 +85,7 @@ def test_a_users_operator_is_checked_and_its_finding_replays():
     assert finding["kind"] == "gradient"
     assert "twice(" in finding["program"]
     Path("twice.py").write_text(OPERATOR.format("2.0"))
-    assert relayspec("replay", finding["folder"]).exit_code == 0
+    assert relayspec("replay", finding["folder"], "--operators", "twice.py").exit_code == 0
 
 
 def test_operator_files_and_a_mixed_corpus_from_python():
@@ -94,7 +94,9 @@ def test_operator_files_and_a_mixed_corpus_from_python():
     corpus = [rs.parse("def @main(%x: float32) { %x }"), "a.relay"]
     report = rs.check("gradient", operator_files=["twice.py"], corpus=corpus, programs=2, save="saved")
     assert [finding.kind for finding in report.findings] == ["gradient"]
-    assert rs.replay(*rs.load_findings("saved")).status == "reproduced"
+    assert (
+        rs.replay(*rs.load_findings("saved"), operators=report.findings[0].operators).status == "reproduced"
+    )
     assert rs.replay(replace(report.findings[0], operator_files=())).status == "reproduced"
 
 

@@ -116,35 +116,6 @@ def test_the_assertion_shows_the_counterexample():
         assert_sound(wrong.write_dropping_dce, options=SMALL)
 
 
-class Outside(PythonPass):
-    outside = True
-    script = None
-
-    def reproducer(self, failure):
-        return self.script
-
-
-@pytest.mark.parametrize(("script", "findings"), [("raise SystemExit(1)", 1), ("raise SystemExit(0)", 0)])
-def test_an_outside_finding_needs_its_script_to_agree(script, findings):
-    subject = Outside(lambda module: 1 / 0)
-    subject.script = script
-    report = check(subject, corpus=[NO_IF], programs=1)
-    assert len(report.findings) == findings
-    assert report.exit_status == (1 if findings else 3)
-
-
-def test_an_outside_failure_that_needs_a_used_process_is_not_reported():
-    calls = []
-
-    def wears_out(module):
-        calls.append(module)
-        return module if len(calls) < 2 else 1 / 0
-
-    report = check(Outside(wears_out), corpus=[NO_IF, NO_IF], programs=2)
-    assert report.findings == []
-    assert "did not happen again in a new process" in str(report)
-
-
 @pytest.fixture(scope="module")
 def saved(tmp_path_factory):
     directory = tmp_path_factory.mktemp("findings")
@@ -157,7 +128,7 @@ def test_only_the_minimised_finding_stays_saved_and_it_replays(saved):
     assert os.listdir(directory) == [finding.folder.name]
     (loaded,) = load_findings(directory)
     assert json.dumps(loaded.to_json()) == json.dumps(finding.to_json())
-    assert replay(loaded).status == "reproduced"
+    assert replay(loaded, wrong.write_dropping_dce).status == "reproduced"
     assert replay(loaded, "dce").status == "fixed"
     assert replay(loaded, lambda module: None).status == "fails differently"
     assert replay(loaded, refuses).status == "inconclusive"
@@ -195,7 +166,7 @@ def test_an_interruption_keeps_a_failure_that_was_not_yet_minimised(tmp_path):
 
     report = check(wrong.write_dropping_dce, options=SMALL, save=tmp_path, progress=interrupt)
     assert (report.interrupted, report.exit_status, report.findings[0].minimised) == (True, 1, False)
-    assert replay(load_findings(tmp_path)[0]).status == "reproduced"
+    assert replay(load_findings(tmp_path)[0], wrong.write_dropping_dce).status == "reproduced"
 
 
 def test_filters_narrow_what_is_generated():
@@ -208,7 +179,8 @@ def test_filters_narrow_what_is_generated():
     ("targets", "settings", "words"),
     [
         (["dcee"], {}, "did you mean dce"),
-        ([""], {}, "at least one pass"),
+        ([""], {}, "no pass"),
+        ([[]], {}, "at least one pass"),
         ([42], {}, "a pass is"),
         (["missing.py:f"], {}, "no file"),
         (["os.path:missing"], {}, "no function"),

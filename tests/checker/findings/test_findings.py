@@ -56,11 +56,11 @@ def test_aliases_cycles_and_functions_are_stored():
     assert function() == ()
 
 
-def test_a_cause_explains_those_that_need_more():
+def test_a_cause_is_part_of_those_that_need_more():
     writes = Cause("dce: differs", ("references",))
-    assert writes.explains(Cause("dce: differs", ("branches", "references")))
-    assert not writes.explains(Cause("dce: differs", ("branches",)))
-    assert not writes.explains(Cause("pe: differs", ("references",)))
+    assert writes.is_part_of(Cause("dce: differs", ("branches", "references")))
+    assert not writes.is_part_of(Cause("dce: differs", ("branches",)))
+    assert not writes.is_part_of(Cause("pe: differs", ("references",)))
 
 
 def test_a_subjects_name_cannot_lead_out_of_the_directory(finding, tmp_path):
