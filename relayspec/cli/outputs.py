@@ -29,7 +29,7 @@ def require_separate(outputs: Mapping[str, Path | None], inputs: Iterable[str | 
         return
     for identity in _identities([*inputs, *_imported_files()]):
         if option := written.get(identity, ""):
-            raise InputError(f"{option} {outputs[option]} is one of the inputs; name another file")
+            raise InputError(f"{option} {outputs[option]} is an input, which is never overwritten")
 
 
 def files_named_in(*texts: str | None) -> list[str]:

@@ -105,7 +105,7 @@ def test_an_output_that_is_an_input_or_another_output_is_refused(command):
     before = {path: path.read_bytes() for path in Path().iterdir()}
     result = relayspec(*command.split())
     assert (result.exit_code, result.stdout) == (2, "")
-    assert "one of the inputs" in result.stderr or "both write" in result.stderr
+    assert "is an input" in result.stderr or "both write" in result.stderr
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
