@@ -13,8 +13,8 @@ _LIKE_A_PROJECTION = re.compile(r"\.[0-9]")
 class Names:
     """The first variable to ask for a hint gets it. The others get a number, which no hint has."""
 
-    def __init__(self, variables: Iterable[Var], spell: Callable[[Var], str]) -> None:
-        self._hints = {var: spell(var) for var in variables}
+    def __init__(self, variables: Iterable[Var], hint_of: Callable[[Var], str]) -> None:
+        self._hints = {var: hint_of(var) for var in variables}
         self._reserved = set(self._hints.values())
         self._next_number: dict[str, int] = {}
         self._names: dict[Var, str] = {}

@@ -89,7 +89,7 @@ class Printer:
             parts.append(write_metadata(self._tensors))
         return f"{HEADER}\n" + "\n\n".join(parts) + "\n"
 
-    def spell_variable(self, var: Var) -> str:
+    def format_variable(self, var: Var) -> str:
         """A name that the parser can read, or "" for a variable that has none."""
         name = var.name
         if name.isidentifier() and name.isascii():
@@ -107,18 +107,18 @@ class Printer:
     def result_type(self, function: Function) -> Type | None:
         return function.result_type
 
-    def spell_type(self, given: Type) -> str:
+    def format_type(self, given: Type) -> str:
         return str(given)
 
-    def spell_scalar(self, tensor: Tensor) -> str | None:
+    def format_scalar(self, tensor: Tensor) -> str | None:
         """The literal for a scalar, or None to put the constant in the metadata."""
         return write_scalar(tensor)
 
-    def spell_attribute(self, value: Any) -> str:
+    def format_attribute(self, value: Any) -> str:
         if isinstance(value, np.generic | np.ndarray):
             value = value.tolist()
         if isinstance(value, tuple | list):
-            return f"[{', '.join(map(self.spell_attribute, value))}]"
+            return f"[{', '.join(map(self.format_attribute, value))}]"
         if isinstance(value, Kernel):
             if value not in self._kernel_names:
                 self._kernel_names[value] = fresh_name(value.name, self._kernel_names.values())
@@ -127,13 +127,13 @@ class Printer:
             return write_string(value)
         return write_float(value) if isinstance(value, float) else str(value)
 
-    def spell_operator_call(self, call: OpCall, operands: list[str]) -> str:
-        return f"{call.op}({', '.join(operands + self.spell_attributes(call.attrs))})"
+    def format_operator_call(self, call: OpCall, operands: list[str]) -> str:
+        return f"{call.op}({', '.join(operands + self.format_attributes(call.attrs))})"
 
-    def spell_attributes(self, attrs: Attrs) -> list[str]:
-        return [f"{name}={self.spell_attribute(value)}" for name, value in attrs.items()]
+    def format_attributes(self, attrs: Attrs) -> list[str]:
+        return [f"{name}={self.format_attribute(value)}" for name, value in attrs.items()]
 
-    def spell_projection(self, operand: str, index: int) -> str:
+    def format_projection(self, operand: str, index: int) -> str:
         return f"{operand}.{index}"
 
     def graph_name(self) -> str:
@@ -149,7 +149,7 @@ class Printer:
     def _definition(self, name: str) -> str:
         function = self.module.functions[name]
         self._uses = Uses(function)
-        self._names = Names(self._uses.variables, self.spell_variable)
+        self._names = Names(self._uses.variables, self.format_variable)
         self._named: dict[Expr, str] = {}
         self._hoisted = analyse_sharing(function).hoisted if self._uses.has_sharing else {}
         self._lines, self._indents = [], []
@@ -176,7 +176,7 @@ class Printer:
         uses = self._uses.counts
         while isinstance(node, Let) and (owns_first or uses[node] == 1):
             var, owns_first = node.var, False
-            is_needed = var in uses or var.annotation or self.spell_variable(var)
+            is_needed = var in uses or var.annotation or self.format_variable(var)
             before = f"let {self._binder(var)} = " if is_needed else ""
             self._statement(depth, before, (yield self._whole(node.value, depth)), ";")
             node = node.body
@@ -214,7 +214,7 @@ class Printer:
     def _constant(self, node: Constant, depth: int) -> str:
         if node in self._references:
             return self._references[node]
-        if literal := self.spell_scalar(node.value):
+        if literal := self.format_scalar(node.value):
             return literal if self._uses.counts[node] == 1 else self._bind(node, literal, depth)
         self._references[node] = f"{CONSTANT_REFERENCE}{len(self._tensors)}] /* {_summary(node.value)} */"
         self._tensors.append(node.value)
@@ -228,8 +228,8 @@ class Printer:
             return start
         operands = []
         for operand in node.operands():
-            spelt = self._operand(operand, depth)
-            operands.append(spelt if isinstance(spelt, str) else (yield spelt))
+            text = self._operand(operand, depth)
+            operands.append(text if isinstance(text, str) else (yield text))
         if not isinstance(node, _WITH_BLOCKS):
             return self._line(node, operands)
         for early in self._hoisted.get(node, ()):
@@ -243,11 +243,11 @@ class Printer:
     def _line(self, node: Expr, operands: list[str]) -> str:
         match node:
             case OpCall():
-                return self.spell_operator_call(node, operands)
+                return self.format_operator_call(node, operands)
             case Tuple():
                 return _tuple(operands)
             case Projection():
-                return self.spell_projection(self._before_postfix(node.operand, operands[0]), node.index)
+                return self.format_projection(self._before_postfix(node.operand, operands[0]), node.index)
             case Call():
                 is_name = isinstance(node.callee, Var | Global)
                 callee = operands[-1] if is_name else self._before_postfix(node.callee, operands[-1])
@@ -304,7 +304,7 @@ class Printer:
         return _applied(pattern.constructor, fields) if fields else pattern.constructor
 
     def _signature(self, function: Function) -> str:
-        items = [*map(self._binder, function.params), *self.spell_attributes(function.attrs)]
+        items = [*map(self._binder, function.params), *self.format_attributes(function.attrs)]
         signature, result = _applied(_bracketed(function.type_params), items), self.result_type(function)
         return f"{signature} -> {self._type(result)}" if result else signature
 
@@ -314,7 +314,7 @@ class Printer:
 
     def _type(self, given: Type) -> str:
         if given not in self._types:
-            self._types[given] = self.spell_type(given)
+            self._types[given] = self.format_type(given)
         return self._types[given]
 
 

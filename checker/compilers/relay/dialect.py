@@ -103,7 +103,7 @@ class _TvmPrinter(Printer):
         self._parameters = {param for function in _functions(module) for param in function.params}
         self._graph_names = 0
 
-    def spell_variable(self, var: Var) -> str:
+    def format_variable(self, var: Var) -> str:
         name = re.sub(r"[^A-Za-z0-9_]", "_", var.name)
         return name if name[:1].isalpha() else f"v{name}"
 
@@ -118,8 +118,8 @@ class _TvmPrinter(Printer):
         assert isinstance(signature, FunctionType)
         return signature.result
 
-    def spell_type(self, given: Type) -> str:
-        parts = [self.spell_type(part) for part in given.parts]
+    def format_type(self, given: Type) -> str:
+        parts = [self.format_type(part) for part in given.parts]
         match given:
             case RefType():
                 return f"Ref[{parts[0]}]"
@@ -132,19 +132,19 @@ class _TvmPrinter(Printer):
             case _:
                 return str(given)
 
-    def spell_scalar(self, tensor: Tensor) -> str | None:
+    def format_scalar(self, tensor: Tensor) -> str | None:
         if tensor.dtype.kind == "f" and not tensor.ndim and not _is_ordinary(tensor):
             return None
-        return super().spell_scalar(tensor)
+        return super().format_scalar(tensor)
 
-    def spell_attribute(self, value: Any) -> str:
+    def format_attribute(self, value: Any) -> str:
         if not isinstance(value, float):
-            return super().spell_attribute(value)
+            return super().format_attribute(value)
         if not math.isfinite(value):
             raise Unsupported("TVM's parser has no way to write an attribute that is infinite or NaN")
         return f"{value!r}f64"
 
-    def spell_operator_call(self, call: OpCall, operands: list[str]) -> str:
+    def format_operator_call(self, call: OpCall, operands: list[str]) -> str:
         if call.op in UNWRITABLE:
             raise Unsupported(f"TVM's parser has no way to write a call of {call.op}")
         attrs = {name: value for name, value in call.attrs.items() if value is not None}
@@ -152,9 +152,9 @@ class _TvmPrinter(Printer):
             attrs.setdefault(_ALWAYS_GIVEN[call.op], None)
         if call.op in _ATTRIBUTE_CLASSES:
             attrs["attrs_type_key"] = f"relay.attrs.{_ATTRIBUTE_CLASSES[call.op]}"
-        return f"{call.op}({', '.join(operands + self.spell_attributes(attrs))})"
+        return f"{call.op}({', '.join(operands + self.format_attributes(attrs))})"
 
-    def spell_projection(self, operand: str, index: int) -> str:
+    def format_projection(self, operand: str, index: int) -> str:
         """Only a name or a bracket may stand before a projection."""
         return f"{operand}.{index}" if re.fullmatch(r"%[A-Za-z]\w*", operand) else f"({operand}).{index}"
 
