@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Final
@@ -21,7 +22,7 @@ class Problems:
     @cached_property
     def _line_starts(self) -> list[int]:
         text = self.source.text if self.source else ""
-        return [0, *(index + 1 for index, char in enumerate(text) if char == "\n")]
+        return [0, *(newline.end() for newline in re.finditer("\n", text))]
 
     def span(self, node: Any) -> Span | None:
         """The position of a Relax expression in the source."""

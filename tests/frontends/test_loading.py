@@ -75,7 +75,11 @@ def test_each_form_of_a_module_opens(form, tmp_path, capsys):
 
 def test_what_tvm_prints_opens_even_where_its_own_parser_fails():
     parameters = 'x: R.Tensor((2,), "float32"), t: R.Tuple(R.Prim("int64"), R.Prim("bool"))'
-    module = main(parameters, 'R.grad.take_backward(R.sum(x), x, R.const(1, "int64"), 0)')
+    module = main(
+        parameters,
+        'y = R.maximum(x, R.const(float("-inf")))',
+        'R.grad.take_backward(R.sum(y), x, R.const(1, "int64"), 0)',
+    )
     assert rs.run(rs.parse(module.script()), [1, 2], (1, True)).tolist() == [0, 3]
 
 

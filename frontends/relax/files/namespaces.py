@@ -87,6 +87,11 @@ def _scalar_type(type_: Any) -> Any:
     return parser.relax.Prim(type_().ty.dtype) if is_scalar else type_
 
 
+def _constant(value: Any, dtype: Any = None) -> Any:
+    """TVM prints an infinity or a NaN as a string, which its parser does not take."""
+    return relax.const(float(value) if isinstance(value, str) else value, dtype)
+
+
 def _take_backward(*operands: Any, axis: Any = None, mode: Any = None) -> Any:
     """TVM prints a `mode`, which has no effect and which its parser does not take."""
     return relax.op.grad.take_backward(*operands, axis=axis)
@@ -103,6 +108,7 @@ def importable() -> Namespace:
         Shape=_with_checked_sizes(dialect.Shape, "values"),
         Callable=_callable_type,
         Tuple=_tuple_type,
+        const=_constant,
         **{name: _builders(getattr(dialect, name), "tvm.relax.") for name in _RELAX_FAMILIES},
     )
     script_relax.grad.take_backward = _take_backward
