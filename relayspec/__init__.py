@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from .checker.campaign import Report, assert_sound, check, replay
     from .checker.compare.equivalence import Verdict, equivalent
     from .checker.compilers.pytorch import compare_with_torch
+    from .checker.compilers.relax import Contract, declare_contract
     from .checker.findings import Finding, load_findings
     from .checker.generate import programs
     from .checker.reduce import minimize
@@ -42,6 +43,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "OPERATORS",
+    "Contract",
     "Data",
     "Finding",
     "InputError",
@@ -60,6 +62,7 @@ __all__ = [
     "assert_sound",
     "check",
     "compare_with_torch",
+    "declare_contract",
     "equivalent",
     "from_relax",
     "from_torch",
@@ -82,6 +85,7 @@ __all__ = [
 _ON_FIRST_USE = {
     ".checker.campaign": ("Report", "assert_sound", "check", "replay"),
     ".checker.compare.equivalence": ("Verdict", "equivalent"),
+    ".checker.compilers.relax": ("Contract", "declare_contract"),
     ".checker.findings": ("Finding", "load_findings"),
     ".checker.generate": ("programs",),
     ".checker.subjects.pipeline": ("PythonPass",),

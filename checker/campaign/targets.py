@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Final, TypeAlias
+from typing import Any, Final, TypeAlias
 
 from ...passes import Pass, parse_pipeline
-from ...passes.pipeline_text import parse_calls
+from ...passes.pipeline_text import PassCall, parse_calls
 from ...spec.errors import InputError, RelayError
 from ...spec.module import Module
 from ...spec.operators import OPERATORS, OperatorTable
@@ -14,7 +14,8 @@ from .. import faults
 from ..compilers import command, relax, relay
 from ..subjects.loading import load_function
 from ..subjects.pipeline import OurPass, Pipeline, PythonPass, stages_of
-from ..subjects.subject import Description, ModulePass, OperatorsUnderTest, Stage, Subject
+from ..subjects.program import Program
+from ..subjects.subject import Description, ModulePass, OperatorsUnderTest, Stage, Subject, Transformer
 
 __all__ = [
     "OUTSIDE_KINDS",
@@ -22,6 +23,7 @@ __all__ = [
     "apply",
     "outside_subjects",
     "rebuild",
+    "recorded_application",
     "resolve",
     "users_operators",
 ]
@@ -40,43 +42,73 @@ _REBUILD: Final = {
 
 OUTSIDE_KINDS: Final = tuple(_SELECT)
 
-Target: TypeAlias = "str | Subject | Pass | Callable[[Module], Module | str] | Sequence[Target]"
+Target: TypeAlias = "str | Subject | Pass | Callable[[Any], Any] | Sequence[Target]"
 
 
-def resolve(target: Target, *, exact: bool = True) -> Subject:
-    """A subject for a function, a list of targets in a row, or text like `anf,my.py:my_pass,dce`.
+def resolve(target: Target, *, exact: bool | None = None, subject: str | None = None) -> Subject:
+    """A subject for a function, a TVM pass, a list of targets in a row, or text like `anf,my.py:my_pass,dce`.
 
-    `exact` is declared for the Python functions among them.
+    With `subject="relax"`, text names Relax passes and a function takes an IRModule. `exact` is declared for
+    the user's own passes and for TVM's. With None, a Relax pass gets a tolerance and any other does not.
     """
+    if subject not in (None, "relax"):
+        raise InputError(f'subject is "relax" or None, not {subject!r}')
     if isinstance(target, Subject):
         return target
     if isinstance(target, Pass):
         return OurPass(target)
     if callable(target):
-        return PythonPass(target, exact=exact)
+        if subject or relax.is_relax_pass(target):
+            return _declared([relax.subject_of(target)], exact)[0]
+        return PythonPass(target, exact=exact is not False)
+    if isinstance(target, str) and subject:
+        return outside_subjects(subject, target, exact=exact)[0]
     if isinstance(target, str):
-        stages = [stage for call in parse_calls(target) for stage in _named(str(call), exact)]
+        stages = [stage for call in parse_calls(target) for stage in _named(call, exact)]
     elif isinstance(target, list | tuple):
-        stages = [resolve(each, exact=exact) for each in target]
+        subject = subject or ("relax" if any(map(relax.is_relax_pass, target)) else None)
+        stages = [resolve(each, exact=exact, subject=subject) for each in target]
     else:
         raise InputError(f"a pass is a function, the text of a pipeline or a list of those, not {target!r}")
     return stages[0] if len(stages) == 1 else Pipeline(stages)
+
+
+def recorded_application(
+    name: str,
+    before: Any,
+    after: Any,
+    arguments: tuple[Sequence[Any], Mapping[str, Any]] | None = None,
+    transform: Callable[[Any], Any] | None = None,
+) -> list[tuple[Stage, Program]]:
+    """What to check for one application of a Relax pass: a stage and a program for each public function.
+
+    Raises `InputError` if `before` is ill-formed. `relax.recorded` describes the arguments.
+    """
+    stage = relax.recorded(name, before, after, arguments, transform)
+    return [(stage, program) for program in relax.programs_of(before)]
 
 
 def apply(pipeline: str, module: Module) -> Module:
     """The module after a pipeline that may hold a user's functions. They run in this process."""
     module.typing  # noqa: B018
     for stage in stages_of(resolve(pipeline)):
-        assert isinstance(stage, ModulePass)
+        if not isinstance(stage, ModulePass):
+            raise InputError(f"{stage.name} is a pass of TVM's; `relayspec validate` runs those")
         module = stage.transform(module)
         if not isinstance(module, Module):
             raise InputError(f"{stage.name} returned {type(module).__name__}, not a module")
     return module
 
 
-def _named(text: str, exact: bool) -> list[Subject]:
-    if ":" in text:
-        return [PythonPass(load_function(text), name=text.rpartition(":")[2], exact=exact, address=text)]
+def _named(call: PassCall, exact: bool | None) -> list[Subject]:
+    text = str(call)
+    if call.is_users:
+        function = load_function(call.name)
+        if relax.is_relax_pass(function):
+            return outside_subjects("relax", text, exact=exact)
+        if call.arguments:
+            raise InputError(f"{call.name} takes a module, and no arguments in a pipeline")
+        return [PythonPass(function, name=text.rpartition(":")[2], exact=exact is not False, address=text)]
     if text.endswith(".py"):
         raise InputError(f"say which function of {text} is the pass: {text}:FUNCTION")
     if text.endswith(".relay"):
@@ -89,12 +121,19 @@ def users_operators(table: OperatorTable) -> Subject:
     return OperatorsUnderTest("operators", table, {"kind": "operators"}, trusted=table)
 
 
-def outside_subjects(kind: str, passes: str | None, *, exact: bool = True, **settings: str) -> list[Subject]:
+def outside_subjects(
+    kind: str, passes: str | None, *, exact: bool | None = None, **settings: str
+) -> list[Subject]:
     if kind not in OUTSIDE_KINDS:
         raise InputError(f"there is no subject `{kind}`; there are {', '.join(OUTSIDE_KINDS)}")
-    subjects = _SELECT[kind](passes, **settings)
-    for stage in () if exact else (stage for subject in subjects for stage in stages_of(subject)):
-        stage.exact = False
+    return _declared(_SELECT[kind](passes, **settings), exact)
+
+
+def _declared(subjects: list[Subject], exact: bool | None) -> list[Subject]:
+    """Compiled code and gradients are compared with our own kernels, so they are never held to every bit."""
+    for stage in (stage for subject in subjects for stage in stages_of(subject)):
+        if exact is not None and isinstance(stage, Transformer) and stage.cotangent_mode is None:
+            stage.exact = exact
     return subjects
 
 

@@ -8,21 +8,20 @@ from ...spec.errors import RelayError
 from ..compare.status import Status
 from ..subjects.messages import gist
 from ..subjects.program import Program
-from ..subjects.relation import Relation
+from ..subjects.relation import Sides
 from ..subjects.subject import Transformer
 from .outcome import Outcome
 from .results import CheckSettings, ResultCheck, Sampled, Trials
 from .samples import Samples
 
 
-def compare_compiled(
-    stage: Transformer, before: Program, after: Program, samples: Samples, settings: CheckSettings
-) -> Outcome:
+def compare_compiled(stage: Transformer, sides: Sides, samples: Samples, settings: CheckSettings) -> Outcome:
     """Compare the compiled output with the input's reading. If that cannot be done, say why."""
+    before, after, differentiates = sides
     if reason := before.why_unreadable:
         return undecided(f"the input cannot be read: {gist(reason)}")
     unread = f"the output cannot be read: {gist(after.why_unreadable or '')}"
-    if stage.cotangent_mode or type(stage.relation) is not Relation:
+    if stage.cotangent_mode or differentiates:
         return undecided(unread)
     source = samples.of(before.module)
     try:

@@ -7,7 +7,7 @@ from typing import Final
 from ...spec.errors import InputError, TypeCheckError
 from ...spec.module import Module
 from ...spec.typecheck import typecheck
-from ...spec.types import FunctionType, TupleType
+from ...spec.types import ANY, FunctionType, TensorType, TupleType, Type
 from ..compare.trial import interface_change
 from ..subjects.failure import Malformed
 from ..subjects.messages import gist
@@ -38,12 +38,31 @@ def reading_if_any(output: Program) -> Module | None:
         return None
 
 
-def wrong_signature(source: Module, output: Module, cotangent_mode: CotangentMode | None) -> str | None:
-    """A complaint if @main does not have the type that the stage owes."""
+def wrong_signature(
+    source: Module, output: Module, cotangent_mode: CotangentMode | None, *, sizes_are_inferred: bool
+) -> str | None:
+    """A complaint if @main does not have the type that the stage owes.
+
+    In the reading of another compiler's IR, it is our own inference that decides where a size is `?`.
+    """
+    if sizes_are_inferred:
+        owed = gradient_type(source, cotangent_mode) if cotangent_mode else typecheck(source)
+        if _compatible(owed, typecheck(output)):
+            return None
     if cotangent_mode is None:
         return interface_change(source, output)
     owed, found = gradient_type(source, cotangent_mode), typecheck(output)
     return None if found == owed else f"the gradient has the type {found}, and should have {owed}"
+
+
+def _compatible(first: Type, second: Type) -> bool:
+    if isinstance(first, TensorType) and isinstance(second, TensorType):
+        sizes = zip(first.shape, second.shape, strict=False)
+        return (first.dtype, first.rank) == (second.dtype, second.rank) and all(
+            a == b or ANY in (a, b) for a, b in sizes
+        )
+    alike = type(first) is type(second) and len(first.parts) == len(second.parts)
+    return alike and all(map(_compatible, first.parts, second.parts))
 
 
 def gradient_type(source: Module, cotangent_mode: CotangentMode) -> FunctionType:

@@ -18,6 +18,7 @@ from ..subjects.failure import Failure, Kind, Malformed
 from ..subjects.messages import gist
 from ..subjects.pipeline import PythonPass
 from ..subjects.program import Program, RelayProgram
+from ..subjects.relation import Sides
 from ..subjects.subject import CotangentMode, OperatorsUnderTest, Runner, Stage, Transformer
 from . import form
 from .fallback import compare_compiled, undecided
@@ -65,18 +66,31 @@ class StageCheck:
             failure = self._with_programs(outcome.failure)
             if limitation := self.stage.limitations.known_limitation(failure):
                 return Outcome(Status.UNSUPPORTED, gist(limitation, keep_dtypes=True), outcome.changed)
-            return replace(outcome, failure=failure, changed=outcome.changed or self.after is not None)
+            return self._blame(
+                replace(outcome, failure=failure, changed=outcome.changed or self.after is not None)
+            )
         except TranslationError as error:
             reason = f"our translation failed: {gist(error.message)}"
             return Outcome(Status.INCONCLUSIVE, reason, internal_error=True)
         except (Unsupported, LimitError) as error:
             return Outcome(Status.UNSUPPORTED, gist(error.message, keep_dtypes=True))
 
+    def _blame(self, outcome: Outcome) -> Outcome:
+        """A failure is the compiler's if it goes away without the code that the compiler ran unasked."""
+        control = self.stage.control() if isinstance(self.stage, Transformer) else None
+        if control is None or outcome.failure is None:
+            return outcome
+        again = StageCheck(control.stage, self.before, self.samples, self.settings, self.watch).run()
+        if again.status in (Status.UNCHANGED, Status.PROVED, Status.PASSED):
+            return Outcome(Status.UNSUPPORTED, control.reason, again.changed)
+        return again if again.failure and again.failure.kind is not outcome.failure.kind else outcome
+
     def readings(self) -> tuple[Module, Module] | None:
         """The readings of the input and of a valid output that differs from it."""
         if (
             self.after is None
             or not self._is_valid
+            or self.after.only_normalized
             or self.before.why_unreadable
             or self.after.why_unreadable
         ):
@@ -129,14 +143,14 @@ class StageCheck:
 
     def _check_transformer(self, stage: Transformer) -> Outcome:
         self.before = stage.normalize(self.before)
-        if lacking := stage.relation.unmet_precondition(self.before):
-            raise Unsupported(lacking)
         after = self.after = self._apply(stage)
         if after.same_ir(self.before) and stage.cotangent_mode is None:
             self.after, outcome = self.before, Outcome(Status.UNCHANGED)
         else:
             self._check_form(after)
             outcome = self._check_results(stage, after)
+            if after.only_normalized and outcome.failure is None:
+                outcome = Outcome(Status.UNCHANGED)
         if outcome.failure is None:
             self._results = None
             with self._running_the_stage():
@@ -168,27 +182,39 @@ class StageCheck:
         self._is_valid = True
 
     def _check_results(self, stage: Transformer, after: Program) -> Outcome:
-        if self.before.why_unreadable or after.why_unreadable:
-            return compare_compiled(stage, self.before, after, self.samples, self.settings)
         try:
-            reference, target = stage.relation.sides(self.before, after)
+            sides = stage.relation.sides(self.before, after)
+            form.require_well_typed(sides.target)
         except Malformed as error:
             raise self._failed(Kind.INVALID, error.message, error.rule or gist(error.message)) from None
-        mode = stage.cotangent_mode
-        if isinstance(stage, PythonPass) and typecheck(target) == form.gradient_type(
-            reference, CotangentMode.ONES
-        ):
-            mode = CotangentMode.ONES
-        if complaint := form.wrong_signature(reference, target, mode):
+        except Unsupported as error:
+            return Outcome(Status.INCONCLUSIVE, gist(error.message), changed=True)
+        if sides.reference.why_unreadable or sides.target.why_unreadable:
+            return compare_compiled(stage, sides, self.samples, self.settings)
+        reference, target = sides.reference.module, sides.target.module
+        mode = self._cotangent_mode(stage, sides)
+        is_ours = isinstance(after, RelayProgram)
+        if complaint := form.wrong_signature(reference, target, mode, sizes_are_inferred=not is_ours):
             raise self._failed(Kind.INVALID, complaint, form.CHANGED_TYPE)
         results = self._compare_with(reference)
         if mode:
             return results.gradient(target, mode)
         outcome = results.equivalence(self.samples.of(target))
-        if outcome.changed or outcome.failure or isinstance(after, RelayProgram):
+        if is_ours or outcome.changed:
             return outcome
-        # The IR changed, but only in ways that have no meaning, such as annotations and block boundaries.
-        return replace(outcome, status=Status.PROVED, reason="", changed=True)
+        # The IR changed only in ways that have no meaning, such as attributes and the bounds of blocks.
+        is_identical = outcome.status is Status.PASSED and not reference.typing.dynamic
+        return replace(outcome, status=Status.PROVED if is_identical else outcome.status, changed=True)
+
+    @staticmethod
+    def _cotangent_mode(stage: Transformer, sides: Sides) -> CotangentMode | None:
+        """A user's function need not declare that it differentiates, since its output's type shows it."""
+        seeded_with_ones = sides.differentiates or (
+            isinstance(stage, PythonPass)
+            and typecheck(sides.target.module)
+            == form.gradient_type(sides.reference.module, CotangentMode.ONES)
+        )
+        return CotangentMode.ONES if seeded_with_ones else stage.cotangent_mode
 
     def _check_runner(self, stage: Runner) -> Outcome:
         if reason := self.before.why_unreadable:

@@ -42,6 +42,10 @@ class Compiler:
         """The versions of the software under test, by package."""
         return {}
 
+    def operator_names(self, names: Sequence[str]) -> Sequence[str]:
+        """Our operators for these names, which may be the compiler's."""
+        return names
+
     def translate(self, program: Program) -> Program:
         """The program in this compiler's IR."""
         return program if isinstance(program, RelayProgram) else RelayProgram(program.module)

@@ -104,7 +104,7 @@ class PythonPass(ModulePass):
         self.cotangent_mode = CotangentMode.ONES if differentiates else None
         self._postcondition = postcondition
         # A postcondition cannot be stored, and a replay without it would call its findings fixed.
-        self.address = None if postcondition else address or _address_of(function)
+        self.address = None if postcondition else address or address_of(function)
 
     def normalize(self, program: Program) -> Program:
         return program if self.requires is None else RelayProgram(transform(program.module, self.requires))
@@ -131,7 +131,7 @@ class PythonPass(ModulePass):
         }
 
 
-def _address_of(function: Any) -> str | None:
+def address_of(function: Any) -> str | None:
     """`module:name` or `file.py:name`, if importing that gives this very function."""
     home, name = sys.modules.get(getattr(function, "__module__", "")), getattr(function, "__name__", "")
     if home is None or home.__name__ == "__main__" or getattr(home, name, None) is not function:

@@ -20,6 +20,9 @@ class Program(ABC):
     language: ClassVar[str]
     ir: Any
 
+    # True for a stage's output that differs from the input only by what its compiler does to every program.
+    only_normalized: bool = False
+
     @property
     @abstractmethod
     def module(self) -> Module:

@@ -4,24 +4,26 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ...spec.module import Module
 from .program import Program
 
 
 class Sides(NamedTuple):
-    """Two modules whose results are compared: one made from a stage's input, and one from its output."""
+    """Two programs whose results are compared: one made from a stage's input, and one from its output.
 
-    reference: Module
-    target: Module
+    If it `differentiates`, the target must give the reference's result and gradients, seeded with ones.
+    """
+
+    reference: Program
+    target: Program
+    differentiates: bool = False
 
 
 class Relation:
-    """By default a stage takes any program, and its output must give the same results."""
+    """By default, the output must give the results of the input."""
 
-    def unmet_precondition(self, before: Program) -> str | None:
-        """What the stage needs of its input and this program lacks, if anything."""
-        return None
+    # A narrower float type in which the output may compute, and so overflow where the input does not.
+    precision: str | None = None
 
     def sides(self, before: Program, after: Program) -> Sides:
-        """The modules to compare. Raises `Malformed` if the output does not have the promised form."""
-        return Sides(before.module, after.module)
+        """Raises `Malformed` if the output lacks the promised form, or `Unsupported` if none can be made."""
+        return Sides(before, after)

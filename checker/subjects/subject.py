@@ -22,7 +22,7 @@ import enum
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from ...spec.errors import TranslationError, Unsupported
 from ...spec.module import Module
@@ -102,9 +102,20 @@ class Transformer(Stage):
     @abstractmethod
     def apply(self, program: Program) -> Program: ...
 
+    def control(self) -> Control | None:
+        """After a failure: this stage without code of its compiler's that it ran unasked, if it ran any."""
+        return None
+
     def postcondition(self, output: Program) -> str | None:
         """A complaint if `output` is not in the form that this stage promises."""
         return None
+
+
+class Control(NamedTuple):
+    """If `stage` does not fail where the real one did, the failure is the compiler's, as `reason` says."""
+
+    stage: Transformer
+    reason: str
 
 
 class ModulePass(Transformer):

@@ -10,7 +10,7 @@ import numpy as np
 from ....interp.display import show
 from ...subjects.failure import Failure, Kind
 from .installation import tvm_versions
-from .listing import IMPORTS
+from .listing import imports
 from .program import RelaxProgram
 
 _HEADLINES = {
@@ -31,7 +31,7 @@ def bug_report(stage: str, failure: Failure) -> str:
         f"# [Bug][Relax] {_code(stage)} {_HEADLINES.get(failure.kind, 'fails')}",
         _block(failure.message),
         "## Before",
-        _block(f"import numpy as np\n{IMPORTS}\n\n{before.text}", "python"),
+        _block(f"{imports(before.ir)}\n{before.text}", "python"),
     ]
     if failure.after:
         sections += ["## After", _block(failure.after.text, "python")]

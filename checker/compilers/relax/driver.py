@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 import tvm
@@ -22,9 +23,13 @@ from ....spec.typecheck import typecheck
 from ...subjects.compiler import Compiler, Executable
 from ...subjects.program import Program
 from .errors import as_failure_of, as_our_failure
+from .hints import our_operators
 from .installation import tvm_versions
 from .names import BUILD
-from .program import RelaxProgram, has_local_functions, restore
+from .program import RelaxProgram, has_local_functions, nodes_in, restore
+
+_KNOWN_FUNCTIONS: Final = ("vm.builtin.", "relax.run.", "tvm.contrib.sort.", *PACKED.values())
+_KERNEL_CALL: Final = re.compile(r'\b(?:call_\w*(?:extern|packed|llvm)\w*|pragma_import_\w+)\W[^"]*"([^"]*)"')
 
 
 class RelaxCompiler(Compiler):
@@ -33,6 +38,9 @@ class RelaxCompiler(Compiler):
 
     def versions(self) -> Mapping[str, str]:
         return tvm_versions()
+
+    def operator_names(self, names: Sequence[str]) -> Sequence[str]:
+        return [each for name in names for each in our_operators(name)]
 
     def translate(self, program: Program) -> RelaxProgram:
         if isinstance(program, RelaxProgram):
@@ -46,7 +54,9 @@ class RelaxCompiler(Compiler):
             relax.analysis.well_formed(written)
         except Exception as error:
             raise TranslationError(f"what we wrote is not well-formed Relax\n{error}") from None
-        return RelaxProgram(written, operators=module.operators)
+        translated = RelaxProgram(written, operators=module.operators)
+        translated.is_translated = True
+        return translated
 
     def restore(self, stored: str, operators: OperatorTable = OPERATORS) -> RelaxProgram:
         return restore(stored, operators)
@@ -54,6 +64,7 @@ class RelaxCompiler(Compiler):
     def compile(self, program: Program) -> Executable:
         """`tvm.compile` for LLVM. Its default pipeline needs local functions to be lifted first."""
         assert isinstance(program, RelaxProgram)
+        require_no_outside_calls(program.ir)
         _register_references()
         with as_failure_of(BUILD):
             module = program.ir.clone()
@@ -70,6 +81,17 @@ class RelaxCompiler(Compiler):
                 return _from_tvm(machine[program.entry](*given))
 
         return run
+
+
+def require_no_outside_calls(module: Any, *, only_in_kernels: bool = False) -> None:
+    """A module may come from a stranger's finding, so the functions that it names are never called."""
+    nodes = [] if only_in_kernels else [*module.functions.values(), *nodes_in(module)]
+    names = [str(each.global_symbol) for each in nodes if isinstance(each, relax.ExternFunc)]
+    for _, kernel in module.functions_items():
+        if isinstance(kernel, tvm.tirx.PrimFunc):
+            names += _KERNEL_CALL.findall(kernel.script())
+    if outside := sorted({name for name in names if not name.startswith(_KNOWN_FUNCTIONS)}):
+        raise Unsupported(f"it calls the outside function {outside[0]}, so it is not compiled and run")
 
 
 def _to_tvm(value: Value, of: Any) -> Any:

@@ -55,6 +55,7 @@ def as_our_failure() -> Iterator[None]:
 def _opening_words(text: str) -> str:
     """The opening words, without the names, numbers and expressions that vary with the program."""
     opening = re.split(r"\n|However|\b[RT]\.\w", re.sub(r": *\n", ": ", text))[0]
+    opening = re.sub(r"\b(\w*Var|[Vv]ariable|[Ff]unction) [\w.]+ (?=is|was|has|must)", r"\1 ", opening)
     words = [
         word
         for word in re.findall(r"\w[\w.']*\w", opening)

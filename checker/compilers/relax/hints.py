@@ -2,14 +2,28 @@
 
 from __future__ import annotations
 
+import re
+from collections import defaultdict
+from contextlib import suppress
 from dataclasses import replace
+from difflib import get_close_matches
+from functools import cache
+from itertools import product
 from typing import Final
 
+from ....frontends.relax import to_relax
 from ....frontends.relax.mappings import DIFFERENTIATED
 from ....frontends.relax.writer_rules import shared_operators
+from ....spec.errors import InputError, Unsupported
+from ....spec.module import MAIN, Module
+from ....spec.operators import OPERATORS
+from ....spec.operators.choices import SeededChoices
+from ....spec.operators.drawing import draw_call
+from ....spec.syntax import Function, OpCall, Var
 from ...generate import Options
 from ...subjects.compiler import GeneratorHints
 from .names import BUILD, FOLD, GRADIENT, REARRANGING
+from .program import calls_in
 
 _NOT_TRANSLATED: Final = (
     "data",
@@ -24,6 +38,7 @@ _NOT_DIFFERENTIATED: Final = ("if", "references", "closures", "globals", "recurs
 
 # A compiler spends its time on kernels, so programs for it are small and mostly straight.
 _COMPILED_SIZE: Final = 16
+_CALLS_WRITTEN: Final = 4
 _PROFILES: Final = {
     BUILD: (*["operators"] * 6, "general", "effects", "functions", "algebra"),
     FOLD: ("constants",),
@@ -45,3 +60,35 @@ class RelaxHints(GeneratorHints):
         if self.name in _PROFILES:
             options = replace(options, size=min(options.size, _COMPILED_SIZE), profiles=_PROFILES[self.name])
         return options.within(operators=operators)
+
+
+def our_operators(name: str) -> list[str]:
+    """The operators to generate for a name of ours or of Relax's, such as `R.permute_dims`."""
+    bare = re.sub(r"^(R|relax|relax\.op)\.", "", name)
+    if name in shared_operators():
+        return [name]
+    if found := _written_as().get(bare):
+        return found
+    close = get_close_matches(bare, [*_written_as(), *shared_operators()], n=3)
+    hint = f"did you mean {' or '.join(close)}? " if close else ""
+    raise InputError(
+        f"the generator writes no Relax operator `{name}`; {hint}`validate` takes a module with any"
+    )
+
+
+@cache
+def _written_as() -> dict[str, list[str]]:
+    """For each operator of Relax, those of ours that are written with it and the fewest other calls."""
+    uses: defaultdict[str, dict[str, int]] = defaultdict(dict)
+    for name, seed in product(sorted(shared_operators()), range(_CALLS_WRITTEN)):
+        types, attrs = draw_call(OPERATORS[name], SeededChoices(seed))
+        params = tuple(Var("x", each) for each in types)
+        with suppress(Unsupported):
+            calls = calls_in(to_relax(Module({MAIN: Function(params, OpCall(name, params, attrs))})))
+            for call in calls:
+                counts = uses[str(call.op.name).removeprefix("relax.")]
+                counts[name] = min(len(calls), counts.get(name, len(calls)))
+    return {
+        theirs: [name for name, count in counts.items() if count == min(counts.values())]
+        for theirs, counts in uses.items()
+    }

@@ -6,11 +6,14 @@ import re
 from typing import Any, Final, NamedTuple
 
 import tvm
+import tvm_ffi
+from tvm import relax
 
 from ...subjects.compiler import Limitations
 from ...subjects.failure import Failure, Kind
 from ..undefined import undefined_cause
 from .names import BUILD, FOLD, GRADIENT, LEGALIZE
+from .passes import Transform, run_pipeline
 from .program import calls_in
 
 _MAKE_KERNELS: Final = (BUILD, FOLD, LEGALIZE)
@@ -60,10 +63,16 @@ _NOT_LOWERED: Final = re.compile(r"(?s)CodeGenVM cannot emit.*?\bR\.((?:nn|grad)
 
 
 class RelaxLimitations(Limitations):
-    def __init__(self, name: str) -> None:
+    """`name` is that of TVM's own pass, or None for a user's. `requires` is from the pass's contract."""
+
+    def __init__(self, name: str | None, requires: str = "", transform: Transform | None = None) -> None:
         self.name = name
+        self.requires = requires
+        self.transform = transform
 
     def known_limitation(self, failure: Failure) -> str | None:
+        if self.requires and failure.before and self._needs_earlier_passes(failure.kind, failure.before.ir):
+            return f"it needs {self.requires} first"
         if failure.kind is Kind.CRASH:
             return self._stated_limit(failure)
         if self.name in _MAKE_KERNELS and (
@@ -71,6 +80,18 @@ class RelaxLimitations(Limitations):
         ):
             return f"undefined in TVM: {cause}"
         return None
+
+    def _needs_earlier_passes(self, kind: Kind, module: Any) -> bool:
+        """Whether the required passes change the module, and the pass then gives a well-formed one."""
+        if kind not in (Kind.CRASH, Kind.INVALID):
+            return False
+        try:
+            prepared = run_pipeline(self.requires, module)
+            if self.transform:
+                relax.analysis.well_formed(self.transform(prepared.clone()))
+        except Exception:
+            return False
+        return not tvm_ffi.structural_equal(prepared, module)
 
     def _stated_limit(self, failure: Failure) -> str | None:
         for limit in STATED_LIMITS:

@@ -10,26 +10,37 @@ from typing import Any, Final
 import numpy as np
 import tvm
 import tvm_ffi
-from tvm.script import from_source, ir, relax, tirx
 
+from ....frontends.loading import RelaxInput, parse_input
 from ..script_text import array
-
-IMPORTS: Final = "from tvm.script import ir as I, relax as R, tirx as T"
 
 _LARGEST_SHOWN: Final = 256
 _METADATA: Final = re.compile(r'metadata = tvm\.ir\.load_json\("""(.*?)"""\)\n', re.DOTALL)
+_COMMENTED_IMPORT: Final = re.compile(r"(?m)^ *# ((?:from|import) .*)\n(?: +\n)?")
 _CONSTANT: Final = re.compile(r'metadata\["([\w.]+)"\]\[(\d+)\]')
 
 
 def listing(module: Any) -> str:
-    """TVM's own text, with small constants written in place rather than in a block of metadata."""
+    """TVM's own text without its imports, and with small constants written in place, not as metadata."""
+    return _COMMENTED_IMPORT.sub("", _printed(module)).strip("\n") + "\n"
+
+
+def imports(module: Any) -> str:
+    """The imports that a module's listing needs."""
+    text = _printed(module)
+    needed = dict.fromkeys(_COMMENTED_IMPORT.findall(text))
+    return "".join(
+        f"{line}\n"
+        for line in ["import numpy as np"] * ("np.array" in text or "np.zeros" in text) + list(needed)
+    )
+
+
+def _printed(module: Any) -> str:
     text = str(module.script(show_meta=True, show_all_ty=False))
-    if found := _METADATA.match(text):
-        metadata = tvm.ir.load_json(found[1].encode().decode("unicode_escape"))
-        text = _CONSTANT.sub(
-            lambda use: _constant(metadata[use[1]][int(use[2])]) or use[0], text[found.end() :]
-        )
-    return re.sub(r"(?m)^# (from|import) .*\n", "", text).strip("\n") + "\n"
+    if not (found := _METADATA.match(text)):
+        return text
+    metadata = tvm.ir.load_json(found[1].encode().decode("unicode_escape"))
+    return _CONSTANT.sub(lambda use: _constant(metadata[use[1]][int(use[2])]) or use[0], text[found.end() :])
 
 
 def _constant(node: Any) -> str | None:
@@ -43,8 +54,9 @@ def definition(module: Any, name: str) -> str:
 
     TVM's parser cannot read all that its printer writes. Such a module is given as JSON, under its text.
     """
-    text = listing(module)
+    text = f"{imports(module)}\n{listing(module)}"
     with suppress(Exception):
-        if tvm_ffi.structural_equal(from_source(text, {"I": ir, "R": relax, "T": tirx, "np": np}), module):
+        parsed = parse_input(text, "listing.py")
+        if isinstance(parsed, RelaxInput) and tvm_ffi.structural_equal(parsed.ir_module, module):
             return f"{text}\n{name} = Module\n"
-    return f"{indent(text, '# ')}{name} = tvm.ir.load_json({str(tvm.ir.save_json(module))!r})\n"
+    return f"{indent(listing(module), '# ')}{name} = tvm.ir.load_json({str(tvm.ir.save_json(module))!r})\n"

@@ -20,7 +20,7 @@ from ....spec.syntax import Call, Constant, Expr, Function, Global, Let, Project
 from ....spec.typecheck import typecheck
 from ....spec.types import FLOATS, TensorType, Type, subtypes
 from ...subjects.failure import Malformed
-from ...subjects.program import Program
+from ...subjects.program import Program, RelayProgram
 from ...subjects.relation import Relation, Sides
 from .errors import WRONG_GRADIENT_TYPE, as_our_failure
 from .program import RelaxProgram
@@ -93,12 +93,8 @@ class LossGradient(Relation):
         )
         result = Tuple((Projection(Projection(returned, 0), 1), Tuple(gradients)))
         body = Let(returned, Call(Global(after.entry), params), result)
-        return Sides(
-            source,
-            after.module.with_functions(
-                {**after.module.functions, after.entry: after.module.main, MAIN: Function(params, body)}
-            ),
-        )
+        functions = {**after.module.functions, after.entry: after.module.main, MAIN: Function(params, body)}
+        return Sides(before, RelayProgram(after.module.with_functions(functions)))
 
 
 def zeros(of: Type) -> Expr:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from difflib import get_close_matches
 from functools import cache
 from typing import Any, TypeAlias
@@ -11,9 +12,10 @@ from typing import Any, TypeAlias
 import tvm
 from tvm import relax
 
-from ....passes.pipeline_text import PassCall
+from ....passes.pipeline_text import PassCall, parse_calls
 from ....spec.errors import InputError
 from ...subjects.loading import load_function
+from .contracts import TVM_CONTRACTS
 from .names import BUILD
 
 # A `tvm.transform.Pass`, or any function from an IRModule to an IRModule.
@@ -45,6 +47,38 @@ def make_pass(call: PassCall) -> Transform:
     if not callable(made):
         raise InputError(f"{call} gives {made!r}, which is not a pass")
     return made
+
+
+def builtin_name(transform: Transform) -> str | None:
+    """The name of one of TVM's own passes, or None for a user's."""
+    return known_name(str(transform.info.name)) if isinstance(transform, tvm.transform.Pass) else None
+
+
+def known_name(name: str) -> str | None:
+    return name if name in builtin_names() or any(name in listed for listed in TVM_CONTRACTS) else None
+
+
+def arguments_by_name(builtin: str | None, args: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments with which a pass was made."""
+    with suppress(AttributeError, TypeError):
+        return dict(inspect.signature(getattr(relax.transform, builtin or "")).bind(*args, **named).arguments)
+    return dict(named)
+
+
+def call_with(builtin: str, args: Sequence[Any], named: Mapping[str, Any]) -> PassCall | None:
+    """How a pipeline names one of TVM's passes, or None if an argument is no Python literal."""
+    listed = ", ".join([*map(repr, args), *(f"{key}={value!r}" for key, value in named.items())])
+    call = PassCall(builtin, f"({listed})" if listed else "")
+    with suppress(InputError):
+        make_pass(call)
+        return call
+    return None
+
+
+def run_pipeline(pipeline: str, module: Any) -> Any:
+    for call in parse_calls(pipeline):
+        module = make_pass(call)(module)
+    return module
 
 
 def makes_a_pass(function: Callable[..., Any]) -> bool:

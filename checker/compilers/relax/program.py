@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -11,15 +11,17 @@ import tvm_ffi
 from tvm import relax
 
 from ....frontends.relax import from_relax
-from ....spec.errors import TranslationError, TypeCheckError
+from ....frontends.relax.files.saved_json import load_json
+from ....spec.errors import InputError, TranslationError, TypeCheckError, Unsupported
 from ....spec.module import MAIN, Module
 from ....spec.operators import OPERATORS, OperatorTable
 from ....spec.typecheck import typecheck
 from ....spec.types import Type
 from ...subjects.failure import Malformed
-from ...subjects.program import Program
+from ...subjects.program import Inputs, Program
 from .errors import as_failure_of, as_our_failure
 from .listing import listing
+from .reduction import Variant, minimize_module
 
 
 class RelaxProgram(Program):
@@ -44,10 +46,21 @@ class RelaxProgram(Program):
         self.operators = operators
         self.made_by = made_by
         self._source = source
+        # True if we wrote it from a program of our own language.
+        self.is_translated = False
 
     def output_of(self, name: str, ir: Any, entry: str | None = None) -> RelaxProgram:
         """The program that the pass `name` made of this one."""
-        return RelaxProgram(ir, entry or self.entry, self.operators, made_by=name, source=self)
+        symbol = None if entry else self.function.attrs.get("global_symbol")
+        # A pass may rename a public function, as long as it keeps its symbol.
+        exported = (
+            key
+            for key, each in relax_functions(ir).items()
+            if symbol and each.attrs.get("global_symbol") == symbol
+        )
+        return RelaxProgram(
+            ir, entry or next(exported, self.entry), self.operators, made_by=name, source=self
+        )
 
     @cached_property
     def module(self) -> Module:
@@ -74,6 +87,10 @@ class RelaxProgram(Program):
     def function(self) -> Any:
         return self.ir[self.entry]
 
+    @property
+    def is_public(self) -> bool:
+        return "global_symbol" in self.function.attrs
+
     @cached_property
     def text(self) -> str:
         return listing(self.ir)
@@ -85,36 +102,57 @@ class RelaxProgram(Program):
     @cached_property
     def size(self) -> int:
         """The number of Relax functions, parameters and bindings."""
-        count = 0
-
-        def visit(node: Any) -> None:
-            nonlocal count
-            if isinstance(node, relax.SeqExpr):
-                count += sum(len(block.bindings) for block in node.blocks)
-            elif isinstance(node, relax.Function):
-                count += 1 + len(node.params)
-
-        for function in relax_functions(self.ir).values():
-            relax.analysis.post_order_visit(function, visit)
-        return count
+        nodes = [*relax_functions(self.ir).values(), *nodes_in(self.ir)]
+        blocks = [block for node in nodes if isinstance(node, relax.SeqExpr) for block in node.blocks]
+        functions = [node for node in nodes if isinstance(node, relax.Function)]
+        return sum(len(block.bindings) for block in blocks) + sum(1 + len(each.params) for each in functions)
 
     def require_well_formed(self) -> None:
         with as_failure_of(self.made_by, Malformed):
             relax.analysis.well_formed(self.ir)
         if self.entry not in relax_functions(self.ir):
+            if self._source and not self._source.is_public:
+                raise Unsupported("the pass removed a private function that nothing calls")
             raise Malformed(f"the output has no function `{self.entry}`", rule="no entry")
 
     def same_ir(self, other: Program) -> bool:
         same_entry = isinstance(other, RelaxProgram) and self.entry == other.entry
         return same_entry and bool(tvm_ffi.structural_equal(self.ir, other.ir))
 
+    def minimize(
+        self, still_fails: Callable[[Program, Inputs], bool], inputs: Inputs, seconds: float
+    ) -> RelaxProgram:
+        params = zip(self.function.params, inputs or (), strict=False)
+        values = {(str(param.name), str(param.ty)): value for param, value in params}
+
+        def fails(variant: Variant) -> bool:
+            smaller = RelaxProgram(*variant, self.operators)
+            kept = tuple(values.get((str(param.name), str(param.ty))) for param in smaller.function.params)
+            known = inputs is not None and not any(each is None for each in kept)
+            return still_fails(smaller, kept if known else None)
+
+        return RelaxProgram(*minimize_module((self.ir, self.entry), fails, seconds), self.operators)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return restore, (self.stored,)
 
 
 def restore(stored: str, operators: OperatorTable = OPERATORS) -> RelaxProgram:
-    fields = tvm.ir.load_json(stored)
-    return RelaxProgram(fields["module"], str(fields["entry"]), operators)
+    fields = load_json(stored, "the stored program")
+    if not isinstance(fields, Mapping) or not isinstance(fields.get("module"), tvm.IRModule):
+        raise InputError("the stored program holds no Relax module")
+    return RelaxProgram(fields["module"], str(fields.get("entry", MAIN)), operators)
+
+
+def require_valid_input(ir: Any, entry: str | None) -> None:
+    """A pass owes nothing on an ill-formed module."""
+    names = relax_functions(ir)
+    if entry is not None and entry not in names:
+        raise InputError(f"the module has no Relax function {entry}; it has {', '.join(names) or 'none'}")
+    try:
+        relax.analysis.well_formed(ir)
+    except Exception as error:
+        raise InputError(f"the module is not well-formed Relax: {error}") from None
 
 
 def relax_functions(ir: Any) -> dict[str, Any]:
@@ -124,16 +162,17 @@ def relax_functions(ir: Any) -> dict[str, Any]:
     }
 
 
-def calls_in(ir: Any) -> list[Any]:
-    """Every call in a module's Relax functions."""
-    nodes: list[Any] = []
-    for function in relax_functions(ir).values():
-        relax.analysis.post_order_visit(function, nodes.append)
-    return [node for node in nodes if isinstance(node, relax.Call)]
-
-
-def has_local_functions(ir: Any) -> bool:
+def nodes_in(ir: Any) -> list[Any]:
+    """Every expression in a module's Relax functions."""
     nodes: list[Any] = []
     for function in relax_functions(ir).values():
         relax.analysis.post_order_visit(function.body, nodes.append)
-    return any(isinstance(node, relax.Function) for node in nodes)
+    return nodes
+
+
+def calls_in(ir: Any) -> list[Any]:
+    return [node for node in nodes_in(ir) if isinstance(node, relax.Call)]
+
+
+def has_local_functions(ir: Any) -> bool:
+    return any(isinstance(node, relax.Function) for node in nodes_in(ir))

@@ -9,6 +9,7 @@ from typing import Any, Final
 
 import numpy as np
 import tvm
+import tvm_ffi
 from tvm import relax
 
 from ....interp import run
@@ -18,15 +19,17 @@ from ....passes.pipeline_text import PassCall
 from ...subjects.compiler import Scripts
 from ...subjects.failure import Failure, Kind
 from ...subjects.loading import load_function
+from ...subjects.program import Program
+from ...subjects.relation import Relation
 from ..script_text import agree_function, array, array_list, opening, python_tuple, users_function
 from . import loss
 from .bug_report import bug_report
-from .listing import IMPORTS, definition
+from .listing import definition
 from .names import BUILD, GRADIENT
-from .passes import makes_a_pass
+from .passes import call_with, make_pass, makes_a_pass
 from .program import RelaxProgram, has_local_functions
 
-_IMPORTS: Final = f"import numpy as np\nimport tvm\nfrom tvm import relax\n{IMPORTS}\n"
+_IMPORTS: Final = "import numpy as np\nimport tvm, tvm_ffi\nfrom tvm import relax\n"
 
 _REFERENCES: Final = """\
 def copied(value):
@@ -68,9 +71,9 @@ except Exception as error:
 finish(False)
 """
 
-_COMPARE_WITH_BEFORE: Final = """\
+_RUN_THE_REFERENCE: Final = """\
 try:
-    expected = leaves(load(before)[{entry!r}](*inputs()))
+    expected = leaves(load({module})[{entry!r}](*inputs()))
 except Exception as error:
     print("TVM cannot run the module before the pass, so the reference result is used:", error)
     expected = {expected}
@@ -98,29 +101,52 @@ class _RelaxScripts(Scripts):
 class PassScripts(_RelaxScripts):
     """Runs the module before and after a pass. A pass that cannot be named is replaced by its output."""
 
-    def __init__(self, label: str, call: PassCall | None) -> None:
+    def __init__(self, label: str, call: PassCall | None, builtin: str | None, relation: Relation) -> None:
         self.label = label
         self.call = call
+        self.builtin = builtin
+        self.relation = relation
 
     def reproducer(self, failure: Failure) -> str | None:
         before, after = failure.before, failure.after
         assert isinstance(before, RelaxProgram)
         modules = {"before": before.ir}
-        if self.call:
-            setup, steps = _making(self.call), ["after = the_pass(before.clone())"]
+        if call := self.call or self._default_call(before, after):
+            setup, steps = _making(call), ["after = the_pass(before.clone())"]
         elif after:
             modules["after"], setup, steps = after.ir, "", []
         else:
             return None
-        if failure.kind is not Kind.DIFFERS:
+        if failure.kind not in (Kind.DIFFERS, Kind.GRADIENT):
             checks = _form_checks(failure, before.entry) if failure.kind is Kind.INVALID else []
             return self._script(failure, modules, setup, _expecting_an_error(failure, [*steps, *checks]))
-        expected = _COMPARE_WITH_BEFORE.format(
-            entry=before.entry, expected=array_list(leaves(failure.expected))
-        )
-        steps.append(f"actual = leaves(load(after)[{before.entry!r}](*inputs()))")
-        running = _running(before.ir, before.function, failure.inputs or ())
+        reference, target, _ = self.relation.sides(before, after) if after else (before, None, False)
+        assert isinstance(reference, RelaxProgram)
+        names, entry = ["before", "after"], before.entry
+        if reference is not before:
+            names[0], modules["reference"] = "reference", reference.ir
+        if after and isinstance(target, RelaxProgram) and target is not after:
+            # The target is the output with a function that calls it as the pass's contract says.
+            names[1], entry, modules["target"] = "target", target.entry, target.ir
+            modules |= {"output": after.ir} if call else {}
+            steps += ["if not tvm_ffi.structural_equal(after, output): finish(False)"] * bool(call)
+        steps.append(f"actual = leaves(load({names[1]})[{entry!r}](*inputs()))")
+        expected = array_list(leaves(failure.expected))
+        if failure.kind is Kind.DIFFERS:
+            expected = _RUN_THE_REFERENCE.format(module=names[0], entry=reference.entry, expected=expected)
+        else:
+            expected = f"expected = {expected}\n"
+        running = _running(reference.ir, reference.function, failure.inputs or ())
         return self._script(failure, modules, setup, running, expected, _comparing(failure, steps))
+
+    def _default_call(self, before: Program, after: Program | None) -> PassCall | None:
+        """TVM's pass without arguments, if that does just what the pass at hand did."""
+        call = call_with(self.builtin, (), {}) if self.builtin else None
+        try:
+            output = call and make_pass(call)(before.ir.clone())
+        except Exception:
+            return None if after else call
+        return call if call and after and tvm_ffi.structural_equal(output, after.ir) else None
 
 
 class BuildScripts(_RelaxScripts):

@@ -1,0 +1,28 @@
+"""Substitution in Relax functions."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from tvm import relax
+
+
+@relax.expr_functor.mutator
+class _Substitution(relax.PyExprMutator):  # type: ignore[misc]
+    def __init__(self, replaced: Mapping[Any, Any]) -> None:
+        super().__init__()
+        self.replaced = {var.id_: value for var, value in replaced.items()}
+
+    def visit_var_(self, var: Any) -> Any:
+        while isinstance(var, relax.Var) and var.id_ in self.replaced:
+            var = self.replaced[var.id_]
+        remapped = self.get_var_remap(var) if isinstance(var, relax.Var) else None
+        return var if remapped is None else remapped
+
+    visit_dataflow_var_ = visit_var_
+
+
+def substituted(function: Any, replaced: Mapping[Any, Any]) -> Any:
+    """The function in normal form, with each use of a variable in `replaced` replaced by its value."""
+    return _Substitution(replaced).visit_expr(function)
