@@ -46,10 +46,31 @@ def emit_event(context: Context, name: str, args: Sequence[Term]) -> Term:
 
 def unknown_result(context: Context, name: str, args: Sequence[Term], result: Any) -> Term:
     """A value of the Relax type `result`, which is an unknown function of `name` and `args`."""
+    leaves = leaf_types(result)
+    named = zip(result_names(name, len(leaves)), leaves, strict=True)
+    return shaped_like(context, result, (_unknown_leaf(context, each, args, leaf) for each, leaf in named))
+
+
+def result_names(name: str, count: int) -> list[str]:
+    """A name for each leaf of a result. It ignores nesting, which lowering removes."""
+    return [name] if count == 1 else [f"{name}[{at}]" for at in range(count)]
+
+
+def leaf_types(declared: Any) -> list[Any]:
+    if not isinstance(declared, relax.TupleType):
+        return [declared]
+    return [each for field in declared.fields for each in leaf_types(field)]
+
+
+def shaped_like(context: Context, declared: Any, leaves: Iterator[Term]) -> Term:
+    """The leaves in tuples, nested as those of a Relax type are."""
+    if not isinstance(declared, relax.TupleType):
+        return next(leaves)
+    return context.builder.pack([shaped_like(context, field, leaves) for field in declared.fields])
+
+
+def _unknown_leaf(context: Context, name: str, args: Sequence[Term], result: Any) -> Term:
     builder = context.builder
-    if isinstance(result, relax.TupleType):
-        fields = enumerate(result.fields)
-        return builder.pack([unknown_result(context, f"{name}[{at}]", args, each) for at, each in fields])
     if isinstance(result, relax.ShapeType):
         return builder.vector(_result_sizes(context, result))
     if isinstance(result, relax.TensorType):

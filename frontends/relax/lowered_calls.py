@@ -9,9 +9,10 @@ import tvm
 from tvm import relax
 
 from ...spec.operators import Term
-from . import externs, kernel_calls
+from . import externs
 from .context import Context
-from .memory_calls import memory_rule
+from .kernels import calls as kernel_calls
+from .memory.calls import memory_rule
 
 
 def read_lowered_call(context: Context, node: Any) -> Term | None:

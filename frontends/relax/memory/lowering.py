@@ -2,7 +2,7 @@
 
 A tensor that may share memory or be written becomes a *handle*: a tuple of the fields of `_Field`. An
 ordinary operator loads its operands when it runs, and its result starts a new storage. A value that only
-ordinary operators use stays a plain tensor.
+ordinary operators use stays a plain tensor, and so does one in a reference.
 """
 
 from __future__ import annotations
@@ -10,18 +10,19 @@ from __future__ import annotations
 import enum
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Final
 
 import numpy as np
 
 from ....passes import typed_anf
 from ....passes.blocks import LetList, type_of, unroll
-from ....spec.errors import Unsupported
 from ....spec.module import MAIN, Module
 from ....spec.operators import OperatorTable
 from ....spec.operators.intrinsics import EVENT
 from ....spec.operators.storage import STORAGE
 from ....spec.syntax import (
+    Call,
     Constant,
     Expr,
     Function,
@@ -36,11 +37,13 @@ from ....spec.syntax import (
     Var,
     walk,
 )
-from ....spec.types import BOOL, RefType, TensorType, TupleType, Type
+from ....spec.types import BOOL, FunctionType, RefType, TensorType, TupleType, Type
 from .kills import lower_kills
 from .placeholders import ALLOCATE, ASSIGN, CALL, VIEW
 
 _INDEX: Final = TensorType((), "int64")
+
+_Conversion = Callable[[Expr, Type], Expr]
 
 
 class _Field(enum.IntEnum):
@@ -64,7 +67,7 @@ def lower_memory(module: Module, operators: OperatorTable) -> Module:
 def _handle_type(type_: Type) -> Type:
     if isinstance(type_, TensorType):
         return TupleType([RefType(STORAGE), RefType(_INDEX), BOOL, _INDEX, type_])
-    return type_.with_parts(map(_handle_type, type_.parts))
+    return type_ if isinstance(type_, RefType) else type_.with_parts(map(_handle_type, type_.parts))
 
 
 def _shared_variables(function: Function) -> set[Expr]:
@@ -77,7 +80,7 @@ def _shared_variables(function: Function) -> set[Expr]:
     for var, value in definitions.items():
         if isinstance(value, Var | Tuple | Projection):
             sources[var] = value.operands() or [value]
-        elif not isinstance(value, OpCall | If):
+        elif isinstance(value, Call):
             shared.update(value.operands())
         elif isinstance(value, OpCall) and value.op in (VIEW, ASSIGN):
             shared.add(value.args[0])
@@ -124,13 +127,17 @@ class _Lowering:
             before, after = self.call("storage.holding", value), RefRead(_get(handle, _Field.STORAGE))
             changed = self.call("not_equal", Projection(before, 0), Projection(after, 0))
             name = f"overwrite input {position}"
-            event = Let(Var(""), self.call(EVENT, Tuple((self.load_tensor(handle),)), name=name), Tuple(()))
+            event = Let(
+                Var(""),
+                self.call(EVENT, Tuple((self.call("storage.load", *_place(handle)),)), name=name),
+                Tuple(()),
+            )
             self.bind(If(self.call("any", changed), event, Tuple(())))
 
     def leaves(self, type_: Type, *values: Expr) -> list[Sequence[Expr]]:
         """For each tensor in a type, that part of each of the values."""
         if not isinstance(type_, TupleType):
-            return [values]
+            return [values] if isinstance(type_, TensorType) else []
         parts = (
             (each, [self.bind(Projection(v, at)) for v in values]) for at, each in enumerate(type_.fields)
         )
@@ -144,8 +151,12 @@ class _Lowering:
         return replace(node, params=params, body=self.block(node.body), result_type=result_type)
 
     def block(self, body: Expr) -> Expr:
+        return self.nested(lambda: self.handle(self.statements(body)))
+
+    def nested(self, build: Callable[[], Expr]) -> Expr:
+        """A block of the bindings that `build` makes, and its result."""
         outer, self.lets = self.lets, LetList()
-        block = self.handle(self.statements(body))
+        block = build()
         inner, self.lets = self.lets, outer
         return inner.finish(block)
 
@@ -163,6 +174,8 @@ class _Lowering:
                 self.tuples[var] = fields
             case Constant():
                 self.set_value(var, self.bind(value, var, type_of(var)), writable=False)
+            case Var() if type_of(var) == type_of(value):
+                pass  # Typed ANF has already replaced the uses of such a variable.
             case Var() if value in self.plain:
                 self.plain[var] = self.bind(self.plain[value], var, type_of(var))
             case Var():
@@ -175,6 +188,10 @@ class _Lowering:
                 unread = self.operators[value.op].traits.type_only
                 args = [(self.like if at in unread else self.load)(arg) for at, arg in enumerate(value.args)]
                 self.set_value(var, self.bind(value.with_children(args), var))
+            case RefNew() | RefRead() | RefWrite():
+                self.set_value(
+                    var, self.bind(value.with_children(list(map(self.load, value.operands()))), var)
+                )
             case If(condition, then, otherwise):
                 choice = value.with_children([self.load(condition), self.block(then), self.block(otherwise)])
                 self.handles[var] = self.bind(choice, var)
@@ -241,42 +258,62 @@ class _Lowering:
             return self.stored(atom, type_of(atom), writable=False)
         if atom in self.plain:
             # Only a tuple that is not shared gets here, when one of its fields is taken.
-            return self.stored(self.plain[atom], type_of(atom), writable=True)
+            return self.stored(self.plain[atom], type_of(atom))
         return self.handles.get(atom, atom)
 
-    def stored(self, value: Expr, type_: Type, writable: bool) -> Expr:
+    def stored(self, value: Expr, type_: Type, writable: bool = True) -> Expr:
         """A plain value, with each tensor in a new storage."""
-        return self.map_tensors(
-            value, type_, lambda each: _new_handle(self.call("storage.holding", each), each, writable)
-        )
+        if isinstance(type_, TensorType):
+            value = self.bind(value)
+            return _new_handle(self.call("storage.holding", value), value, writable)
+        if isinstance(type_, FunctionType):
+            return self.adapter(value, type_, _handle_type(type_), self.loaded, self.stored)
+        return self.map_fields(value, type_, partial(self.stored, writable=writable))
+
+    def loaded(self, value: Expr, type_: Type) -> Expr:
+        """The inverse of `stored`."""
+        if isinstance(type_, TensorType):
+            return self.call("storage.load", *_place(self.bind(value)))
+        if isinstance(type_, FunctionType):
+            return self.adapter(value, type_, type_, self.stored, self.loaded)
+        return self.map_fields(value, type_, self.loaded)
+
+    def template(self, value: Expr, type_: Type) -> Expr:
+        if isinstance(type_, TensorType):
+            return _get(value, _Field.LIKE)
+        return self.map_fields(value, type_, self.template)
+
+    def map_fields(self, value: Expr, type_: Type, convert: _Conversion) -> Expr:
+        if not isinstance(type_, TupleType):
+            return value
+        whole = self.bind(value)
+        return Tuple(tuple(convert(Projection(whole, at), each) for at, each in enumerate(type_.fields)))
+
+    def adapter(
+        self, function: Expr, plain: FunctionType, wanted: Type, inward: _Conversion, outward: _Conversion
+    ) -> Expr:
+        """A function of the type `wanted` that converts its arguments, calls another, and converts back."""
+        callee, params = self.bind(function), tuple(Var("", each) for each in wanted.parts[:-1])
+
+        def body() -> Expr:
+            return outward(Call(callee, tuple(map(inward, params, plain.parameters))), plain.result)
+
+        return Function(params, self.nested(body))
 
     def load(self, atom: Expr) -> Expr:
         """The atom's plain value, as it is now."""
-        return self.unwrap(atom, self.load_tensor)
+        return self.unwrap(atom, self.loaded)
 
     def like(self, atom: Expr) -> Expr:
         """A plain value of the atom's shapes. No memory is read."""
-        return self.unwrap(atom, lambda handle: _get(handle, _Field.LIKE))
+        return self.unwrap(atom, self.template)
 
-    def load_tensor(self, handle: Expr) -> Expr:
-        return self.call("storage.load", *_place(handle))
-
-    def unwrap(self, atom: Expr, from_handle: Callable[[Expr], Expr]) -> Expr:
+    def unwrap(self, atom: Expr, from_handle: _Conversion) -> Expr:
         if atom in self.tuples:
             return Tuple(tuple(self.unwrap(each, from_handle) for each in self.tuples[atom]))
         if atom in self.handles:
-            return self.map_tensors(self.handles[atom], type_of(atom), from_handle)
+            return from_handle(self.handles[atom], type_of(atom))
         return self.plain.get(atom, atom)
-
-    def map_tensors(self, atom: Expr, type_: Type, change: Callable[[Expr], Expr]) -> Expr:
-        if isinstance(type_, TensorType):
-            return change(atom)
-        if not isinstance(type_, TupleType):
-            raise Unsupported("explicit memory together with a function or a reference that a caller sees")
-        fields = [self.bind(Projection(atom, index)) for index in range(len(type_.fields))]
-        return Tuple(
-            tuple(self.map_tensors(*pair, change) for pair in zip(fields, type_.fields, strict=True))
-        )
 
     def call(self, op: str, *operands: Expr, **attrs: Any) -> Expr:
         return OpCall(op, operands, attrs, span=self.span)

@@ -1,9 +1,13 @@
 """Allocations, views, kills and writes in place."""
 
+import functools
+import pickle
+
 import numpy as np
 import pytest
 
 import relayspec as rs
+from relayspec.passes import PASSES
 from relayspec.spec.errors import Trap
 from tests.relax_scripts import floats, ir_module, main, read, tvm
 
@@ -159,3 +163,32 @@ def test_every_step_of_tvms_default_pipeline_is_read_and_keeps_the_result(rows):
             for actual, wanted in zip(rs.run(read(module), *inputs), expected, strict=True):
                 np.testing.assert_allclose(actual, wanted, rtol=1e-5, err_msg=step.info.name)
     assert "vm.kill_object" in module.script()
+
+
+def test_functions_pass_memory_on_and_a_caller_sees_plain_tensors():
+    local = ["@R.function(pure=False)", f"def bump(t: {VECTOR}):", "    cls.increment(t)", "    return t"]
+    module = program(*local, "a = R.negative(x)", "b = bump(a)", "(a, bump)")
+    result, bump = rs.run(read(module), X)
+    np.testing.assert_array_equal((result, bump(X)), (1 - X, X + 1))
+
+
+@pytest.mark.parametrize("mode", ["higher_order", "first_order"])
+def test_gradient_refuses_kernels_and_memory(mode):
+    for lines in (["a = R.exp(x)", "R.memory.view(a)"], [f"R.call_tir(cls.double, (x,), {VECTOR})"]):
+        with pytest.raises(rs.Unsupported, match="has no gradient rule"):
+            rs.gradient(read(program(*lines)), mode)
+
+
+@pytest.mark.parametrize("name", [name for name, each in PASSES.items() if not each.gradient_mode])
+def test_our_passes_keep_the_meaning_of_kernels_and_memory(name):
+    module = overlapping()
+    output = pickle.loads(pickle.dumps(PASSES[name].run(module)))
+    np.testing.assert_array_equal(rs.run(output, X), np.concatenate([4 * X[:2], X[:1:-1]]))
+
+
+@functools.cache
+def overlapping():
+    doubled = f"d = R.call_tir(cls.double, (x,), {VECTOR})"
+    return read(
+        program(STORAGE, at("a", 0), at("b", 8), doubled, "cls.double(d, a)", "cls.reverse(x, b)", "a")
+    )

@@ -128,3 +128,66 @@ def test_legalised_operators_with_a_named_size(call, expected):
     reading = read(module)
     assert "call_tir" in str(reading)
     np.testing.assert_allclose(rs.run(reading, X), expected, rtol=1e-5)
+
+
+def test_calls_of_other_prim_funcs_are_inlined():
+    module = ir_module("""
+@T.prim_func(private=True, s_tir=True)
+def square(x: T.float32) -> T.float32:
+    return x * x
+
+@T.prim_func(private=True, s_tir=True)
+def fill_row(a: T.handle("float32"), b: T.handle("float32"), row: T.int32):
+    A = T.decl_buffer((4, 6), "float32", data=a)
+    B = T.decl_buffer((4, 6), "float32", data=b)
+    for j in range(6):
+        B[row, j] = Module.square(A[3 - row, j])
+
+@T.prim_func(private=True, s_tir=True)
+def kernel(X: T.Buffer((4, 6), "float32"), Y: T.Buffer((4, 6), "float32")):
+    for i in range(4):
+        Module.fill_row(X.data, Y.data, i)
+
+@R.function
+def main(x: R.Tensor((4, 6), "float32")):
+    y = R.call_tir(Module.kernel, (x,), R.Tensor((4, 6), "float32"))
+    return y
+""")
+    np.testing.assert_array_equal(rs.run(read(module), X), X[::-1] ** 2)
+
+
+PRIMITIVES = {
+    "float32": [
+        *(f"T.{name}(a)" for name in ["exp", "exp2", "exp10", "log", "log2", "log10", "log1p", "sqrt", "rsqrt", "sigmoid", "erf", "floor", "ceil", "trunc", "round", "nearbyint", "abs", "sin", "cos", "tan", "atan", "sinh", "cosh", "tanh", "asinh", "isnan", "isinf", "isfinite"]),
+        *(f"T.{name}(a, b)" for name in ["atan2", "hypot", "copysign", "nextafter", "fmod", "floordiv", "floormod", "min", "max"]),
+        *("T.pow(T.abs(a), b)", "T.asin(a / 8)", "T.acos(a / 8)", "T.atanh(a / 8)", "T.acosh(T.abs(a) + 1)"),
+        *('T.Cast("int32", a)', 'T.Cast("bool", a)', 'T.Cast("float16", a / 7)', 'T.reinterpret("int32", a)'),
+    ],
+    "int32": [
+        *(f"T.{name}(a, b)" for name in ["truncdiv", "truncmod", "floordiv", "floormod", "bitwise_and", "bitwise_or", "bitwise_xor"]),
+        *("T.shift_left(a, 3)", "T.shift_right(a, 1)", "T.popcount(a)", "T.bitwise_not(a)", "T.abs(a)", 'T.Cast("uint8", a)'),
+    ],
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("dtype", PRIMITIVES)
+def test_each_primitive_computes_what_tvms_compiled_code_does(dtype):
+    calls, vector = PRIMITIVES[dtype], f'((8,), "{dtype}")'
+    stores = "".join(f'        Y[{row}, i] = T.Cast("float64", {call})\n' for row, call in enumerate(calls))
+    module = ir_module(f"""
+@T.prim_func(s_tir=True)
+def kernel(A: T.Buffer{vector}, B: T.Buffer{vector}, Y: T.Buffer(({len(calls)}, 8), "float64")):
+    for i in range(8):
+        a: T.let[T.{dtype}] = A[i]
+        b: T.let[T.{dtype}] = B[i]
+{stores}
+@R.function
+def main(a: R.Tensor{vector}, b: R.Tensor{vector}):
+    y = R.call_tir(Module.kernel, (a, b), R.Tensor(({len(calls)}, 8), "float64"))
+    return y
+""")
+    inputs = np.array([[2.5, -2.5, 0.5, 3.5, -7, 7, 0, 1.25], [2, 2, -3, -2, 2, -2, 1, 4]]).astype(dtype)
+    compiled = tvm.relax.VirtualMachine(tvm.compile(module, "llvm"), tvm.cpu())["main"]
+    theirs = compiled(*map(tvm.runtime.tensor, inputs)).numpy()
+    for call, actual, expected in zip(calls, rs.run(read(module), *inputs), theirs, strict=True):
+        np.testing.assert_allclose(actual, expected, rtol=1e-5, atol=1e-6, err_msg=call)

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, Final
 
 import tvm
 from tvm import relax
 
-from ...spec.errors import TypeCheckError, Unsupported
-from ...spec.operators import Term
-from ...spec.tir.syntax import Buffer, Kernel, Variable
-from ...spec.types import TensorType
-from . import externs
-from .context import Context
-from .memory import placeholders
+from ....spec.errors import TypeCheckError, Unsupported
+from ....spec.operators import Term
+from ....spec.tir.syntax import Buffer, Kernel, Variable
+from ....spec.types import TensorType
+from .. import externs
+from ..context import Context
+from ..memory import placeholders
+from ..types import read_dtype
 from .prim_funcs import read_prim_func
-from .types import read_dtype
 
 # One name serves all of them, since passes rename kernels.
 _STUB: Final = "a kernel without a body"
@@ -26,14 +26,14 @@ def call_tir(context: Context, node: Any, callee: Any) -> Term:
     """R-Kernel: `call_tir`, `call_tir_with_grad`, and `call_dps_packed` of a PrimFunc."""
     builder, kernel = context.builder, _kernel(context, callee)
     inputs, (declared,) = context.spread(node.args[1]), node.ty_args
-    likes = [_template(context, each) for each in _tensor_types(declared)]
+    likes = [_template(context, each) for each in externs.leaf_types(declared)]
     arguments = _arguments(context, kernel, [*inputs, *likes])
     if not kernel.body:
         results = _unknown_outputs(context, _STUB, inputs, likes)
     else:
         operands = builder.pack(arguments[: len(inputs)]), builder.pack(likes)
         results = list(builder.bind(builder.call("call_tir", *operands, kernel=kernel)))
-    return _shaped_like(context, declared, iter(results))
+    return externs.shaped_like(context, declared, iter(results))
 
 
 def call_tir_inplace(context: Context, node: Any, callee: Any) -> Term:
@@ -42,11 +42,11 @@ def call_tir_inplace(context: Context, node: Any, callee: Any) -> Term:
     indices = list(map(int, node.attrs.inplace_indices))
     results = [
         inputs[index] if index >= 0 else _new_output(context, _template(context, type_))
-        for index, type_ in zip(indices, _tensor_types(declared), strict=True)
+        for index, type_ in zip(indices, externs.leaf_types(declared), strict=True)
     ]
     added = [result for index, result in zip(indices, results, strict=True) if index < 0]
     call_prim_func(context, callee, inputs + added)
-    return _shaped_like(context, declared, iter(results))
+    return externs.shaped_like(context, declared, iter(results))
 
 
 def call_inplace_packed(context: Context, node: Any, name: str) -> Term:
@@ -96,7 +96,7 @@ def is_prim_func(context: Context, callee: Any) -> bool:
 def _kernel(context: Context, callee: Any) -> Kernel:
     if not is_prim_func(context, callee):
         raise Unsupported("a kernel that is not a PrimFunc of the module")
-    return read_prim_func(context.module[callee.name_hint], str(callee.name_hint))
+    return read_prim_func(context.module, str(callee.name_hint))
 
 
 def _new_output(context: Context, like: Term) -> Term:
@@ -109,7 +109,7 @@ def _unknown_outputs(
     context: Context, name: str, inputs: Sequence[Term], likes: Sequence[Term]
 ) -> list[Term]:
     """The values that `call_dps_packed` has for these outputs."""
-    names = [name] if len(likes) == 1 else [f"{name}[{at}]" for at in range(len(likes))]
+    names = externs.result_names(name, len(likes))
     values = (
         externs.unknown_tensor(context, each, inputs, like) for each, like in zip(names, likes, strict=True)
     )
@@ -141,15 +141,3 @@ def _template(context: Context, tensor_type: Any) -> Term:
     if not isinstance(tensor_type, relax.TensorType) or (dtype := read_dtype(tensor_type.dtype)) is None:
         raise Unsupported("an output of a kernel that is not a tensor of a known dtype")
     return context.builder.zeros(context.sizes_of_type(tensor_type), dtype)
-
-
-def _tensor_types(declared: Any) -> list[Any]:
-    if not isinstance(declared, relax.TupleType):
-        return [declared]
-    return [each for field in declared.fields for each in _tensor_types(field)]
-
-
-def _shaped_like(context: Context, declared: Any, results: Iterator[Term]) -> Term:
-    if not isinstance(declared, relax.TupleType):
-        return next(results)
-    return context.builder.pack([_shaped_like(context, field, results) for field in declared.fields])

@@ -11,14 +11,14 @@ import numpy as np
 import tvm
 from tvm import relax
 
-from ...spec.errors import Unsupported
-from ...spec.operators import Term
-from ...spec.syntax import Var
-from ...spec.types import UNIT, FunctionType, TensorType, TupleType
-from .builder import Size
-from .context import Context
-from .memory import placeholders
-from .types import read_dtype
+from ....spec.errors import Unsupported
+from ....spec.operators import Term
+from ....spec.syntax import Var
+from ....spec.types import UNIT, FunctionType, TensorType, TupleType
+from ..builder import Size
+from ..context import Context
+from ..types import read_dtype
+from . import placeholders
 
 # Each takes the context and the call's arguments, as Relax expressions.
 Rule = Callable[..., Term]

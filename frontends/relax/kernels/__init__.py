@@ -1,0 +1,1 @@
+"""TVM's PrimFuncs as kernels, and Relax's calls of them."""
