@@ -23,16 +23,6 @@ def _divide(dividend: Any, divisor: Any) -> Any:
     return truncated_quotient(dividend, divisor) if dividend.dtype.kind in "iu" else dividend / divisor
 
 
-def _floor_divide(dividend: Any, divisor: Any) -> Any:
-    return dividend // divisor if dividend.dtype.kind in "iu" else np.floor(dividend / divisor)
-
-
-def _floor_modulo(dividend: Any, divisor: Any) -> Any:
-    if dividend.dtype.kind in "iu":
-        return dividend % divisor
-    return dividend - np.floor(dividend / divisor) * divisor
-
-
 def _erf(operand: Any) -> Any:
     values = np.fromiter(map(math.erf, np.ravel(operand).tolist()), np.float64, operand.size)
     return values.reshape(operand.shape).astype(operand.dtype)[()]
@@ -61,8 +51,8 @@ FUNCTIONS: Final[Mapping[str, Callable[..., Any]]] = {
     **{name: getattr(np, name) for name in _NAMED_AS_IN_NUMPY.split()},
     "divide": _divide,
     "modulo": np.fmod,
-    "floor_divide": _floor_divide,
-    "floor_modulo": _floor_modulo,
+    "floor_divide": np.floor_divide,
+    "floor_modulo": np.remainder,
     "min": np.minimum,
     "max": np.maximum,
     "and": np.logical_and,

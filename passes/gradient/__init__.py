@@ -7,7 +7,7 @@ from functools import partial
 from ...interp.observation import is_plain
 from ...spec.errors import InputError, Unsupported
 from ...spec.module import MAIN, Module
-from ...spec.syntax import RefNew, RefRead, RefWrite, walk
+from ...spec.syntax import OpCall, RefNew, RefRead, RefWrite, walk
 from ...spec.trampoline import collector_paused
 from ...spec.types import TupleType
 from ..dce import sweep_once
@@ -43,7 +43,7 @@ def split(module: Module, wrt: Wrt = None) -> Split:
 
     If the first-order mode refuses the program, what is saved are inputs, and `backward` runs it again.
     """
-    request, source = make_request(module, wrt, upstream=True), without_calls_of_main(module)
+    request, source = make_request(module, wrt, upstream=True), _source(module)
     with collector_paused():
         try:
             halves = cut(FirstOrder.differentiate(first_order_form(source), request))
@@ -52,6 +52,14 @@ def split(module: Module, wrt: Wrt = None) -> Split:
             lowered = lower(source)
             halves = cut_by_recomputing(lowered, HigherOrder.differentiate(lowered, request))
         return Split(*map(finish, halves))
+
+
+def _source(module: Module) -> Module:
+    """Refuses storages: they hold floats as bytes, which would pass for values without a derivative."""
+    for node in (node for function in module.functions.values() for node in walk(function)):
+        if isinstance(node, OpCall) and node.op.startswith("storage."):
+            raise Unsupported(f"{node.op} has no gradient rule", node.span)
+    return without_calls_of_main(module)
 
 
 def _refuse_changing_inputs(module: Module) -> None:
@@ -65,7 +73,7 @@ def _differentiate(module: Module, mode: str, request: Request) -> Module:
     if mode not in MODES:
         raise InputError(f"there is no gradient mode {mode!r}; the modes are {' and '.join(MODES)}")
     with collector_paused():
-        source = without_calls_of_main(module)
+        source = _source(module)
         if mode == "first_order":
             return finish(FirstOrder.differentiate(first_order_form(source), request).module)
         return finish(HigherOrder.differentiate(lower(source), request))

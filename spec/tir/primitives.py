@@ -22,7 +22,7 @@ class Signature(NamedTuple):
 
 _BITS: Final = (*INTEGERS, "bool")
 _FAMILIES: Final = {
-    "add subtract divide modulo floor_divide floor_modulo": Signature(2, NUMBERS),
+    "add subtract divide modulo": Signature(2, NUMBERS),
     "multiply min max": Signature(2, DTYPES),
     "abs": Signature(1, NUMBERS),
     "equal not_equal less less_equal greater greater_equal": Signature(2, DTYPES, is_test=True),
@@ -30,7 +30,7 @@ _FAMILIES: Final = {
     "not": Signature(1, ("bool",)),
     "bitwise_and bitwise_or bitwise_xor": Signature(2, _BITS),
     "bitwise_not": Signature(1, _BITS),
-    "shift_left shift_right": Signature(2, INTEGERS),
+    "floor_divide floor_modulo shift_left shift_right": Signature(2, INTEGERS),
     "popcount": Signature(1, INTEGERS),
     "exp exp2 exp10 log log2 log10 log1p sqrt rsqrt sigmoid erf floor ceil trunc round": Signature(1, FLOATS),
     "sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh": Signature(1, FLOATS),

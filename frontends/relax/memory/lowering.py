@@ -126,13 +126,9 @@ class _Lowering:
         for handle, value in self.leaves(type_of(param), self.handles[param], param):
             before, after = self.call("storage.holding", value), RefRead(_get(handle, _Field.STORAGE))
             changed = self.call("not_equal", Projection(before, 0), Projection(after, 0))
-            name = f"overwrite input {position}"
-            event = Let(
-                Var(""),
-                self.call(EVENT, Tuple((self.call("storage.load", *_place(handle)),)), name=name),
-                Tuple(()),
-            )
-            self.bind(If(self.call("any", changed), event, Tuple(())))
+            contents = Tuple((self.call("storage.load", *_place(handle)),))
+            event = self.call(EVENT, contents, name=f"overwrite input {position}")
+            self.bind(If(self.call("any", changed), Let(Var(""), event, Tuple(())), Tuple(())))
 
     def leaves(self, type_: Type, *values: Expr) -> list[Sequence[Expr]]:
         """For each tensor in a type, that part of each of the values."""
@@ -189,9 +185,8 @@ class _Lowering:
                 args = [(self.like if at in unread else self.load)(arg) for at, arg in enumerate(value.args)]
                 self.set_value(var, self.bind(value.with_children(args), var))
             case RefNew() | RefRead() | RefWrite():
-                self.set_value(
-                    var, self.bind(value.with_children(list(map(self.load, value.operands()))), var)
-                )
+                args = [self.load(operand) for operand in value.operands()]
+                self.set_value(var, self.bind(value.with_children(args), var))
             case If(condition, then, otherwise):
                 choice = value.with_children([self.load(condition), self.block(then), self.block(otherwise)])
                 self.handles[var] = self.bind(choice, var)

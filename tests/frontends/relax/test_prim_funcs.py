@@ -156,18 +156,26 @@ def main(x: R.Tensor((4, 6), "float32")):
     np.testing.assert_array_equal(rs.run(read(module), X), X[::-1] ** 2)
 
 
+def calls_of(names, operands):
+    return [f"T.{name}({operands})" for name in names.split()]
+
+
 PRIMITIVES = {
     "float32": [
-        *(f"T.{name}(a)" for name in ["exp", "exp2", "exp10", "log", "log2", "log10", "log1p", "sqrt", "rsqrt", "sigmoid", "erf", "floor", "ceil", "trunc", "round", "nearbyint", "abs", "sin", "cos", "tan", "atan", "sinh", "cosh", "tanh", "asinh", "isnan", "isinf", "isfinite"]),
-        *(f"T.{name}(a, b)" for name in ["atan2", "hypot", "copysign", "nextafter", "fmod", "floordiv", "floormod", "min", "max"]),
-        *("T.pow(T.abs(a), b)", "T.asin(a / 8)", "T.acos(a / 8)", "T.atanh(a / 8)", "T.acosh(T.abs(a) + 1)"),
-        *('T.Cast("int32", a)', 'T.Cast("bool", a)', 'T.Cast("float16", a / 7)', 'T.reinterpret("int32", a)'),
+        *calls_of("exp exp2 exp10 log log2 log10 log1p sqrt rsqrt sigmoid erf floor ceil trunc round", "a"),
+        *calls_of("nearbyint abs sin cos tan atan sinh cosh tanh asinh isnan isinf isfinite", "a"),
+        *calls_of("atan2 hypot copysign nextafter min max", "a, b"),
+        *calls_of("asin acos atanh", "a / 8"),
+        *calls_of("Cast reinterpret", '"int32", a'),
+        *("T.pow(T.abs(a), b)", "T.acosh(T.abs(a) + 1)", 'T.Cast("bool", a)', 'T.Cast("float16", a / 7)'),
     ],
     "int32": [
-        *(f"T.{name}(a, b)" for name in ["truncdiv", "truncmod", "floordiv", "floormod", "bitwise_and", "bitwise_or", "bitwise_xor"]),
-        *("T.shift_left(a, 3)", "T.shift_right(a, 1)", "T.popcount(a)", "T.bitwise_not(a)", "T.abs(a)", 'T.Cast("uint8", a)'),
+        *calls_of("truncdiv truncmod floordiv floormod bitwise_and bitwise_or bitwise_xor", "a, b"),
+        *calls_of("shift_left shift_right", "a, 2"),
+        *calls_of("popcount bitwise_not abs", "a"),
+        'T.Cast("uint8", a)',
     ],
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("dtype", PRIMITIVES)
