@@ -15,9 +15,9 @@ import relayspec as rs
 from relayspec.checker.generate import Options, generate
 from relayspec.checker.generate.inputs import draw_inputs
 from relayspec.checker.gradcheck import check_gradient
-from relayspec.checker.gradcheck.leaves import leaves, with_leaves
 from relayspec.checker.reduce import Reduction
 from relayspec.checker.subjects.subject import CotangentMode
+from relayspec.interp.leaves import leaves, with_leaves
 from relayspec.passes.gradient import vjp
 from relayspec.spec.operators.choices import SeededChoices
 from relayspec.spec.syntax import walk
@@ -31,6 +31,13 @@ def judge(module, derived, inputs):
     return check_gradient(
         module, derived, inputs, SeededChoices(0), cotangent_mode=CotangentMode.PARAMETER, exact=True
     )
+
+
+def answer(module, derived, inputs):
+    """What the gradient returns on the upstream that `judge` draws."""
+    answers = []
+    judge(module, lambda args: answers.append(rs.run(derived, *args)) or answers[0], inputs)
+    return answers[0]
 
 
 def spoiled(answer, choices):
@@ -73,13 +80,13 @@ def measure(seed, options, counts):
             show_alarm(seed, module, inputs)
             counts.update(alarms=1)
             return
-        passed = (inputs, found.actual) if found.status == "passed" else passed
+        passed = inputs if found.status == "passed" else passed
     if passed is None:
         counts.update(["inconclusive", f"inconclusive: {found.message}"])
-    elif wrong := spoiled(passed[1], choices):
+    elif wrong := spoiled(answer(module, derived, passed), choices):
         kind = "with" if has_float16(module) else "without"
         counts[f"spoiled {kind}"] += 1
-        counts[f"caught {kind}"] += judge(module, lambda _: wrong, passed[0]).status == "differs"
+        counts[f"caught {kind}"] += judge(module, lambda _: wrong, passed).status == "differs"
 
 
 if __name__ == "__main__":

@@ -1,19 +1,16 @@
-"""Finding where two values differ."""
+"""Where two values differ, bit for bit."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, Final, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ..spec.types import Tensor
 from .values import Data, Handle, Value
 
-__all__ = ["Difference", "first_difference", "mismatches", "part_at"]
-
-# By the size of a float in bytes. Near zero, a hundredth of this is allowed as an absolute error.
-TOLERANCE: Final = {2: 2e-2, 4: 1e-4, 8: 1e-9}
+__all__ = ["Difference", "Pairing", "first_difference", "mismatches", "part_at", "same_form"]
 
 
 class Difference(NamedTuple):
@@ -24,35 +21,58 @@ class Difference(NamedTuple):
     actual: Value
 
 
-def first_difference(expected: Value, actual: Value, *, exact: bool = True) -> Difference | None:
+class Pairing:
+    """The corresponding parts of two values, numbered left to right, with parents before their fields.
+
+    The fields of two parts of different form are not listed. Those of a shared part are listed once.
+    """
+
+    def __init__(self, expected: Value, actual: Value) -> None:
+        self.pairs: list[tuple[Value, Value]] = []
+        self._places: list[tuple[int, int]] = []
+        pending, opened = [(expected, actual, -1, 0)], set()
+        while pending:
+            left, right, parent, field = pending.pop()
+            number = len(self.pairs)
+            self.pairs.append((left, right))
+            self._places.append((parent, field))
+            if isinstance(left, tuple | Data) and same_form(left, right):
+                if (id(left), id(right)) not in opened:
+                    fields = enumerate(zip(_fields(left), _fields(right), strict=True))
+                    pending += reversed([(one, other, number, index) for index, (one, other) in fields])
+                opened.add((id(left), id(right)))
+
+    def unequal(self) -> list[int]:
+        """The numbers of the pairs that differ in form or, for tensors, in an element."""
+        return [number for number, pair in enumerate(self.pairs) if not _same_on_top(*pair)]
+
+    def difference(self, number: int) -> Difference:
+        path, pair = [], self.pairs[number]
+        while number > 0:
+            number, field = self._places[number]
+            path.append(field)
+        return Difference(tuple(reversed(path)), *pair)
+
+    def parts_of(self, value: Value) -> list[Value]:
+        """The parts of a third value at the same places, with None where it has none."""
+        parts = [value]
+        for parent, field in self._places[1:]:
+            parts.append(part_at(parts[parent], (field,)))
+        return parts
+
+
+def first_difference(expected: Value, actual: Value) -> Difference | None:
     """The leftmost difference between two values made of tensors, tuples, data and handles."""
-    pending: list[tuple[Value, Value, Any]] = [(expected, actual, None)]
-    compared: set[tuple[int, int]] = set()
-    while pending:
-        left, right, trail = pending.pop()
-        if left is right:
-            continue
-        if not _same_at_top_level(left, right, exact):
-            return Difference(_path(trail), left, right)
-        if isinstance(left, tuple | Data) and (id(left), id(right)) not in compared:
-            compared.add((id(left), id(right)))
-            pairs = enumerate(zip(_fields(left), _fields(right), strict=True))
-            pending += reversed([(one, other, (trail, index)) for index, (one, other) in pairs])
-    return None
+    pairing = Pairing(expected, actual)
+    return next(map(pairing.difference, pairing.unequal()), None)
 
 
-def mismatches(expected: Tensor, actual: Tensor, *, exact: bool) -> Tensor:
-    """Which elements differ, of two tensors of one type. All NaNs are alike."""
+def mismatches(expected: Tensor, actual: Tensor) -> Tensor:
+    """Which elements differ, of two tensors of one type. All NaNs are alike, and 0 is not -0."""
     unequal: Tensor = np.asarray(expected != actual)
-    if expected.dtype.kind != "f":
+    if expected.dtype.kind in "biu":
         return unequal
-    if exact:
-        unequal = unequal | (np.signbit(expected) != np.signbit(actual))
-    else:
-        wide = expected.astype(np.float64)
-        with np.errstate(all="ignore"):
-            close = abs(wide - actual) <= TOLERANCE[expected.itemsize] * (abs(wide) + 0.01)
-        unequal = unequal & ~(close & np.isfinite(wide))
+    unequal = unequal | (np.signbit(expected) != np.signbit(actual))
     return np.asarray(unequal & ~(np.isnan(expected) & np.isnan(actual)))
 
 
@@ -65,30 +85,28 @@ def part_at(value: Value, path: Sequence[int]) -> Value:
     return value
 
 
-def _same_at_top_level(left: Value, right: Value, exact: bool) -> bool:
+def same_form(left: Value, right: Value) -> bool:
+    """Whether two values are tensors of one type, tuples of one length, of one constructor, or one handle."""
     if isinstance(left, np.ndarray | np.generic):
-        if not isinstance(right, np.ndarray | np.generic):
-            return False
-        if left.dtype != right.dtype or left.shape != right.shape:
-            return False
-        if left.tobytes() == right.tobytes():
-            return True
-        return not mismatches(np.asarray(left), np.asarray(right), exact=exact).any()
+        return isinstance(right, np.ndarray | np.generic) and (left.dtype, left.shape) == (
+            right.dtype,
+            right.shape,
+        )
     if isinstance(left, tuple):
         return isinstance(right, tuple) and len(left) == len(right)
     if isinstance(left, Data):
         same_constructor = isinstance(right, Data) and left.constructor == right.constructor
         return same_constructor and len(left.fields) == len(right.fields)
-    return isinstance(left, Handle) and isinstance(right, Handle) and left == right
+    return left is right or (isinstance(left, Handle) and isinstance(right, Handle) and left == right)
+
+
+def _same_on_top(left: Value, right: Value) -> bool:
+    if not same_form(left, right):
+        return False
+    if not isinstance(left, np.ndarray | np.generic) or left.tobytes() == right.tobytes():
+        return True
+    return not mismatches(np.asarray(left), np.asarray(right)).any()
 
 
 def _fields(value: tuple[Value, ...] | Data) -> tuple[Value, ...]:
     return value.fields if isinstance(value, Data) else value
-
-
-def _path(trail: Any) -> tuple[int, ...]:
-    steps = []
-    while trail is not None:
-        trail, index = trail
-        steps.append(index)
-    return tuple(reversed(steps))

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..spec.errors import LimitError, Trap, TypeCheckError
 from ..spec.limits import MAX_TENSOR_BYTES
-from ..spec.operators import Operator
+from ..spec.operators import Operator, Settings
 from ..spec.syntax import OpCall
 from ..spec.types import HAS_ANY, TensorType, TupleType, Type, type_of_tensor
 from .tir.calls import KERNEL_CALLS
@@ -27,13 +27,18 @@ def call_kernel(operator: Operator, node: OpCall, operands: Sequence[Value], res
                 f"{node.op} would make {result}, and the limit on a tensor is {MAX_TENSOR_BYTES:,} bytes"
             )
             raise LimitError(message, node.span)
-        if node.op in KERNEL_CALLS:
-            return KERNEL_CALLS[node.op](attrs.kernel, *operands)
-        return operator.evaluate(attrs, operands)
+        return compute(operator, attrs, operands)
     except (Trap, TypeCheckError) as error:
         raise Trap(error.message, node.span, rule=error.rule or "E-Op") from None
     except MemoryError:
         raise LimitError(f"there is not enough memory for {node.op}", node.span) from None
+
+
+def compute(operator: Operator, attrs: Settings, operands: Sequence[Value]) -> Value:
+    """The result of a call, with no check of its operands."""
+    if operator.name in KERNEL_CALLS:
+        return KERNEL_CALLS[operator.name](attrs.kernel, *operands)
+    return operator.evaluate(attrs, operands)
 
 
 def type_of_operand(value: Value) -> Type:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from .checker.generate import Options, example
-from .checker.generate.inputs import draw_inputs
+from .checker.generate.inputs import Style, draw_inputs
 from .interp import Data, run
 from .interp.display import show
 from .interp.entry import convert_input
@@ -52,7 +52,7 @@ def _generated(seed: int) -> Iterator[str]:
     for number in count():
         name = f"suite/{seed}/{number}"
         module = example(name, options)
-        inputs = draw_inputs(module, SeededChoices(name), tame=True)
+        inputs = draw_inputs(module, SeededChoices(name), Style.ORDINARY)
         fields = {FORMAT: VERSION, "type": str(typecheck(module)), "inputs": json.dumps(to_json(inputs))}
         try:
             fields |= {

@@ -8,7 +8,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import relayspec as rs
-from relayspec.checker.generate.inputs import draw_inputs
+from relayspec.checker.generate.inputs import Style, draw_inputs
 from relayspec.checker.gradcheck import check_gradient
 from relayspec.spec.operators.choices import SeededChoices
 
@@ -63,7 +63,7 @@ def test_any_pipeline(program, pipeline):
 @given(rs.programs(profiles=WITH_REFERENCES, differentiable=True), st.integers(0, 1000))
 def test_the_gradient(program, seed):
     """It returns the program's own result, with the derivatives that forward mode finds independently."""
-    inputs = draw_inputs(program, SeededChoices(seed), tame=True)
+    inputs = draw_inputs(program, SeededChoices(seed), Style.ORDINARY)
     verdict = check_gradient(program, rs.gradient(program), inputs, SeededChoices(seed))
     assume(verdict.status != "inconclusive")
     assert verdict.status == "passed", verdict.message

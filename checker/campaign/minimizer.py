@@ -14,7 +14,7 @@ from ...spec.errors import InputError
 from ...spec.module import Module
 from ..compare.trial import Trial, draw_trial
 from ..findings import Cause, Finding
-from ..properties.pipeline_check import needs_tame_inputs
+from ..properties.pipeline_check import needs_finite_inputs
 from ..reduce import Reduction, minimize_inputs, minimize_pipeline
 from ..subjects.pipeline import Pipeline
 from ..subjects.program import Inputs, Program, RelayProgram
@@ -110,8 +110,10 @@ class Minimizer:
     def _fails_again(self) -> bool:
         """Compiled code that crashed did not record its input, so each input is tried alone."""
         if self._needs_one_input and not self.first.trials:
-            choices, tame = input_choices(self.first.case), needs_tame_inputs(Pipeline(self.stages))
-            drawn = (draw_trial(self.program.module, choices, tame=tame) for _ in range(_INPUTS_TRIED_ALONE))
+            choices, finite = input_choices(self.first.case), needs_finite_inputs(Pipeline(self.stages))
+            drawn = (
+                draw_trial(self.program.module, choices, finite=finite) for _ in range(_INPUTS_TRIED_ALONE)
+            )
             return any(self._keep_if_fails(self.stages, self.program, [each], only=True) for each in drawn)
         return self._keep_if_fails(self.stages, self.program, self.first.trials, only=self._needs_one_input)
 

@@ -8,8 +8,11 @@ from ...interp.observation import has_plain_interface
 from ...interp.values import Value
 from ...proofs.equivalence import prove_equivalent
 from ...spec.module import Module
-from .equivalence import Runs, Verdict, compare, differing
-from .trial import SOURCE_OUT_OF_FUEL, Mismatch, Trial
+from .mismatch import Mismatch
+from .run_both import run_both
+from .status import Skip, Status
+from .trial import Runs, Trial
+from .verdict import Verdict, witnessed
 
 _CALLERS_PER_MODEL: Final = 8
 # A model may well start a loop of 2**31 rounds.
@@ -25,13 +28,15 @@ def by_proof(before: Module, after: Module, *, exact: bool, fuel: int, seconds: 
     def confirm(inputs: tuple[Value, ...]) -> bool:
         for seed in range(callers):
             trial = Trial(inputs, seed)
-            outcome = compare(Runs(before), Runs(after), trial, exact=exact, fuel=fuel, target_fuel=fuel)
-            if isinstance(outcome, Mismatch) and not outcome.out_of_fuel:
-                shown.append(differing(trial, outcome))
+            result = run_both(Runs(before), Runs(after), trial, fuel, exact=exact, target_fuel=fuel)
+            if isinstance(result, Mismatch) and not result.unfinished:
+                shown.append(witnessed(trial, result))
                 return True
-            if isinstance(outcome, Mismatch) or outcome == SOURCE_OUT_OF_FUEL:
+            if isinstance(result, Mismatch) or result is Skip.SOURCE_OUT_OF_FUEL:
                 break
         return False
 
     proof = prove_equivalent(before, after, seconds=seconds, confirm=confirm)
-    return shown[0] if shown else Verdict("proved" if proof.proved else "inconclusive", proof.reason)
+    return (
+        shown[0] if shown else Verdict(Status.PROVED if proof.proved else Status.INCONCLUSIVE, proof.reason)
+    )

@@ -11,7 +11,6 @@ import numpy as np
 from ...frontends.pytorch.graph import to_numpy
 from ...frontends.pytorch.importing import Model, import_torch, translate
 from ...interp import run
-from ...interp.comparison import TOLERANCE
 from ...passes import parse_pipeline, transform
 from ...passes.gradient import vjp
 from ...spec.errors import InputError
@@ -19,6 +18,7 @@ from ...spec.types import Tensor, type_of_tensor
 
 # A gradient that is zero on paper is rounding noise, so its error is taken against this share of the largest.
 _NOISE_FLOOR: Final = 0.01
+TOLERANCE: Final = {2: 2e-2, 4: 1e-4, 8: 1e-9}
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from ...interp.values import Value
 from ...spec.module import MAIN, Module
 from ...spec.operators.choices import SeededChoices
 from ...spec.syntax import Constant, Expr, Function, OpCall, Tuple, Var, walk
-from ..generate.inputs import draw_inputs, draw_value
+from ..generate.inputs import Style, draw_inputs, draw_value
 from .undefined import FUEL
 
 
@@ -24,11 +24,13 @@ def calls_alone(
     if MAIN not in module.functions:
         return
     choices = SeededChoices(0)
-    recorder = record(module, draw_inputs(module, choices, tame=True) if inputs is None else inputs, FUEL)
+    recorder = record(
+        module, draw_inputs(module, choices, Style.ORDINARY) if inputs is None else inputs, FUEL
+    )
     seen = {call.node: call.operands for call in reversed(recorder.calls)}
     for node in operator_calls(module):
         types = [module.typing.type_of(each) for each in node.args]
-        values = seen.get(node) or [draw_value(module, each, choices, tame=True) for each in types]
+        values = seen.get(node) or [draw_value(module, each, choices, Style.ORDINARY) for each in types]
         args: list[Expr] = []
         given: dict[Var, Value] = {}
         for arg, type_, value in zip(node.args, types, values, strict=True):

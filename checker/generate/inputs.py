@@ -12,64 +12,101 @@ from ...interp.values import Data, Ref, Responder, Value, copy_values
 from ...spec import trampoline
 from ...spec.errors import InputError, LimitError, OutOfFuel, Trap
 from ...spec.module import Module
+from ...spec.named_sizes import NamedSizes, Sized
 from ...spec.operators.choices import Choices
-from ...spec.syntax import walk
 from ...spec.trampoline import Step
-from ...spec.types import (
-    ANY,
-    FLOATS,
-    HAS_ANY,
-    DataType,
-    FunctionType,
-    RefType,
-    Tensor,
-    TensorType,
-    TupleType,
-    Type,
-)
-from .tensors import TAME, WILD, draw_tensor
+from ...spec.types import ANY, HAS_ANY, DataType, FunctionType, RefType, Tensor, TensorType, TupleType, Type
+from .input_hints import InputHints
+from .input_styles import Style, TensorDrawing
 
-__all__ = ["draw_inputs", "draw_value"]
+__all__ = ["Style", "draw_inputs", "draw_value"]
 
-_ANY_SIZES: Final = (2, 3, 1, 2, 3, 1, 4, 0)
-_OFTEN_WILD: Final = (*TAME, *WILD * 12)
+_SHORT_SIZES: Final = (2, 3, 1, 2, 3, 1, 4, 0)
+_LONG_SIZES: Final = (5, 6, 8, 9, 17, 17, 33, 70, 130, 300, 1100)
+# A long `?` gives no parameter more elements than this, unless the program's own numbers ask for it.
+_MOST_ELEMENTS: Final = 1 << 12
+_MOST_ELEMENTS_ASKED_FOR: Final = 1 << 20
 _FITTING_ATTEMPTS: Final = 24
 _FITTING_FUEL: Final = 2000
 _TRAPS_ON_VALUES: Final = ("E-Op", "E-Match")
 _MAX_CONSTRUCTORS: Final = 20_000
-# Larger than this, a tensor is taken for a network's weights.
-_WEIGHTS: Final = 512
 
 
-def draw_value(module: Module, type_: Type, choices: Choices, *, tame: bool = False) -> Value:
+def draw_value(module: Module, type_: Type, choices: Choices, style: Style = Style.MIXED) -> Value:
     """A value of a type. It depends on the module's data types alone, not on its functions.
 
-    `tame` leaves out huge values, infinities and NaNs. A function is a `Responder`, and a run changes
-    those and references: run on `copy_values` of them. A type parameter stands for int32.
+    A function is a `Responder`, and a run changes those and references: run on `copy_values` of them. A type
+    parameter stands for int32.
     """
-    size = choices.pick(_ANY_SIZES) if type_.contains & HAS_ANY else 2
-    return trampoline.run(_Drawing(module, choices, lambda: size, tame).value(type_))
+    size = choices.pick(_SHORT_SIZES) if type_.contains & HAS_ANY else 2
+    return trampoline.run(_Drawing(module, TensorDrawing(choices, style), lambda: size).value(type_))
 
 
-def draw_inputs(module: Module, choices: Choices, *, tame: bool = False) -> tuple[Value, ...]:
-    """Arguments for @main, as `draw_value` makes them. `?` sizes are tried until they fit each other."""
-    parameters = TupleType(module.typing.type_of(param) for param in module.main.params)
-    if not module.typing.dynamic or not any(
-        each.contains & HAS_ANY for each in module.types_within(parameters)
-    ):
-        return tuple(trampoline.run(_Drawing(module, choices, lambda: 2, tame).value(parameters)))
-    for size in _size_plans(module, choices):
-        inputs = tuple(trampoline.run(_Drawing(module, choices, size, tame).value(parameters)))
-        if _sizes_fit(module, inputs):
+def draw_inputs(
+    module: Module,
+    choices: Choices,
+    style: Style = Style.MIXED,
+    *,
+    finite: bool = False,
+    target: Module | None = None,
+) -> tuple[Value, ...]:
+    """Arguments for @main, as `draw_value` makes them. `?` sizes are tried until they fit each other.
+
+    `finite` leaves out infinities and NaNs. The constants of `target` count as well as the module's own.
+    """
+    numbers = _numbers(module, target) if style is Style.BOUNDARY else []
+
+    def draw(size: Callable[[], int]) -> tuple[Value, ...]:
+        tensors = TensorDrawing(choices, style, finite=finite, module=module, numbers=numbers)
+        return _Drawing(module, tensors, size).arguments()
+
+    open_types = _types_with_unknown_sizes(module)
+    if not open_types and not NamedSizes.of(module.main):
+        return draw(lambda: 2)
+    is_long = style in (Style.DISTINCT, Style.BOUNDARY) and choices.chance(60)
+    first = _long_size(open_types, numbers, choices) if is_long else choices.pick(_SHORT_SIZES)
+    for size in _size_plans(module, first, choices):
+        if _sizes_fit(module, inputs := draw(size)):
             break
     return inputs
 
 
-def _size_plans(module: Module, choices: Choices) -> Iterator[Callable[[], int]]:
-    """Ways to settle the `?`s: all alike at random, all alike as some size in the module, each for itself."""
-    first = choices.pick(_ANY_SIZES)
+def _numbers(module: Module, target: Module | None) -> list[float]:
+    """The numbers in both programs. Those that only one of them holds make up at least half of the list."""
+    own = InputHints.of(module).numbers
+    other = own if target is None else InputHints.of(target).numbers
+    changed, shared = sorted(own ^ other), sorted(own & other)
+    return changed * (1 + len(shared) // max(1, len(changed))) + shared
+
+
+def _types_with_unknown_sizes(module: Module) -> list[TensorType]:
+    if not module.typing.dynamic:
+        return []
+    within = module.types_within(TupleType(map(module.typing.type_of, module.main.params)))
+    return [each for each in within if isinstance(each, TensorType) and each.contains & HAS_ANY]
+
+
+def _long_size(types: Sequence[TensorType], numbers: Sequence[float], choices: Choices) -> int:
+    """Half the time just past a number in the program, which may be an index or the end of a slice."""
+
+    def elements(size: int) -> int:
+        counts = (math.prod(size if each is ANY else each for each in of.shape) for of in types)
+        return max(counts, default=size * size)
+
+    past = [int(abs(each)) + extra for each in numbers if abs(each) >= 4 for extra in (1, 2)]
+    asked_for = [size for size in past if elements(size) <= _MOST_ELEMENTS_ASKED_FOR]
+    if asked_for and choices.chance(50):
+        return choices.pick(asked_for)
+    return choices.pick([size for size in _LONG_SIZES if elements(size) <= _MOST_ELEMENTS] or _LONG_SIZES[:1])
+
+
+def _size_plans(module: Module, first: int, choices: Choices) -> Iterator[Callable[[], int]]:
+    """Ways to choose the `?`s: around `first`, then all as one size in the module, then each by itself."""
+    if choices.chance(60 if NamedSizes.of(module.main) else 35):
+        others = (first, first, 1, choices.pick((1, 2, 3)), choices.pick((2, 3, 4, 5)))
+        yield lambda: choices.pick(others)
     yield lambda: first
-    types = {module.typing.type_of(node) for function in module.functions.values() for node in walk(function)}
+    types = set(map(module.typing.type_of, InputHints.of(module).nodes))
     stated = {
         size for each in types if isinstance(each, TensorType) for size in each.shape if size is not ANY
     }
@@ -78,6 +115,10 @@ def _size_plans(module: Module, choices: Choices) -> Iterator[Callable[[], int]]
         yield lambda size=size: size  # type: ignore[misc]
     for _ in range(_FITTING_ATTEMPTS // 2):
         yield lambda: choices.pick(sizes)
+
+
+def _within(size: int, least: int, greatest: int | None) -> int:
+    return max(least, size if greatest is None else min(size, greatest))
 
 
 def _sizes_fit(module: Module, inputs: Sequence[Value]) -> bool:
@@ -91,18 +132,38 @@ def _sizes_fit(module: Module, inputs: Sequence[Value]) -> bool:
 
 
 class _Drawing:
-    """One draw. Half of them give most tensors one pattern, which makes ties and keeps domains."""
+    """One draw of values. `tensors` makes their tensors, and `size()` each of their `?` sizes."""
 
-    def __init__(self, module: Module, choices: Choices, size: Callable[[], int], tame: bool) -> None:
+    def __init__(self, module: Module, tensors: TensorDrawing, size: Callable[[], int]) -> None:
         self.module = module
-        self.choices = choices
+        self.tensors = tensors
+        self.choices = tensors.choices
         self.size = size
-        self.patterns = TAME if tame or not choices.chance(30) else _OFTEN_WILD
-        self.theme = choices.pick(self.patterns) if choices.chance(45) else None
+        # What @main's named sizes make of the tensors that are still to be drawn.
+        self.sized: Iterator[Sized] = iter(())
         self.refs: dict[Type, list[Ref]] = {}
-        # References and functions that are being drawn. A type that holds itself through one ties a knot.
+        # References and functions that are being drawn. A type may hold itself through one.
         self.unfinished: dict[Type, Value] = {}
         self.constructors = 0
+
+    def arguments(self) -> tuple[Value, ...]:
+        if named := NamedSizes.of(self.module.main):
+            sizes = {name: _within(self.size(), *limits) for name, limits in named.ranges.items()}
+            self.sized = iter(named.at(sizes))
+        values = []
+        for param in self.module.main.params:
+            self.tensors.begin(param)
+            values.append(trampoline.run(self.value(self.module.typing.type_of(param))))
+        return tuple(values)
+
+    def tensor(self, type_: TensorType) -> Tensor:
+        if sized := next(self.sized, None):
+            if sized.value is not None:
+                return sized.value
+            type_ = TensorType(sized.shape, type_.dtype)
+        if type_.contains & HAS_ANY:
+            type_ = TensorType([self.size() if size is ANY else size for size in type_.shape], type_.dtype)
+        return self.tensors.draw(type_)
 
     def value(self, type_: Type, room: int = 5) -> Step[Value] | Value:
         """`room` bounds the depth of data values."""
@@ -126,21 +187,6 @@ class _Drawing:
         for type_ in types:
             values.append((yield self.value(type_, room)))
         return tuple(values)
-
-    def tensor(self, type_: TensorType) -> Tensor:
-        if type_.contains & HAS_ANY:
-            type_ = TensorType([self.size() if size is ANY else size for size in type_.shape], type_.dtype)
-        if type_.rank > 1 and type_.dtype in FLOATS and math.prod(type_.shape) > _WEIGHTS:
-            # Scaled as trained weights are, or a deep network overflows and every result is NaN.
-            weights = draw_tensor(type_, self.choices, "spread")
-            weights /= math.sqrt(math.prod(type_.shape[1:]))
-            return weights
-        pattern = (
-            self.theme if self.theme and not self.choices.chance(15) else self.choices.pick(self.patterns)
-        )
-        if type_.dtype == "bool" and not self.choices.chance(20):
-            pattern = "bits"
-        return draw_tensor(type_, self.choices, pattern)
 
     def ref(self, type_: RefType, room: int) -> Step[Ref]:
         earlier = self.refs.setdefault(type_, [])

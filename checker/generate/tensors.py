@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any, Final, TypeAlias
 
@@ -12,7 +12,7 @@ import numpy as np
 from ...spec.errors import LimitError
 from ...spec.limits import MAX_TENSOR_BYTES
 from ...spec.operators.choices import Choices
-from ...spec.types import FLOATS, Tensor, TensorType
+from ...spec.types import FLOATS, INTEGERS, Tensor, TensorType
 
 Fill: TypeAlias = Callable[[np.random.Generator, int], Any]
 
@@ -60,14 +60,14 @@ PATTERNS: Final[Mapping[str, tuple[Fill, Fill]]] = {
 }
 EXTREME: Final = "extreme"
 
-# What to draw from, simplest first. Under `TAME`, arithmetic neither overflows nor loses its precision.
-TAME: Final = (
+# What to draw from, simplest first. On ordinary patterns, arithmetic seldom overflows or loses precision.
+ORDINARY_PATTERNS: Final = (
     *("ones", "zeros", "bits", "signs", "counter", "positive", "above_one", "negative", "nonzero"),
     *("small", "ties", "halves", "awkward", "unit") * 2,
     *("spread",) * 8,
 )
-WILD: Final = ("special", "special", "special", "wide", EXTREME, EXTREME)
-_CONSTANTS: Final = (*("positive", "small", "halves", "halves") * 5, *TAME, "wide", "wide")
+SPECIAL_PATTERNS: Final = ("special", "special", "special", "wide", EXTREME, EXTREME)
+_CONSTANTS: Final = (*("positive", "small", "halves", "halves") * 5, *ORDINARY_PATTERNS, "wide", "wide")
 
 
 def _extremes(dtype: str) -> Tensor:
@@ -114,9 +114,85 @@ def draw_tensor(type_: TensorType, choices: Choices, pattern: str) -> Tensor:
     count, seed = math.prod(type_.shape), choices.integer(0, _SEEDS - 1)
     if count <= _POOLED:
         return _pool(pattern, type_.dtype)[seed : seed + count].reshape(type_.shape).copy()
+    return _elements(pattern, type_.dtype, seed, _element_count(type_)).reshape(type_.shape)
+
+
+def draw_between(type_: TensorType, choices: Choices, low: float, high: float) -> Tensor:
+    """Elements spread evenly from `low` to `high`, as far as the dtype reaches."""
+    fractions = _fractions(type_, choices)
+    if type_.dtype in FLOATS:
+        return _converted(low + (high - low) * fractions, type_)
+    return _converted(np.floor(math.ceil(low) + (math.floor(high) - math.ceil(low) + 1) * fractions), type_)
+
+
+def draw_any_magnitude(type_: TensorType, choices: Choices) -> Tensor:
+    """Floats of either sign over many powers of ten, or integers from the dtype's whole range."""
+    if type_.dtype not in INTEGERS:
+        decades = 3 if type_.dtype == "float16" else 8
+        exponents, signs = 2 * _fractions(type_, choices) - 1, np.sign(_fractions(type_, choices) - 0.5)
+        return _converted(signs * 10 ** (decades * exponents), type_)
+    random, limits = np.random.default_rng(choices.integer(0, _SEEDS - 1)), np.iinfo(type_.dtype)
+    values = random.integers(limits.min, limits.max, _element_count(type_), type_.dtype, endpoint=True)
+    if choices.chance(60):
+        values >>= random.integers(0, limits.bits - 1, values.shape, type_.dtype)
+    return np.asarray(values.reshape(type_.shape))
+
+
+def draw_near(type_: TensorType, choices: Choices, numbers: Sequence[float]) -> Tensor:
+    """Elements at these numbers and on both sides of them or, a third of the time, one such value in all."""
+    with np.errstate(all="ignore"):
+        options = np.concatenate([_neighbours(number, type_.dtype) for number in numbers])
+    if choices.chance(33):
+        return np.full(type_.shape, options[choices.integer(0, len(options) - 1)])
+    return np.asarray(options[(_fractions(type_, choices) * len(options)).astype(np.intp)])
+
+
+def _neighbours(number: float, dtype: str) -> Tensor:
+    if dtype in INTEGERS:
+        limits, whole = np.iinfo(dtype), int(number)
+        near = (whole, whole, whole - 1, whole + 1, -whole, 2 * whole + 1)
+        return np.array([min(max(each, limits.min), limits.max) for each in near], dtype)
+    scalar = TensorType((), dtype)
+    centre = _converted(np.array(float(number)), scalar)
+    steps = [np.nextafter(centre, np.array(side, dtype)) for side in (-np.inf, np.inf)] if number else []
+    around = [number * factor for factor in (1, 1, -1, 0.5, 0.9, 1.1, 2, 10)] + [number - 1, number + 1]
+    return _converted(
+        np.array([*map(float, steps), *around], np.float64), TensorType((len(steps) + 10,), dtype)
+    )
+
+
+def _fractions(type_: TensorType, choices: Choices) -> Tensor:
+    """Numbers from 0 to 1, in the type's shape."""
+    count, seed = _element_count(type_), choices.integer(0, _SEEDS - 1)
+    if count <= _POOLED:
+        return _fraction_pool()[seed : seed + count].reshape(type_.shape)
+    return np.random.default_rng(seed).random(type_.shape)
+
+
+@cache
+def _fraction_pool() -> Tensor:
+    """Of three digits, so that a witness is easy to read."""
+    return np.random.default_rng(0).integers(1, 1000, _SEEDS + _POOLED) / 1000
+
+
+def _converted(values: Tensor, type_: TensorType) -> Tensor:
+    """The nearest finite values of the type's dtype."""
+    if type_.dtype == "bool":
+        return np.asarray(values > 0)
+    if type_.dtype in FLOATS:
+        high = float(np.finfo(type_.dtype).max)
+        low = -high
+    else:
+        # The largest 64-bit integer rounds up as a float.
+        low, high = np.iinfo(type_.dtype).min, np.nextafter(float(np.iinfo(type_.dtype).max + 1), 0)
+    return np.asarray(np.minimum(np.maximum(values, low), high)).astype(type_.dtype)
+
+
+def _element_count(type_: TensorType) -> int:
+    count = math.prod(type_.shape)
     if count * 8 > MAX_TENSOR_BYTES:
         raise LimitError(f"{type_} is too large to draw: the limit is {MAX_TENSOR_BYTES // 8} elements")
-    return _elements(pattern, type_.dtype, seed, count).reshape(type_.shape)
+    return int(count)
 
 
 def draw_constant(type_: TensorType, choices: Choices, pattern: str | None = None) -> Tensor:

@@ -1,6 +1,6 @@
 """The gradient oracle: forward mode in float64, which shares nothing with the reverse rules."""
 
-from .check import GradientCheck, check_gradient
-from .probe import forward_gradient
+from .check import check_gradient, compare_gradient
+from .oracle import forward_gradient
 
-__all__ = ["GradientCheck", "check_gradient", "forward_gradient"]
+__all__ = ["check_gradient", "compare_gradient", "forward_gradient"]

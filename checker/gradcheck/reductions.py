@@ -10,9 +10,8 @@ import numpy as np
 
 from ...spec.operators.reductions import reduced_axes
 from ...spec.types import Tensor
-from .calls import Call, Rule
-from .linear import gathered
-from .tangents import Tangent
+from .from_traits import gathered
+from .tangent import Call, Rule, Tangent
 
 
 def _axes(call: Call) -> tuple[int, ...]:
@@ -44,10 +43,7 @@ def _through_product(
     nonzero = np.where(x == 0, 1.0, x)
     other_zeros = over_group(np.add, 1.0 * (x == 0)) - (x == 0)
     others = np.where(other_zeros, 0.0, over_group(np.multiply, nonzero) / nonzero)
-    # In whatever order a rule multiplies, its products stay between these two.
-    bounds = (over_group(np.multiply, bound(np.abs(nonzero), 1)) for bound in (np.maximum, np.minimum))
-    units = over_group(np.add, np.full(x.shape, 0.25)) + sum(map(call.fragility, bounds))
-    return call.times(tangent, others, np.abs(others) * units)
+    return call.times(tangent, others)
 
 
 def _prod(call: Call, tangent: Tangent) -> Tangent:
@@ -91,22 +87,18 @@ def _variance(call: Call, dx: Tangent, dmean: Tangent) -> Tangent:
     return _sum(call, call.times(dx - dmean, partial))
 
 
-def _softmax_and_slack(call: Call) -> tuple[Tensor, Tensor, list[int]]:
+def _probabilities(call: Call) -> Tensor:
     (x,) = call.operands
-    axis = call.attrs.axis % x.ndim
-    shifted = x - x.max(axis, keepdims=True, initial=-np.inf)
-    logarithms = shifted - np.log(np.exp(shifted).sum(axis, keepdims=True))
-    return np.exp(logarithms), np.exp(logarithms) * np.abs(logarithms), [axis]
+    powers = np.exp(x - x.max(call.attrs.axis, keepdims=True, initial=-np.inf))
+    return np.asarray(powers / powers.sum(call.attrs.axis, keepdims=True))
 
 
 def _log_softmax(call: Call, dx: Tangent) -> Tangent:
-    y, slack, axes = _softmax_and_slack(call)
-    return dx - call.times(dx, y, slack).summed(axes)
+    return dx - call.times(dx, _probabilities(call)).summed([call.attrs.axis % call.result.ndim])
 
 
 def _softmax(call: Call, dx: Tangent) -> Tangent:
-    y, slack, _ = _softmax_and_slack(call)
-    return call.times(_log_softmax(call, dx), y, slack)
+    return call.times(_log_softmax(call, dx), _probabilities(call))
 
 
 def _loss(call: Call, terms: Tangent) -> Tangent:
@@ -134,12 +126,12 @@ def _bias_add(call: Call, dx: Tangent, dbias: Tangent) -> Tangent:
 
 
 def _scaled_and_centred(
-    call: Call, normal: Tensor, slack: Any, dnormal: Tangent, dgamma: Tangent, dbeta: Tangent
+    call: Call, normal: Tensor, dnormal: Tangent, dgamma: Tangent, dbeta: Tangent
 ) -> Tangent:
     shape = _along_axis(call)
     if call.attrs.scale:
         gamma = call.operands[1].reshape(shape)
-        dnormal = call.times(dnormal, gamma) + call.times(dgamma.reshaped(shape), normal, slack)
+        dnormal = call.times(dnormal, gamma) + call.times(dgamma.reshaped(shape), normal)
     return dnormal + dbeta.reshaped(shape) if call.attrs.center else dnormal
 
 
@@ -150,11 +142,9 @@ def _batch_norm(
     x, mean, variance = call.operands[0], call.operands[3].reshape(shape), call.operands[4].reshape(shape)
     spread = variance + call.attrs.epsilon
     inverse, normal = spread**-0.5, (x - mean) * spread**-0.5
-    loss = (np.abs(variance) + call.attrs.epsilon) / np.abs(spread) + call.fragility(spread)
-    by_variance = -0.5 * normal / spread
-    dnormal = call.times(dx - dmean.reshaped(shape), inverse, inverse * loss)
-    dnormal += call.times(dvariance.reshaped(shape), by_variance, np.abs(by_variance) * 2 * loss)
-    return _scaled_and_centred(call, normal, np.abs(normal) * loss, dnormal, dgamma, dbeta), dmean, dvariance
+    dnormal = call.times(dx - dmean.reshaped(shape), inverse)
+    dnormal += call.times(dvariance.reshaped(shape), -0.5 * normal / spread)
+    return _scaled_and_centred(call, normal, dnormal, dgamma, dbeta), dmean, dvariance
 
 
 def _layer_norm(call: Call, dx: Tangent, dgamma: Tangent, dbeta: Tangent) -> Tangent:
@@ -165,18 +155,15 @@ def _layer_norm(call: Call, dx: Tangent, dgamma: Tangent, dbeta: Tangent) -> Tan
     squares = np.square(centred).sum(axis, keepdims=True)
     spread = squares / count + call.attrs.epsilon
     inverse, normal = spread**-0.5, centred * spread**-0.5
-    # Subtracting the mean cancels digits when the elements are large beside their spread.
-    loss = np.abs(x).max(axis, keepdims=True, initial=0) * inverse / 2
-    loss = loss + call.fragility(spread) + call.fragility(spread * count)
-    slack = loss * (1 + np.abs(normal))
     dcentred = dx - call.times(dx, 1 / count).summed([axis])
-    dspread = call.times(dx, normal / count, slack / count).summed([axis])
-    dnormal = call.times(dcentred - call.times(dspread, normal, slack), inverse, inverse * loss)
-    return _scaled_and_centred(call, normal, slack, dnormal, dgamma, dbeta)
+    dspread = call.times(dx, normal / count).summed([axis])
+    dnormal = call.times(dcentred - call.times(dspread, normal), inverse)
+    return _scaled_and_centred(call, normal, dnormal, dgamma, dbeta)
 
 
 RULES: Final[dict[str, Rule]] = {
     "sum": _sum,
+    "arange": lambda call, start, stop, step: start + call.times(step, np.arange(call.result.size)),
     "mean": _mean,
     "max": _extremum,
     "min": _extremum,

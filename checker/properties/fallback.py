@@ -6,12 +6,13 @@ from dataclasses import replace
 
 from ...spec.errors import RelayError
 from ..compare.status import Status
+from ..compare.trial import Trials
 from ..subjects.messages import gist
 from ..subjects.program import Program
 from ..subjects.relation import Sides
 from ..subjects.subject import Transformer
 from .outcome import Outcome
-from .results import CheckSettings, ResultCheck, Sampled, Trials
+from .results import CheckSettings, ResultCheck, Sampled
 from .samples import Samples
 
 
@@ -38,7 +39,7 @@ def _compiles_correctly(
 ) -> bool:
     """Whether the compiled input is right where the output was wrong, so that only the stage is to blame."""
     assert outcome.trial is not None
-    source = Sampled(program.module, Trials(program.module, samples.choices, [outcome.trial], tame=True))
+    source = Sampled(program.module, Trials(program.module, samples.choices, [outcome.trial], finite=True))
     control = ResultCheck(source, replace(settings, inputs=1), exact=False)
     return control.compiled(stage.compiler.compile(program)).failure is None
 

@@ -8,7 +8,7 @@ from ...spec.errors import InputError, TypeCheckError
 from ...spec.module import Module
 from ...spec.typecheck import typecheck
 from ...spec.types import ANY, FunctionType, TensorType, TupleType, Type
-from ..compare.trial import interface_change
+from ..compare.interface import interface_change
 from ..subjects.failure import Malformed
 from ..subjects.messages import gist
 from ..subjects.program import Program

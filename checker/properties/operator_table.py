@@ -16,7 +16,8 @@ from ...spec.module import Module
 from ...spec.operators import Operator, OperatorTable
 from ...spec.syntax import Attrs, OpCall, walk
 from ...spec.types import ANY, TensorType, TupleType, Type
-from ..compare.trial import Trial, find_mismatch, observe, why_not_compared
+from ..compare.run_both import RunResult, compare_observations
+from ..compare.trial import Trial, observe
 from ..subjects.subject import CotangentMode, Description, Failure, Kind, ModulePass, OperatorsUnderTest
 
 
@@ -58,17 +59,14 @@ class TableAudit:
         complaint = _disagreement(self.tested, self.trusted)
         return complaint and Failure(Kind.RELATION, complaint[1], self.module, symptom=complaint[0])
 
-    def run(self, trial: Trial, fuel: int) -> Failure | str | None:
-        """A failure, or why this input decides nothing, or None if all is well on it."""
+    def run(self, trial: Trial, fuel: int) -> Failure | RunResult:
+        """A failure of the relation or else how the values compare with the trusted table's."""
         try:
             observed = observe(_Audited(self.tested, fuel), trial)
         except _Unsound as unsound:
             return Failure(Kind.RELATION, unsound.args[1], self.module, symptom=unsound.args[0])
         owed = observed if self.tested is self.trusted else observe(Evaluator(self.trusted, fuel), trial)
-        if mismatch := find_mismatch(owed, observed, exact=True):
-            values = {"expected": mismatch.expected, "actual": mismatch.actual}
-            return Failure(Kind.DIFFERS, mismatch.message, self.module, **values)
-        return why_not_compared(owed)
+        return compare_observations(owed, observed)
 
 
 def _under(table: OperatorTable, module: Module) -> Module:

@@ -20,7 +20,7 @@ from .results import CheckSettings
 from .samples import Samples
 from .stage_check import StageCheck
 
-__all__ = ["CheckSettings", "check_pipeline", "needs_tame_inputs"]
+__all__ = ["CheckSettings", "check_pipeline", "needs_finite_inputs"]
 
 # `watch(stage, seconds)` encloses each stretch of time in which a stage's own code runs.
 Watch: TypeAlias = Callable[[int, float], AbstractContextManager[Any]]
@@ -40,7 +40,7 @@ def check_pipeline(
 
     `on_output(stage, before, after)` is told of each valid output that can be read.
     """
-    samples = Samples(choices, trials, tame=needs_tame_inputs(subject))
+    samples = Samples(choices, trials, finite=needs_finite_inputs(subject))
     given = as_program(program)
     steps: list[Outcome] = []
     for index, stage in enumerate(stages_of(subject)):
@@ -61,7 +61,7 @@ def check_pipeline(
     )
 
 
-def needs_tame_inputs(subject: Subject) -> bool:
+def needs_finite_inputs(subject: Subject) -> bool:
     """Infinities and NaNs decide nothing about a gradient, or within a tolerance."""
     stages = stages_of(subject)
     return any(

@@ -2,55 +2,49 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Final, TypeAlias
+from typing import Final
 
-from ...interp.observation import Event, Observation
-from ...interp.values import Value
+import numpy as np
+
+from ...interp.leaves import map_leaves
+from ...interp.observation import has_plain_interface
+from ...passes.gradient import vjp
+from ...spec.errors import LimitError, OutOfFuel, Trap, Unsupported
 from ...spec.module import Module
-from ...spec.operators.choices import Choices, SeededChoices
-from ..compare.conditioning import is_ill_conditioned
-from ..compare.equivalence import ILL_CONDITIONED, Runs, compare
-from ..compare.status import Status
-from ..compare.trial import Mismatch, Trial, draw_trial, find_mismatch, why_not_compared
-from ..gradcheck import check_gradient
-from ..subjects.messages import gist
+from ..compare.mismatch import Mismatch
+from ..compare.run_both import Compiled, RunResult, run_against_compiled, run_both
+from ..compare.status import Skip, Status
+from ..compare.tolerance import tolerance_of
+from ..compare.trial import Runs, Trial, Trials
+from ..compare.verdict import Budget, Verdict, decide
+from ..gradcheck import compare_gradient
 from ..subjects.subject import CotangentMode, Failure, Kind
 from .outcome import Outcome, failed
 from .structure import outline
 
-# Compiled code: a function from @main's arguments to its result.
-Compiled: TypeAlias = Callable[[Sequence[Value]], Value]
-
-_SPARE_INPUTS: Final = 3
+_SPARE_INPUTS: Final = 6
 _SECONDS_PER_PROOF: Final = 3.0
+# The source gets this many times its usual fuel where nothing else reaches some of its code.
+_MORE_FUEL: Final = 50
 
 
 @dataclass(frozen=True)
 class CheckSettings:
-    """`inputs` are compared per program, with `fuel` for the source. `patience` overrides the subjects'."""
+    """`inputs` are compared per program, or as many as fit in `seconds`, with `fuel` for the source.
+
+    `patience` overrides the subjects'.
+    """
 
     inputs: int = 3
     fuel: int = 2000
     prove: bool = False
     patience: float | None = None
-
-
-class Trials:
-    """Inputs for programs with the same parameters, drawn when they are first needed."""
-
-    def __init__(self, module: Module, choices: Choices, given: Sequence[Trial] = (), *, tame: bool) -> None:
-        self.draw = partial(draw_trial, module, choices, tame=tame)
-        self.known = list(given)
-
-    def __iter__(self) -> Iterator[Trial]:
-        yield from self.known
-        while True:
-            self.known.append(self.draw())
-            yield self.known[-1]
+    seconds: float = math.inf
 
 
 class Sampled(Runs):
@@ -85,34 +79,53 @@ class ResultCheck:
         if not changed and not source.module.typing.dynamic and not output.module.typing.dynamic:
             # The same program, since an annotation does something only where there is a `?`.
             return Outcome(Status.PROVED if self.settings.prove else Status.PASSED)
-        outcome = self.on_inputs(partial(self._equivalence_on, output))
+        outcome = self.on_inputs(partial(run_both, source, output, exact=self.exact), output.module)
         if self.settings.prove and self.exact and not outcome.failure:
             outcome = self._proof(output) or outcome
-        return replace(outcome, changed=changed)
+        outcome = replace(outcome, changed=changed)
+        return outcome if self.exact or self.strict_kinks else _with_tolerance(outcome)
 
     def gradient(self, derived: Module | Compiled, cotangent_mode: CotangentMode) -> Outcome:
         """Whether `derived` gives the source's result and its gradients."""
-        return replace(self.on_inputs(partial(self._gradient_on, derived, cotangent_mode)), changed=True)
+        compare = partial(
+            compare_gradient,
+            self.source.module,
+            derived,
+            cotangent_mode=cotangent_mode,
+            exact=self.exact,
+            strict_kinks=self.strict_kinks,
+        )
+        outcome = replace(self.on_inputs(compare, kind=Kind.GRADIENT), changed=True)
+        return outcome if self.strict_kinks else _with_tolerance(outcome, cotangent_mode)
 
     def compiled(self, run: Compiled) -> Outcome:
         """Whether compiled code gives the source's results."""
-        return replace(self.on_inputs(partial(self._run_on, run)), changed=True)
+        compare = partial(run_against_compiled, self.source, run, exact=self.exact)
+        outcome = replace(self.on_inputs(compare), changed=True)
+        return outcome if self.exact else _with_tolerance(outcome)
 
-    def on_inputs(self, attempt: Callable[[Trial], Failure | str | None]) -> Outcome:
-        """`attempt` gives a failure, or why an input decides nothing, or None if all is well on it."""
-        compared, skipped, wanted = 0, Counter[str](), self.settings.inputs
-        for self.trial in self.source.trials:  # noqa: B020
-            outcome = attempt(self.trial)
-            if isinstance(outcome, Failure):
-                return self.fail(outcome)
-            if outcome is None:
-                compared += 1
-            else:
-                skipped[gist(outcome)] += 1
-            if compared + skipped.total() >= wanted + (0 if compared or wanted == 1 else _SPARE_INPUTS):
-                break
-        return (
-            Outcome(Status.PASSED) if compared else Outcome(Status.INCONCLUSIVE, skipped.most_common(1)[0][0])
+    def on_inputs(
+        self,
+        compare: Callable[[Trial, int], RunResult],
+        target: Module | None = None,
+        kind: Kind = Kind.DIFFERS,
+    ) -> Outcome:
+        """Decide by `compare(trial, fuel)` on the source's inputs. A mismatch is a failure of this kind."""
+
+        def noting_the_trial(trial: Trial, fuel: int) -> RunResult:
+            self.trial = trial
+            return compare(trial, fuel)
+
+        inputs = self.settings.inputs
+        budget = Budget(
+            runs=inputs,
+            spare_runs=0 if inputs == 1 else _SPARE_INPUTS,
+            first_fuel=self.fuel,
+            fuel=_MORE_FUEL * self.fuel,
+            seconds=self.settings.seconds,
+        )
+        return self._outcome(
+            decide(noting_the_trial, self.source.module, target, self.source.trials, budget), kind
         )
 
     def fail(self, failure: Failure) -> Outcome:
@@ -120,57 +133,53 @@ class ResultCheck:
         return failed(replace(failure, inputs=self.trial.inputs if self.trial else None), self.trial)
 
     def _proof(self, output: Sampled) -> Outcome | None:
+        # z3 is slow to import.
         from ..compare.proving import by_proof
 
         verdict = by_proof(
             self.source.module, output.module, exact=True, fuel=self.fuel, seconds=_SECONDS_PER_PROOF
         )
-        if verdict.status == "proved":
-            return Outcome(Status.PROVED)
+        return None if verdict.status is Status.INCONCLUSIVE else self._outcome(verdict, Kind.DIFFERS)
+
+    def _outcome(self, verdict: Verdict, kind: Kind) -> Outcome:
+        if verdict.mismatch is None:
+            return Outcome(verdict.status, verdict.reason or "")
         self.trial = verdict.witness
-        found = self._equivalence_on(output, self.trial) if self.trial else None
-        return self.fail(found) if isinstance(found, Failure) else None
+        return self.fail(_failure(verdict.mismatch, kind, self.source.module))
 
-    def _equivalence_on(self, output: Sampled, trial: Trial) -> Failure | str | None:
-        outcome = compare(self.source, output, trial, exact=self.exact, fuel=self.fuel)
-        return self._differs(outcome) if isinstance(outcome, Mismatch) else outcome
 
-    def _differs(self, mismatch: Mismatch) -> Failure:
-        kind, symptom = (Kind.EXPLOSION, "calls") if mismatch.out_of_fuel else (Kind.DIFFERS, "")
-        values = {"expected": mismatch.expected, "actual": mismatch.actual}
-        return Failure(kind, mismatch.message, self.source.module, symptom=symptom, **values)
+def _failure(mismatch: Mismatch, kind: Kind, source: Module) -> Failure:
+    """An output that needs far more calls or memory than its source is a failure too."""
+    symptoms = {Skip.TARGET_OUT_OF_FUEL: "calls", Skip.TARGET_OVER_LIMIT: "memory"}
+    return Failure(
+        Kind.EXPLOSION if mismatch.unfinished else kind,
+        mismatch.message,
+        source,
+        expected=mismatch.expected,
+        actual=mismatch.actual,
+        upstream=mismatch.upstream,
+        symptom=symptoms[mismatch.unfinished] if mismatch.unfinished else "",
+    )
 
-    def _gradient_on(
-        self, derived: Module | Compiled, cotangent_mode: CotangentMode, trial: Trial
-    ) -> Failure | str | None:
-        source = self.source.module
-        found = check_gradient(
-            source,
-            derived,
-            trial.inputs,
-            SeededChoices(trial.seed),
-            cotangent_mode=cotangent_mode,
-            exact=self.exact and isinstance(derived, Module),
-            strict_kinks=self.strict_kinks,
-            fuel=self.fuel,
-        )
-        if found.status != "differs":
-            return None if found.status == "passed" else found.message
-        upstream = found.upstream if cotangent_mode is CotangentMode.PARAMETER else None
-        return Failure(
-            Kind.GRADIENT, found.message, source, None, None, found.expected, found.actual, upstream
-        )
 
-    def _run_on(self, run: Compiled, trial: Trial) -> Failure | str | None:
-        source = self.source.observe(trial, self.fuel)
-        if reason := why_not_compared(source):
-            return reason
-        result = run(trial.inputs)
-        seen = Observation([Event(source.events[0].action, result)], None, 1, 0)
-        mismatch = find_mismatch(source, seen, exact=self.exact)
-        if mismatch is None:
-            return None
-        sides = [(self.source.module, source)]
-        if not self.exact and is_ill_conditioned(mismatch, trial, self.fuel, sides):
-            return ILL_CONDITIONED
-        return self._differs(mismatch)
+def _with_tolerance(outcome: Outcome, cotangent_mode: CotangentMode | None = None) -> Outcome:
+    """Add to a failure of another compiler how far its kernels may be from the expected value."""
+    failure = outcome.failure
+    if (
+        not failure
+        or failure.inputs is None
+        or failure.expected is None
+        or not has_plain_interface(failure.program)
+    ):
+        return outcome
+    module, args = failure.program, failure.inputs
+    with suppress(Unsupported, Trap, OutOfFuel, LimitError):
+        if cotangent_mode:
+            upstream = (
+                map_leaves(np.ones_like, failure.expected[0])
+                if failure.upstream is None
+                else failure.upstream
+            )
+            module, args = vjp(module), (*args, upstream)
+        failure = replace(failure, tolerance=tolerance_of(module, args))
+    return replace(outcome, failure=failure)

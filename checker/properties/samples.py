@@ -11,8 +11,8 @@ from ...spec.errors import InputError, Trap
 from ...spec.module import Module
 from ...spec.operators.choices import Choices
 from ...spec.typecheck import typecheck
-from ..compare.trial import Trial
-from .results import Sampled, Trials
+from ..compare.trial import Trial, Trials
+from .results import Sampled
 
 
 class Samples:
@@ -21,10 +21,10 @@ class Samples:
     One stage's output is the next one's source, so the latest modules are kept with their runs.
     """
 
-    def __init__(self, choices: Choices, given: Sequence[Trial], *, tame: bool) -> None:
+    def __init__(self, choices: Choices, given: Sequence[Trial], *, finite: bool) -> None:
         self.choices = choices
         self.given = given
-        self.tame = tame
+        self.finite = finite
         self._trials: dict[object, Trials] = {}
         self._latest: list[Sampled] = []
 
@@ -35,7 +35,7 @@ class Samples:
         parameters = typecheck(module).parameters
         if parameters not in self._trials:
             given = [trial for trial in self.given if _fits(trial, module)]
-            self._trials[parameters] = Trials(module, self.choices, given, tame=self.tame)
+            self._trials[parameters] = Trials(module, self.choices, given, finite=self.finite)
         self._latest = [*self._latest[-1:], Sampled(module, self._trials[parameters])]
         return self._latest[-1]
 

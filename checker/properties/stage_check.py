@@ -12,6 +12,7 @@ from ...interp.values import Value, copy_values
 from ...spec.errors import InputError, LimitError, TranslationError, Unsupported
 from ...spec.module import Module
 from ...spec.typecheck import typecheck
+from ..compare.run_both import RunResult
 from ..compare.status import Status
 from ..compare.trial import Trial
 from ..subjects.failure import Failure, Kind, Malformed
@@ -237,9 +238,12 @@ class StageCheck:
                 return failed(failure)
         results = self._compare_with(self.before.module)
 
-        def attempt(trial: Trial) -> Failure | str | None:
+        def attempt(trial: Trial, fuel: int) -> RunResult:
             with self._running_the_stage():
-                return audit.run(trial, results.fuel)
+                found = audit.run(trial, fuel)
+            if isinstance(found, Failure):
+                raise _Failed(results.fail(found))
+            return found
 
         outcome = replace(results.on_inputs(attempt), changed=True)
         if outcome.failure:

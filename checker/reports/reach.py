@@ -17,8 +17,10 @@ from ...spec.module import Module, size
 from ...spec.operators.choices import SeededChoices
 from ...spec.syntax import Expr, Let, Match, OpCall, Var
 from ...spec.types import HAS_ANY, HAS_PARAMETER, UNIT, TensorType
-from ..compare.trial import Trial, find_mismatch, observe
-from ..generate.inputs import draw_value
+from ..compare.mismatch import Mismatch
+from ..compare.run_both import compare_observations
+from ..compare.trial import Trial, observe
+from ..generate.inputs import Style, draw_value
 
 _FUEL: Final = 5000
 _MAX_PROBED: Final = 40
@@ -106,7 +108,7 @@ def _construct(node: Expr) -> str:
 
 def _changes_result(module: Module, trial: Trial, seen: Observation, var: Var, seed: int) -> bool:
     try:
-        return find_mismatch(seen, observe(_Meddler(module, var, seed), trial), exact=True) is not None
+        return isinstance(compare_observations(seen, observe(_Meddler(module, var, seed), trial)), Mismatch)
     except (InputError, LimitError):
         return False
 
@@ -150,5 +152,5 @@ class _Meddler(Evaluator):
 
     def bind(self, var: Var, value: Value, frame: Frame) -> None:
         if var is self.victim:
-            value = draw_value(self.module, self.typing.type_of(var), self.choices, tame=True)
+            value = draw_value(self.module, self.typing.type_of(var), self.choices, Style.ORDINARY)
         super().bind(var, value, frame)

@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, Final
 
-from ..compare.status import Status
+from ..compare.status import COUNTED, Status
 from ..properties.outcome import Outcome
 
 _UNDECIDED: Final = (Status.INCONCLUSIVE, Status.UNSUPPORTED)
@@ -80,7 +80,7 @@ class Tally:
             {"verdict": status, "reason": reason, "programs": count, "example": self.examples.get(reason)}
             for (status, reason), count in self.reasons.most_common()
         ]
-        verdicts = {status.value: self.verdicts[status] for status in Status}
+        verdicts = {status.value: self.verdicts[status] for status in COUNTED}
         seconds = round(self.seconds, 3)
         return {
             "tried": self.tried,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Final
 
-from ..compare.status import Status
+from ..compare.status import COUNTED, Status
 from ..findings import Finding
 from ..findings.replay_options import replay_command
 
@@ -49,7 +49,7 @@ def table(report: Report) -> list[list[str]]:
     """A header, a row for each subject, and their total."""
     total = report.total
     always = (Status.UNCHANGED, Status.PASSED, Status.INCONCLUSIVE, Status.FAILED)
-    columns = [status for status in Status if status in always or total.verdicts[status]]
+    columns = [status for status in COUNTED if status in always or total.verdicts[status]]
 
     def cells(name: str, row: Tally) -> list[str]:
         share = f"({row.changed / max(1, row.tried):.0%})"

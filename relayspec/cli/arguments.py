@@ -13,7 +13,7 @@ from typing import Any
 import click
 import numpy as np
 
-from ..checker.generate.inputs import draw_inputs
+from ..checker.generate.inputs import Style, draw_inputs
 from ..interp.display import show
 from ..interp.json_values import from_json, parse_json
 from ..interp.values import Value
@@ -49,7 +49,7 @@ def gather_arguments(module: Module, inputs: Sequence[str], seed: int | None) ->
         listed = ", ".join(f"%{names[index]}" for index in missing)
         raise InputError(f"no value is given for {listed}; add one, or --seed to draw it")
     if missing:
-        drawn = draw_inputs(module, SeededChoices(seed or 0), tame=True)
+        drawn = draw_inputs(module, SeededChoices(seed or 0), Style.ORDINARY)
         given |= {index: drawn[index] for index in missing}
         _announce([(names[index], drawn[index]) for index in missing], seed or 0)
     return [given[index] for index in range(len(params))]

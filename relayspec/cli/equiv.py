@@ -10,6 +10,7 @@ from typing import Any, Final
 import click
 
 from ..checker.compare.equivalence import Verdict, equivalent
+from ..checker.compare.status import Status
 from ..checker.findings.encoding import encode
 from ..checker.findings.finding import aligned, label_inputs
 from ..checker.reports.terminal import printable
@@ -23,11 +24,11 @@ from .common import fuel_option, input_option, json_option, operators_option, re
 from .exits import Exit
 
 _EXIT_STATUS: Final = {
-    "proved": Exit.OK,
-    "passed": Exit.OK,
-    "differs": Exit.FINDING,
-    "invalid": Exit.FINDING,
-    "inconclusive": Exit.UNDECIDED,
+    Status.PROVED: Exit.OK,
+    Status.PASSED: Exit.OK,
+    Status.DIFFERS: Exit.FINDING,
+    Status.INVALID: Exit.FINDING,
+    Status.INCONCLUSIVE: Exit.UNDECIDED,
 }
 
 
@@ -78,11 +79,11 @@ def command(
         # The parser resolves names, so it is the first to see an ill-scoped program.
         if not error.message.startswith("unbound variable"):
             raise
-        verdict = Verdict("invalid", f"the target is not a valid program: {error}")
+        verdict = Verdict(Status.INVALID, f"the target is not a valid program: {error}")
     else:
         verdict = equivalent(source, target, exact=not inexact, inputs=given, seed=seed or 0, **settings)
     click.echo(json.dumps(_as_json(verdict)) if as_json else _as_text(verdict, source))
-    unproved = settings["prove"] and verdict.status == "passed"
+    unproved = settings["prove"] and verdict.status is Status.PASSED
     sys.exit(Exit.UNDECIDED if unproved else _EXIT_STATUS[verdict.status])
 
 

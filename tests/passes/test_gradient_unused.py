@@ -5,7 +5,7 @@ import pytest
 
 import relayspec as rs
 from relayspec.checker.generate import Options, example
-from relayspec.checker.generate.inputs import draw_inputs
+from relayspec.checker.generate.inputs import Style, draw_inputs
 from relayspec.interp.leaves import leaves
 from relayspec.spec.operators.choices import SeededChoices
 from relayspec.syntax import Constant, If, Let, OpCall, TensorType, Var, map_nodes
@@ -124,7 +124,7 @@ def test_unused_nans_change_no_finite_gradient_of_a_generated_program(mode):
     compared = 0
     for seed in range(25):
         module, choices = example(seed, Options(differentiable=True, size=30)), SeededChoices(seed)
-        inputs = draw_inputs(module, choices, tame=True)
+        inputs = draw_inputs(module, choices, Style.ORDINARY)
         try:
             before, after = (
                 leaves(rs.run(rs.gradient(each, mode), *inputs)[1])

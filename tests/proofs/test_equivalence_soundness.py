@@ -6,8 +6,10 @@ from functools import cache
 
 import pytest
 
-from relayspec.checker.compare.equivalence import Runs, compare
-from relayspec.checker.compare.trial import Mismatch, draw_trial, interface_change
+from relayspec.checker.compare.interface import interface_change
+from relayspec.checker.compare.mismatch import Mismatch
+from relayspec.checker.compare.run_both import run_both
+from relayspec.checker.compare.trial import Runs, draw_trial
 from relayspec.checker.faults import FAULTS
 from relayspec.checker.generate import Options, generate, mutate
 from relayspec.passes import transform
@@ -33,8 +35,8 @@ def sample(seed):
 
 def runs_differ(seed, after):
     (before, trials), target = sample(seed), Runs(after)
-    outcomes = (compare(before, target, trial, exact=True, fuel=FUEL) for trial in trials)
-    return any(isinstance(each, Mismatch) and not each.out_of_fuel for each in outcomes)
+    outcomes = (run_both(before, target, trial, FUEL, exact=True) for trial in trials)
+    return any(isinstance(each, Mismatch) and not each.unfinished for each in outcomes)
 
 
 def assert_not_proved(before, after):

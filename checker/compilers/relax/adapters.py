@@ -12,7 +12,7 @@ from tvm import relax
 
 from ....spec.errors import Unsupported
 from ....spec.operators.choices import SeededChoices
-from ...generate.inputs import draw_inputs
+from ...generate.inputs import Style, draw_inputs
 from ...subjects.failure import Malformed
 from ...subjects.program import Program
 from ...subjects.relation import Relation, Sides
@@ -282,7 +282,7 @@ def _adds_gradient(application: Application) -> Sides:
         raise Unsupported("a gradient in a variable that is no parameter")
     positions = [names.index(str(each.name)) for each in wanted]
     # The other parameters have no gradient to compare, so they are held constant.
-    constants = draw_inputs(before.module, SeededChoices(0), tame=True)
+    constants = draw_inputs(before.module, SeededChoices(0), Style.ORDINARY)
     like = relax.Function([params[at] for at in positions], relax.Tuple([]), relax.TupleType([]))
 
     def all_of(chosen: list[Any]) -> list[Any]:

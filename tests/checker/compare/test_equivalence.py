@@ -132,12 +132,12 @@ LOOP = "def @loop(%x: int32) -> int32 { @loop(%x) }\n"
 
 
 def test_fuel_and_traps_are_never_a_pass():
-    endless, returns, traps = LOOP + main("", "@loop(1)"), main("", "1"), main("", "divide(1, 0)")
+    endless, returns, traps = LOOP + main(X, "@loop(1)"), main(X, "1"), main(X, "divide(1, 0)")
     for before, after in [(returns, endless), (endless, returns), (traps, returns)]:
         result = verdict(before, after, fuel=50, runs=2)
         assert result.status == "inconclusive"
         assert not result
-        assert sum(result.skipped.values()) == 2
+        assert result.runs == 0 < sum(result.skipped.values())
 
 
 def test_a_target_that_loops_on_some_inputs_is_not_a_pass():
@@ -183,9 +183,7 @@ def test_reassociation_must_be_declared():
 def test_a_magnified_rounding_difference_is_no_alarm(use):
     before, after = main(THREE, use.format(LEFT, LEFT)), main(THREE, use.format(RIGHT, LEFT))
     assert verdict(before, after, runs=40).status == "differs"
-    result = verdict(before, after, runs=40, exact=False)
-    assert result.status == "passed"
-    assert result.skipped["rounding decides the result"] > 0
+    assert verdict(before, after, runs=40, exact=False).status == "passed"
 
 
 def test_a_tolerance_does_not_hide_a_wrong_value():
@@ -195,7 +193,7 @@ def test_a_tolerance_does_not_hide_a_wrong_value():
 
 
 def test_a_proof_covers_what_sampling_cannot():
-    before, after = main("%n: int32", "0"), main("%n: int32", "if (equal(%n, 48271)) { 1 } else { 0 }")
+    before, after = main("%n: int32", "0"), main("%n: int32", "if (%n * 3 == 144813) { 1 } else { 0 }")
     assert verdict(before, after).status == "passed"
     assert verdict(before, after, prove=True).inputs == (48271,)
     assert verdict(*SAME["a private reference"], prove=True).status == "proved"

@@ -4,7 +4,9 @@ from functools import cache
 import pytest
 from hypothesis import HealthCheck, given, settings
 
-from relayspec.checker.compare.trial import draw_trial, find_mismatch, observe
+from relayspec.checker.compare.mismatch import Mismatch
+from relayspec.checker.compare.run_both import compare_observations
+from relayspec.checker.compare.trial import draw_trial, observe
 from relayspec.checker.generate import FEATURES, PROFILES, Options, example, generate, new_test_case, programs
 from relayspec.checker.generate.inputs import draw_inputs
 from relayspec.checker.reports.reach import Reach
@@ -163,7 +165,7 @@ def test_printing_and_parsing_keeps_text_type_and_meaning():
         assert (str(again), typecheck(again)) == (text, typecheck(module))
         trial = draw_trial(module, SeededChoices(seed))
         before, after = (observe(Evaluator(each, FUEL), trial) for each in (module, again))
-        assert find_mismatch(before, after, exact=True) is None, text
+        assert not isinstance(compare_observations(before, after), Mismatch), text
 
 
 def test_each_variable_is_bound_once():

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from relayspec.checker.generate.inputs import draw_inputs
+from relayspec.checker.generate.inputs import Style, draw_inputs
 from relayspec.checker.generate.tensors import EXTREME, PATTERNS, draw_tensor
 from relayspec.interp.display import show
 from relayspec.interp.entry import run
@@ -40,8 +40,8 @@ def test_integers_include_negatives_counters_and_the_limits():
     assert {-1, 0, 1, 3, -(2**63), 2**63 - 1} <= {each for (x,) in drawn for each in x.tolist()}
 
 
-def test_tame_inputs_stay_small():
-    _, drawn = draws("def @main(%x: Tensor[(4), float16], %n: int8) { %x }", tame=True)
+def test_ordinary_inputs_stay_small():
+    _, drawn = draws("def @main(%x: Tensor[(4), float16], %n: int8) { %x }", style=Style.ORDINARY)
     assert all(np.abs(value).max() < 10 for inputs in drawn for value in inputs)
 
 

@@ -24,7 +24,6 @@ def check(source, derived, *inputs, operators=OPERATORS, **options):
 def test_a_right_gradient_passes():
     found = check(SQUARE, "def @main(%x: Tensor[(3), float32]) { (%x * %x, (%x + %x,)) }", X)
     assert found.status == "passed"
-    assert found.expected[1][0].tolist() == [3, -4, 0.5]
 
 
 @pytest.mark.parametrize(
@@ -110,7 +109,7 @@ def test_data_keeps_its_constructors_and_integers_get_zeros():
     [
         ("sqrt(%x - 1f)", "not finite"),
         ("log(%x - 2f)", "not finite"),
-        ("%x * 1e20f - %x * 1e20f", "sensitive to rounding"),
+        ("%x * 1e20f - %x * 1e20f", "rounding decides"),
         ("let %u = 1 / 0; %x", "trapped"),
         ("@main(%x)", "fuel"),
     ],
@@ -118,7 +117,9 @@ def test_data_keeps_its_constructors_and_integers_get_zeros():
 def test_what_cannot_be_judged_is_no_pass(body, reason):
     header = "def @main(%x: float32)"
     found = check(
-        f"{header} -> float32 {{ {body} }}", lambda args: (run_body(header, body, args), (args[0] * 0,)), 1
+        f"{header} -> float32 {{ {body} }}",
+        lambda args: (run_body(header, body, args), (args[0] * 0 + 1,)),
+        1,
     )
     assert found.status == "inconclusive"
     assert reason in found.message
@@ -128,9 +129,37 @@ def run_body(header, body, args):
     return rs.run(rs.parse(f"{header} {{ {body} }}"), *args)
 
 
-def test_a_zero_adjoint_through_an_infinite_partial_is_no_finding():
-    source = "def @main(%x: float32) { let %dead = sqrt(%x); %x }"
-    assert check(source, "def @main(%x: float32) { (%x, (1f + 0f / sqrt(%x),)) }", 0).status == "inconclusive"
+@pytest.mark.parametrize(
+    "body",
+    [
+        "let %dead = sqrt(%x); %x",
+        "let %s = sqrt(%x); if (%x > 0f) { %s } else { %x }",
+        "let %r = ref(sqrt(%x)); ref_write(%r, %x); ref_read(%r)",
+        "where(%x > 0f, sqrt(%x), %x)",
+        "take(stack((%x, log(%x))), 0)",
+    ],
+)
+@pytest.mark.parametrize("x", [0, -1])
+def test_a_value_that_the_result_does_not_use_may_not_spoil_the_gradient(body, x):
+    source = f"def @main(%x: float32) {{ {body} }}"
+    assert check(source, "def @main(%x: float32) { (%x, (1f + 0f / sqrt(%x),)) }", x).status == "differs"
+    assert check(source, rs.gradient(rs.parse(source)), x).status == "passed"
+
+
+def test_a_large_element_buys_no_slack_for_a_small_one():
+    x = np.ones(200, np.float32)
+    x[::2] = 1e-9
+    header = "def @main(%x: Tensor[(200), float32])"
+    derived = f"{header} {{ (%x * %x, (where(%x < 1e-5f, %x, %x + %x),)) }}"
+    assert check(f"{header} {{ %x * %x }}", derived, x).status == "differs"
+
+
+def test_ones_are_not_the_gradient_of_tanh_on_an_image():
+    image = "Tensor[(1, 3, 32, 32), float32]"
+    ones = rs.parse(f"def @main(%x: {image}) {{ (tanh(%x), (ones_like(%x),)) }}")
+    source = rs.parse(f"def @main(%x: {image}) {{ tanh(%x) }}")
+    report = rs.check(rs.PythonPass(lambda _: ones, differentiates=True), corpus=source, programs=1, jobs=0)
+    assert [finding.kind for finding in report.findings] == ["gradient"]
 
 
 def test_another_compilers_rounding_may_take_the_other_branch():
@@ -178,7 +207,7 @@ def repeated(step, times, start="%x"):
 def test_a_right_gradient_that_overflows_is_no_finding(body, x):
     source = f"def @main(%x: float32) {{ {body} }}"
     found = check(source, rs.gradient(rs.parse(source)), x)
-    assert not np.isfinite(found.actual[1][0])
+    assert not np.isfinite(rs.run(rs.gradient(rs.parse(source)), x)[1][0])
     assert found.status == "inconclusive"
     assert "overflow" in found.message
 

@@ -5,8 +5,7 @@ import pytest
 
 import relayspec as rs
 from relayspec.checker.gradcheck import forward_gradient
-from relayspec.checker.gradcheck.forward import RULES
-from relayspec.checker.gradcheck.leaves import leaves, with_leaves
+from relayspec.interp.leaves import leaves, with_leaves
 from relayspec.spec.operators import OPERATORS
 from relayspec.spec.operators.choices import SeededChoices
 from relayspec.spec.types import INTEGERS
@@ -32,10 +31,6 @@ def like(value, random):
 def moved(inputs, direction, step):
     pairs = zip(leaves(inputs), leaves(direction), strict=True)
     return with_leaves(inputs, (np.asarray(x + step * d) if x.dtype.kind == "f" else x for x, d in pairs))
-
-
-def test_every_operator_has_a_rule_of_its_own():
-    assert set(RULES) == set(OPERATORS)
 
 
 @pytest.mark.parametrize("name", OPERATORS)

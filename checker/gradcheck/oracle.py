@@ -2,83 +2,61 @@
 
 from __future__ import annotations
 
-import math
 from bisect import bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import accumulate
-from typing import Any, Final, NamedTuple
+from typing import Any, Final
 
 import numpy as np
 
-from ...interp.entry import run_main
+from ...interp.comparison import Pairing, same_form
+from ...interp.entry import main_arguments
 from ...interp.evaluator import DEFAULT_FUEL, Evaluator
+from ...interp.leaves import leaves, map_leaves, with_leaves
 from ...interp.observation import is_plain
-from ...interp.values import Value, copy_values
+from ...interp.values import Data, Value, copy_values
 from ...spec.errors import InputError, Unsupported
 from ...spec.module import MAIN, Module
 from ...spec.typecheck import typecheck
-from ...spec.types import Tensor
-from .calls import PRECISIONS
+from ...spec.types import Tensor, type_of_tensor
+from ..compare.perturb import Perturbation, is_float
 from .forward import Dual, ForwardEvaluator, value_of
-from .leaves import leaves, structure_mismatch, with_leaves
-from .tangents import ZERO, Tangent
+from .tangent import Tangent
 
 _DIRECTIONS_AT_ONCE: Final = 32
 
 
-class Reading(NamedTuple):
-    """Per direction: the derivative of the weighted result, and how far a sound answer may be from it."""
+class ForwardRun:
+    """One run along a matrix of directions, with a row per float element that is differentiated.
 
-    slopes: Tensor
-    tolerance: Tensor
+    `uses_singular_element` says that the result depends on a value or a partial derivative that is not
+    finite, and `uses_singular_tensor` that it depends on a tensor with one.
+    """
 
-
-class _Admitting(Evaluator):
-    def call(self, function: Value, args: Sequence[Value]) -> Value:
-        return tuple(args)
-
-
-class Run:
-    """One forward run along a matrix of directions, with a row per float element that is differentiated."""
-
-    def __init__(self, evaluator: ForwardEvaluator, result: Value, directions: int) -> None:
-        self._evaluator = evaluator
+    def __init__(self, result: Value, directions: int, operator_calls: int) -> None:
         self._leaves = leaves(result)
         self._directions = directions
-        self.operator_calls = len(evaluator.calls)
-        self.result = with_leaves(result, map(value_of, self._leaves))
+        self.operator_calls = operator_calls
+        self.result = map_leaves(value_of, result)
+        masks = [
+            each.singular for each in self._leaves if isinstance(each, Dual) and each.singular is not None
+        ]
+        self.uses_singular_tensor = bool(masks)
+        self.uses_singular_element = any(each.any() for each in masks)
 
-    def read(self, upstream: Value) -> Reading:
-        total = ZERO
+    def slopes(self, upstream: Value) -> Tensor:
+        """Per direction, the derivative of the result weighted by `upstream`."""
+        total = np.zeros(self._directions)
         with np.errstate(all="ignore"):
             for leaf, weights in zip(self._leaves, leaves(upstream), strict=True):
                 if isinstance(leaf, Dual) and weights.any():
-                    tangent = self._evaluator.enter(leaf, PRECISIONS[leaf.value.itemsize])
-                    total += tangent.times(weights.astype(np.float64)).reshaped([weights.size]).summed([0])
-        if total is ZERO:
-            return Reading(*np.zeros((2, self._directions)))
-        return Reading(total.slopes[0], total.error[0] + self._evaluator.underflow)
-
-    def may_overflow(self, upstream: Value) -> bool:
-        """Whether a sound reverse pass could meet an infinity, even in a value that the result ignores.
-
-        An adjoint travels from call to call, so it must fit the narrowest dtype, and its factors compound.
-        """
-        calls = self._evaluator.calls
-        largest = min((call.precision.largest for call in calls), default=math.inf)
-        if largest == PRECISIONS[2].largest:
-            return True
-        limit = largest**0.25
-        seed = max((float(np.abs(each).max(initial=1)) for each in leaves(upstream)), default=1.0)
-        with np.errstate(all="ignore"):
-            return (
-                any(call.has_extremes(limit) for call in calls)
-                or seed * self._evaluator.steepest >= limit
-                or seed * math.prod(call.gain() for call in calls) >= largest / limit
-            )
+                    total += (
+                        leaf.tangent.times(weights.astype(np.float64)).slopes.reshape(weights.size, -1).sum(0)
+                    )
+        return total
 
 
-class Probe:
+class Oracle:
     """The float elements of the parameters in `wrt` are numbered from 0, in order."""
 
     def __init__(
@@ -91,41 +69,45 @@ class Probe:
         for each in (signature.result, *(signature.parameters[index] for index in self.positions)):
             if not is_plain(module, each):
                 raise Unsupported(f"a function or a reference has no gradient, and {each} holds one")
-        self.inputs: tuple[Value, ...] = run_main(_Admitting(module), inputs)
+        self.inputs: tuple[Value, ...] = tuple(main_arguments(Evaluator(module), inputs))
         self.chosen = tuple(self.inputs[index] for index in self.positions)
         self.leaves: list[Tensor] = leaves(self.chosen)
-        sizes = (leaf.size if leaf.dtype.kind == "f" else 0 for leaf in self.leaves)
+        sizes = (leaf.size if is_float(leaf) else 0 for leaf in self.leaves)
         self.starts = list(accumulate(sizes, initial=0))
         self.size = self.starts[-1]
 
-    def run(self, directions: Tensor, shake: Callable[[Tensor], Tensor] | None = None) -> Run:
+    def run(
+        self, directions: Tensor, perturbation: Perturbation | None = None, *, off_ties: bool = False
+    ) -> ForwardRun:
         def seeded(leaf: Tensor, start: int) -> Any:
-            if leaf.dtype.kind != "f":
+            if not is_float(leaf):
                 return leaf
             slopes = directions[start : start + leaf.size].reshape(*leaf.shape, directions.shape[1])
-            return Dual(leaf, Tangent(slopes, np.zeros(slopes.shape)))
+            return Dual(leaf, Tangent(slopes))
 
         with np.errstate(all="ignore"):
             duals = with_leaves(self.chosen, map(seeded, self.leaves, self.starts))
         by_position = dict(zip(self.positions, duals, strict=True))
         args = [by_position.get(index, each) for index, each in enumerate(copy_values(self.inputs))]
-        evaluator = ForwardEvaluator(self.module, self.fuel, shake)
-        return Run(evaluator, evaluator.call(evaluator.global_value(MAIN), args), directions.shape[1])
+        evaluator = ForwardEvaluator(self.module, self.fuel, perturbation, off_ties=off_ties)
+        result = evaluator.call(evaluator.global_value(MAIN), args)
+        return ForwardRun(result, directions.shape[1], evaluator.operator_calls)
 
-    def flatten(self, gradients: Value) -> Tensor:
-        floats = [np.ravel(each) for each in leaves(gradients) if each.dtype.kind == "f"]
-        return np.concatenate([np.zeros(0), *floats])
+    def flatten(self, tensors: Sequence[Tensor]) -> Tensor:
+        """Of one tensor per leaf of the parameters, the elements that stand for floats."""
+        pairs = zip(tensors, self.leaves, strict=True)
+        return np.concatenate(
+            [np.zeros(0), *(np.ravel(each).astype(np.float64) for each, leaf in pairs if is_float(leaf))]
+        )
 
     def gradients(self, upstream: Value, elements: range) -> Value:
         """In float64, with one run for every few elements. Any outside `elements` is NaN."""
         flat = np.full(self.size, np.nan)
         for start in elements[::_DIRECTIONS_AT_ONCE]:
             count = min(_DIRECTIONS_AT_ONCE, elements.stop - start)
-            flat[start : start + count] = self.run(np.eye(self.size, count, -start)).read(upstream).slopes
+            flat[start : start + count] = self.run(np.eye(self.size, count, -start)).slopes(upstream)
         parts = (
-            flat[start : start + leaf.size].reshape(leaf.shape)
-            if leaf.dtype.kind == "f"
-            else np.zeros_like(leaf)
+            flat[start : start + leaf.size].reshape(leaf.shape) if is_float(leaf) else np.zeros_like(leaf)
             for leaf, start in zip(self.leaves, self.starts, strict=False)
         )
         return with_leaves(self.chosen, parts)
@@ -157,12 +139,24 @@ def _positions(module: Module, wrt: Sequence[str | int] | None) -> list[int]:
     return [known[each] for each in wanted]
 
 
-def ones_like(value: Value) -> Value:
-    return with_leaves(value, map(np.ones_like, leaves(value)))
+def form_mismatch(expected: Value, actual: Value) -> str | None:
+    """Where two values first differ in anything but the numbers in their tensors."""
+    for wanted, found in Pairing(expected, actual).pairs:
+        if not same_form(wanted, found):
+            return f"{_form(found)} in place of {_form(wanted)}"
+    return None
+
+
+def _form(part: Value) -> str:
+    if isinstance(part, np.ndarray | np.generic):
+        return str(type_of_tensor(np.asarray(part)))
+    if isinstance(part, Data):
+        return f"{part.constructor} with {len(part.fields)} field(s)"
+    return f"a tuple of {len(part)}" if isinstance(part, tuple) else f"a {type(part).__name__}"
 
 
 def checked_upstream(result: Value, upstream: Value) -> Value:
-    if mismatch := structure_mismatch(result, upstream):
+    if mismatch := form_mismatch(result, upstream):
         raise InputError(f"the upstream gradient must be shaped like the result, but has {mismatch}")
     return upstream
 
@@ -176,7 +170,7 @@ def forward_gradient(
     fuel: int = DEFAULT_FUEL,
 ) -> tuple[Value, tuple[Value, ...]]:
     """The result of @main, and its gradients in float64. The time grows with the number of input elements."""
-    probe = Probe(module, inputs, wrt, fuel)
-    result = probe.run(np.zeros((probe.size, 1))).result
-    upstream = ones_like(result) if upstream is None else checked_upstream(result, upstream)
-    return result, probe.gradients(upstream, range(probe.size))
+    oracle = Oracle(module, inputs, wrt, fuel)
+    result = oracle.run(np.zeros((oracle.size, 1))).result
+    upstream = map_leaves(np.ones_like, result) if upstream is None else checked_upstream(result, upstream)
+    return result, oracle.gradients(upstream, range(oracle.size))
