@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Final
 from weakref import WeakKeyDictionary
@@ -21,7 +21,7 @@ from ..spec.text.lexer import decode
 from ..spec.text.parser import read_file
 from ..spec.typecheck import typecheck
 from ..spec.types import ANY, DTYPE_NAMES, UNIT, FunctionType, TensorType, TupleType, Type
-from .relax import as_ir_module, entry_names, from_relax, is_relax, need_tvm
+from .relax import as_ir_module, entry_names, from_relax, is_relax, need_tvm, pure_packed_functions
 
 _COLOUR: Final = re.compile(r"\x1b\[[\d;]*m")
 _DECORATOR: Final = re.compile(r"^[ \t]*@[\w.]*\b(ir_module|function|prim_func)\b", re.MULTILINE)
@@ -39,12 +39,20 @@ class RelaxInput:
     source: Source | None = None
 
     def read(
-        self, operators: OperatorTable = OPERATORS, types: Sequence[Type | None] | None = None
+        self,
+        operators: OperatorTable = OPERATORS,
+        types: Sequence[Type | None] = (),
+        pure: Collection[str] = (),
     ) -> Module:
         from .relax.entry import has_open_parameters
 
         module = from_relax(
-            self.ir_module, self.entry, parameter_types=types, operators=operators, source=self.source
+            self.ir_module,
+            self.entry,
+            parameter_types=types,
+            pure_functions=pure,
+            operators=operators,
+            source=self.source,
         )
         if has_open_parameters(self.ir_module, self.entry):
             _OPEN_READINGS[module] = self
@@ -165,12 +173,11 @@ def paired_functions(
     first, second = _as_relax(before), _as_relax(after)
     names = [] if first.entry or second.entry else entry_names(first.ir_module)
     entries = [(each, each) for each in names] if len(names) > 1 else [(first.entry, second.entry)]
+    pure = pure_packed_functions(first.ir_module)
     pairs = []
     for one, other in entries:
-        source = RelaxInput(first.ir_module, one, first.source).read(operators)
-        other = other or (one if one and one in second.ir_module else None)
-        target = RelaxInput(second.ir_module, other, second.source).read(
-            operators, typecheck(source).parameters
-        )
+        source = replace(first, entry=one).read(operators)
+        counterpart = replace(second, entry=other or (one if one and one in second.ir_module else None))
+        target = counterpart.read(operators, typecheck(source).parameters, pure)
         pairs.append((one if one and len(entries) > 1 else "", source, target))
     return pairs

@@ -6,7 +6,7 @@ This package is imported without TVM, which its functions load when they are cal
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from importlib.util import find_spec
 from typing import Any
 
@@ -16,7 +16,16 @@ from ...spec.operators import OPERATORS, OperatorTable
 from ...spec.types import Type
 from .places import UnreadableRelax
 
-__all__ = ["UnreadableRelax", "as_ir_module", "entry_names", "from_relax", "is_relax", "need_tvm", "to_relax"]
+__all__ = [
+    "UnreadableRelax",
+    "as_ir_module",
+    "entry_names",
+    "from_relax",
+    "is_relax",
+    "need_tvm",
+    "pure_packed_functions",
+    "to_relax",
+]
 
 
 def need_tvm(what: str) -> None:
@@ -48,24 +57,35 @@ def entry_names(ir_module: Any) -> list[str]:
     return function_names(module)
 
 
+def pure_packed_functions(ir_module: Any) -> set[str]:
+    """The packed functions that a module promises to be pure. `RemovePurityChecking` drops the promise."""
+    module = as_ir_module(ir_module)
+    from .externs import called_as_pure
+
+    return called_as_pure(module)
+
+
 def from_relax(
     ir_module: Any,
     entry: str | None = None,
     *,
     parameter_types: Sequence[Type | None] | None = None,
+    pure_functions: Collection[str] = (),
     operators: OperatorTable = OPERATORS,
     source: Source | None = None,
 ) -> Module:
     """The module whose @main means what the Relax function `entry` does: by default `main`, or the only one.
 
-    `parameter_types` settles the ranks and dtypes that its parameters leave open. `source` is the text that
-    the module was parsed from, for messages. Raises `UnreadableRelax`, which names all that has no reading,
+    `parameter_types` settles the ranks and dtypes that its parameters leave open. `pure_functions` names
+    packed functions that are pure, however they are called. `source` is the module's text, for messages.
+
+    Raises `UnreadableRelax`, which names all that has no reading,
     or `TypeCheckError` if the module is ill-formed.
     """
     module = as_ir_module(ir_module)
     from .entry import read_module
 
-    return read_module(module, entry, parameter_types, operators, source)
+    return read_module(module, entry, parameter_types, operators, source, pure_functions)
 
 
 def to_relax(module: Module) -> Any:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from tvm import relax
@@ -63,13 +63,14 @@ def read_module(
     given: Sequence[Type | None] | None,
     operators: OperatorTable,
     source: Source | None,
+    pure: Collection[str],
 ) -> Module:
     """The first reading that succeeds, among those for the types that the entry's parameters may have."""
     name = choose_entry(module, entry)
     first: RelayError | None = None
     for types in dict.fromkeys(candidate_types(module[name], given or (), name)):
         try:
-            result = _read(module, name, types, operators, source)
+            result = _read(module, name, types, operators, source, pure)
             result.typing  # noqa: B018
         except RecursionError:
             raise LimitError(
@@ -84,12 +85,17 @@ def read_module(
 
 
 def _read(
-    module: Any, name: str, types: Sequence[Type], operators: OperatorTable, source: Source | None
+    module: Any,
+    name: str,
+    types: Sequence[Type],
+    operators: OperatorTable,
+    source: Source | None,
+    pure: Collection[str],
 ) -> Module:
     try:
-        return ModuleReader(module, operators, Problems(source)).read(name, types)
+        return ModuleReader(module, operators, Problems(source), pure).read(name, types)
     except NeedsMemory:
-        reader = ModuleReader(module, operators.extend(*PLACEHOLDERS), Problems(source))
+        reader = ModuleReader(module, operators.extend(*PLACEHOLDERS), Problems(source), pure)
         return lower_memory(reader.read(name, types), operators)
 
 

@@ -20,24 +20,33 @@ from .open_types import OBJECT, OPEN
 from .types import read_dtype, read_type, stated_sizes
 
 _REFERENCE_FORMS: Final[Mapping[str, Any]] = {name: form for form, name in PACKED.items()}
+_PURE_CALLS: Final = ("relax.call_pure_packed", "relax.call_dps_packed", "relax.call_inplace_packed")
 # Each size, and the rank, of a result where the call's type leaves it free.
 _FREE_SIZE: Final = 2
 
 
-def pure_call(context: Context, name: str, args: Sequence[Term], result: Any) -> Term:
-    """R-Pure. `result` is the Relax type of the call."""
-    if name in _BUILTINS:
-        return _BUILTINS[name](context, *args)
-    return unknown_result(context, name, args, result)
-
-
-def impure_call(context: Context, name: str, args: Sequence[Term], result: Any) -> Term:
-    """R-Impure."""
+def call(context: Context, name: str, args: Sequence[Term], result: Any, is_pure: bool) -> Term:
+    """R-Pure and R-Impure. `result` is the Relax type of the call."""
     if name in _REFERENCE_FORMS:
         return _reference_call(context, _REFERENCE_FORMS[name], args)
     if name in _BUILTINS:
         return _BUILTINS[name](context, *args)
-    return unknown_result(context, name, [*args, emit_event(context, name, args)], result)
+    history = [] if is_pure else [emit_event(context, name, args)]
+    return unknown_result(context, name, [*args, *history], result)
+
+
+def called_as_pure(module: Any) -> set[str]:
+    """The packed functions that the module somewhere calls in a way that promises purity."""
+    names = set()
+
+    def visit(node: Any) -> None:
+        if isinstance(node, tvm.ir.Call) and getattr(node.op, "name", "") in _PURE_CALLS:
+            names.add(str(getattr(node.args[0], "global_symbol", "")))
+
+    for function in module.functions.values():
+        if isinstance(function, relax.Function):
+            relax.analysis.post_order_visit(function, visit)
+    return names - {""}
 
 
 def emit_event(context: Context, name: str, args: Sequence[Term]) -> Term:
@@ -126,14 +135,9 @@ def _reference_call(context: Context, form: Any, args: Sequence[Term]) -> Term:
     return builder.term(node, UNIT if form is syntax.RefWrite else OPEN if first is OPEN else first.parts[0])
 
 
-def _identity(context: Context, value: Term) -> Term:
-    return value
-
-
 # Functions of TVM's runtime to which its passes lower operators.
 _BUILTINS: Final[Mapping[str, Callable[..., Term]]] = {
-    "vm.builtin.copy": _identity,
-    "relax.run.shape_to_tensor": _identity,
+    "vm.builtin.copy": lambda context, value: value,
     "vm.builtin.tensor_to_shape": lambda context, vector: vector.cast("int64"),
     "vm.builtin.shape_of": lambda context, data: data.apply("shape_of", dtype="int64"),
     "vm.builtin.reshape": lambda context, data, shape: context.builder.reshape(

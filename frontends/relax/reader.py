@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, Final
 
 import tvm
@@ -14,16 +15,12 @@ from ...spec import syntax
 from ...spec.errors import TypeCheckError, Unsupported
 from ...spec.module import MAIN, Module
 from ...spec.operators import OperatorTable, Term
-from ...spec.operators.sizes import SizeNeeded
-from ...spec.syntax import Call, Function, Global, Var
+from ...spec.syntax import Function, Global, Var
 from ...spec.types import BOOL, FunctionType, TensorType, TupleType, Type
 from . import externs
-from .attributes import read_attributes
+from .calls import CallReader
 from .context import Context, DependsOnUnread
-from .lowered_calls import read_lowered_call
-from .memory.placeholders import as_new_tensor
 from .open_types import OBJECT, OPEN, is_open, join, meet, written
-from .operators import RelaxCall, rule_for
 from .parameters import size_attributes
 from .patterns import Subject, match
 from .places import Problems
@@ -37,10 +34,13 @@ _MOST_INSTANCES: Final = 64
 class ModuleReader:
     """Reads the entry function, and each global function that it reaches."""
 
-    def __init__(self, module: Any, operators: OperatorTable, problems: Problems) -> None:
+    def __init__(
+        self, module: Any, operators: OperatorTable, problems: Problems, pure: Collection[str]
+    ) -> None:
         self.module = module
         self.operators = operators
         self.problems = problems
+        self._given_as_pure = pure
         self.functions: dict[str, Function] = {}
         self._instances: dict[str, dict[tuple[Type, ...], tuple[str, Type]]] = {}
         self._names = {MAIN}
@@ -53,6 +53,13 @@ class ModuleReader:
         self.problems.raise_if_any()
         main = replace(self.functions.pop(MAIN), attrs=size_attributes(self.module[entry], parameters))
         return Module({**self.functions, MAIN: main}, operators=self.operators)
+
+    def is_pure(self, name: str) -> bool:
+        return name in self._given_as_pure or name in self._called_as_pure
+
+    @cached_property
+    def _called_as_pure(self) -> set[str]:
+        return externs.called_as_pure(self.module)
 
     def instance(self, original: str, arguments: Sequence[Type]) -> tuple[Global, Type]:
         """A global function for arguments of these types, and its type."""
@@ -103,6 +110,7 @@ class FunctionReader:
         self.name = name
         self.context = Context(owner.module, owner.operators, lambda node: self.callee(node, ()))
         self.builder = self.context.builder
+        self.calls = CallReader(self.context, self.callee, owner.is_pure)
         # By a variable's id, the type to which a `match_cast` later casts it.
         self.later_casts: dict[int, Any] = {}
         self._nested_instances = 0
@@ -226,7 +234,7 @@ class FunctionReader:
     def value(self, node: Any, expected: Any) -> Term:
         """`expected` is the Relax type for the result of an unknown function."""
         if isinstance(node, tvm.ir.Call) and not is_scalar_call(node):
-            return self.call(node, expected)
+            return self.calls.read(node, expected)
         if isinstance(node, relax.TupleGetItem):
             return self.field(self.context.term(node.tuple_value), node.index)
         if isinstance(node, relax.If):
@@ -263,56 +271,6 @@ class FunctionReader:
             blocks.append(roll(bindings + last, result.expr))
         return builder.term(syntax.If(condition.expr, *blocks), both)
 
-    def call(self, node: Any, expected: Any) -> Term:
-        context, args = self.context, list(node.args)
-        if (lowered := read_lowered_call(context, node)) is not None:
-            return lowered
-        if not isinstance(node.op, tvm.ir.Op):
-            return self.apply(node.op, self.terms(args), expected)
-        name = node.op.name.removeprefix("relax.")
-        result: Term
-        match name:
-            case "make_closure":
-                result = self.closure(args[0], context.spread(args[1]))
-            case "invoke_closure" | "invoke_pure_closure":
-                result = self.apply(args[0], context.spread(args[1]), expected, is_pure="pure" in name)
-            case "call_pure_packed":
-                result = self.apply(args[0], self.terms(args[1:]), expected, is_pure=True)
-            case "call_dps_packed" | "call_py_func":
-                result = self.apply(
-                    args[0], context.spread(args[1]), expected, is_pure=name != "call_py_func"
-                )
-            case "call_builtin_with_ctx":
-                result = self.apply(args[0], context.spread(args[1]), expected)
-            case "print" | "assert_op":
-                externs.emit_event(context, name, self.terms(args))
-                if name == "assert_op":
-                    holds = self.builder.reshape(context.term(args[0]), [])
-                    self.builder.require(holds.cast("bool"), "an assertion fails")
-                result = self.builder.pack([])
-            case _:
-                result = self.operator_call(name, node)
-        return result
-
-    def terms(self, nodes: Sequence[Any]) -> list[Term]:
-        return [self.context.term(each) for each in nodes]
-
-    def apply(self, callee: Any, args: Sequence[Term], expected: Any, is_pure: bool = False) -> Term:
-        builder = self.builder
-        target = self.context.lookup(callee) if isinstance(callee, tvm.ir.Var) else callee
-        if (name := self.context.external_name(target)) is not None:
-            return (externs.pure_call if is_pure else externs.impure_call)(self.context, name, args, expected)
-        function = self.callee(target, list(map(builder.type_of, args)))
-        type_ = builder.type_of(function)
-        if type_ == OBJECT:
-            is_pure = is_pure or (isinstance(callee.ty, relax.FuncType) and callee.ty.purity)
-            call = externs.pure_call if is_pure else externs.impure_call
-            return call(self.context, "a given function", [function, *args], expected)
-        if type_ is not OPEN and not isinstance(type_, FunctionType):
-            raise Unsupported(f"a call of a value of {type_}")
-        result = type_.result if isinstance(type_, FunctionType) else OPEN
-        return builder.term(Call(function.expr, tuple(arg.expr for arg in args), span=builder.span), result)
-
     def callee(self, node: Any, arguments: Sequence[Type]) -> Term:
         """A function, read for arguments of these types where its parameters are open."""
         if isinstance(node, Term):
@@ -332,29 +290,3 @@ class FunctionReader:
             self._nested_instances -= 1
         instance: Term = self.context.values[key]
         return instance
-
-    def closure(self, lifted: Any, captured: Sequence[Term]) -> Term:
-        """R-Closure."""
-        builder = self.builder
-        declared = list(self.context.module[lifted.name_hint].params)
-        own = declared[: len(declared) - len(captured)]
-        types = [read_type(each.ty) for each in own]
-        function = self.callee(lifted, [*types, *map(builder.type_of, captured)])
-        params = tuple(Var(str(each.name), written(type_)) for each, type_ in zip(own, types, strict=True))
-        values = [builder.bind(each).expr for each in captured]
-        result = builder.type_of(function).parts[-1]
-        node = Function(params, Call(function.expr, (*params, *values)), written(result))
-        return builder.term(node, FunctionType(types, result))
-
-    def operator_call(self, name: str, node: Any) -> Term:
-        rule, context = rule_for(name), self.context
-        operands = self.terms(node.args)
-        if any(is_open(each.type) for each in operands):
-            raise Unsupported("an operator on a tensor whose rank or dtype only a caller knows")
-        call = RelaxCall(name, read_attributes(context, node.attrs), self.builder)
-        try:
-            return as_new_tensor(self.builder, rule(call, *operands))
-        except SizeNeeded:
-            raise Unsupported(f"{name} with a size here that is known only at run time") from None
-        except TypeCheckError as error:
-            raise Unsupported(f"{name} on such operands ({error.message})") from None

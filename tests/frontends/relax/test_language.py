@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import relayspec as rs
+from relayspec.frontends.loading import paired_functions
 from relayspec.frontends.relax import UnreadableRelax, entry_names
 from relayspec.spec.named_sizes import NamedSizes
 from relayspec.spec.types import TensorType
@@ -182,6 +183,19 @@ def test_calls_of_a_given_function_may_be_merged_only_if_it_is_pure():
         )
         assert rs.equivalent(read(twice), read(once)).status in statuses
         same(rs.run(twice, [1, 2], np.negative)[1], [-1, -2])
+
+
+@pytest.mark.parametrize("text", [RECURSIVE, None], ids=["closures", "packed"])
+def test_lowering_to_functions_of_the_runtime_keeps_the_meaning(text):
+    python = f'R.call_py_func("h", (x,), out_ty={RESULT})'
+    lines = "n = T.int64()", "R.print(x)", "R.assert_op(n >= 0)", f"(R.unique(x), {PURE}, {python})"
+    module = before = ir_module(text) if text else main(f"x: {VECTOR}", *lines, pure=False)
+    for name in ("LambdaLift", "LegalizeOps", "RemovePurityChecking", "LowerRuntimeBuiltin"):
+        module = getattr(tvm.relax.transform, name)()(module)
+    assert "vm.builtin" in module.script()
+    ((_, source, target),) = paired_functions(before, module)
+    inputs = [floats(2), np.int32(3)][: len(source.main.params)]
+    assert rs.equivalent(source, target, inputs=inputs, runs=3, fuel=100).status == "passed"
 
 
 def test_a_failed_assertion_traps():
