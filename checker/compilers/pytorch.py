@@ -8,8 +8,9 @@ from typing import Any, Final
 
 import numpy as np
 
-from ...frontends.pytorch.graph import to_numpy
-from ...frontends.pytorch.importing import Model, import_torch, translate
+from ...frontends.pytorch.importing import translate
+from ...frontends.pytorch.model import Model
+from ...frontends.pytorch.tensors import import_torch, to_numpy
 from ...interp import run
 from ...passes import parse_pipeline, transform
 from ...passes.gradient import vjp
@@ -75,7 +76,7 @@ def compare_with_torch(
     if pipeline and any(each.gradient_mode for each in parse_pipeline(pipeline)):
         raise InputError("the pipeline runs on the gradient, so it must not differentiate again")
     subject = Model(model, example_inputs)
-    module, arguments = translate(subject)
+    module, arguments = translate(subject).imported
     candidates = (*subject.input_names, *dict(subject.module.named_parameters()))
     names = [name for name in candidates if subject.tensors[name].is_floating_point()]
     try:

@@ -1,24 +1,26 @@
-"""ATen's elementwise operators and reductions."""
+"""ATen's elementwise arithmetic, comparisons and logic."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
-from typing import Any, Final
-
-import numpy as np
+from typing import Final
 
 from ...spec.operators import Term
 from ...spec.types import FLOATS
-from .converter import Converter, Refusal, Result, reshaped
+from .converter import Converter, Result, promoted_dtype
+from .formulas import both, detached, either, expm1, flat_at_zero, is_finite, is_nan, log1p, with_gradient_of
+from .tensors import Refusal
 
 _SAME_NAME: Final = (
-    *("abs", "sign", "floor", "ceil", "trunc", "exp", "log", "log2", "log10", "sqrt", "rsqrt", "erf"),
+    *("floor", "ceil", "trunc", "exp", "log", "log2", "log10", "sqrt", "rsqrt", "erf"),
     *("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh"),
-    *("sigmoid", "maximum", "minimum", "logical_not", "logical_and", "logical_or"),
+    *("sigmoid", "maximum", "minimum"),
 )
-_RENAMED: Final = {"neg": "negative", "relu": "nn.relu", "mul": "multiply", "pow": "power", "fmod": "mod"}
+_RENAMED: Final = {"neg": "negative", "fmod": "mod"}
+_LOGIC: Final = {"not": "logical_not", "and": "logical_and", "or": "logical_or", "xor": "not_equal"}
 _COMPARISONS: Final = {
     **{"eq": "equal", "ne": "not_equal", "lt": "less", "le": "less_equal"},
     **{"gt": "greater", "ge": "greater_equal"},
@@ -35,121 +37,167 @@ def _bitwise(op: str, out: Result, *operands: Term) -> Term:
     return _elementwise(op, out, *operands)
 
 
-def _scaled(op: str, out: Result, first: Term | float, second: Term | float, alpha: float = 1) -> Term:
-    return _elementwise(op, out, first, second if alpha == 1 else out.operand(second) * alpha)
+def _compare(op: str, out: Result, first: Term, second: Term | float) -> Term:
+    return _elementwise(op, replace(out, dtype=promoted_dtype(first, second)), first, second)
+
+
+def _add(op: str, out: Result, first: Term | float, second: Term | float, alpha: float = 1) -> Term:
+    if out.dtype == "bool":
+        return either(out.operand(first), both(out.operand(second), out.operand(alpha)))
+    if alpha == 1:
+        return _elementwise(op, out, first, second)
+    return out.wide(first).apply(op, out.wide(second) * out.wide(alpha))
+
+
+def _product_operands(out: Result, first: Term | float, second: Term | float) -> tuple[Term, Term]:
+    """A scalar that is the second operand of a product or a quotient is never rounded to half precision."""
+    if isinstance(second, Term) and second.rank:
+        return out.operand(first), out.operand(second)
+    return out.wide(first), out.opmath.operand(second)
+
+
+def _multiply(out: Result, first: Term | float, second: Term | float) -> Term:
+    x, y = _product_operands(out, first, second)
+    return both(x, y) if out.dtype == "bool" else x * y
 
 
 def _divide(out: Result, first: Term, second: Term | float, rounding_mode: str | None = None) -> Term:
-    quotient = _elementwise("floor_divide" if rounding_mode == "floor" else "divide", out, first, second)
-    return quotient.apply("trunc") if rounding_mode == "trunc" and out.dtype in FLOATS else quotient
+    x, y = _product_operands(out, first, second)
+    if rounding_mode is None:
+        return x / y
+    if out.dtype not in FLOATS:
+        return x.apply("floor_divide" if rounding_mode == "floor" else "divide", y)
+    x, y = detached(x), detached(y)
+    if rounding_mode == "trunc":
+        return (x / y).apply("trunc")
+    return _floored_quotient(out.opmath.operand(x), out.opmath.operand(y))
 
 
-def _compare(op: str, out: Result, first: Term, second: Term | float) -> Term:
-    dtypes = [first.dtype, second.dtype] if isinstance(second, Term) else [first.dtype]
-    floats = [each for each in dtypes if each in FLOATS]
-    if not floats and isinstance(second, float):
-        floats = ["float32"]
-    common = Result(out.builder, out.shape, np.result_type(*(floats or dtypes)).name)
-    return _elementwise(op, common, first, second)
+def _has_other_sign(remainder: Term, divisor: Term) -> Term:
+    signs_differ = remainder.apply("less", 0).apply("not_equal", divisor.apply("less", 0))
+    return both(remainder.apply("not_equal", 0), signs_differ)
+
+
+def _floored_quotient(x: Term, y: Term) -> Term:
+    """Python's `//`. It is not `floor(x / y)`, since that quotient may round up to a whole number."""
+    remainder = x.apply("mod", y)
+    whole = ((x - remainder) / y).apply("round") - _has_other_sign(remainder, y).cast(x.dtype)
+    return either(y.apply("equal", 0), whole.apply("equal", 0)).where((x / y).apply("trunc"), whole)
+
+
+def _remainder(out: Result, first: Term | float, second: Term | float) -> Term:
+    x, y = out.wide(first), out.wide(second)
+    if out.dtype not in FLOATS:
+        return x.apply("floor_mod", y)
+
+    def floored(dividend: Term, divisor: Term) -> Term:
+        remainder = dividend.apply("mod", divisor)
+        return _has_other_sign(remainder, divisor).where(remainder + divisor, remainder)
+
+    if not isinstance(second, Term):
+        return floored(x, y)
+    fixed = detached(x), detached(y)
+    return with_gradient_of(x - _floored_quotient(*fixed) * y, floored(*fixed))
+
+
+def _power(out: Result, base: Term | float, exponent: Term | float) -> Term:
+    x = out.wide(base)
+    if isinstance(exponent, Term):
+        return x.apply("power", out.wide(exponent))
+    if exponent == 0:
+        return x.apply("ones_like")
+    if out.dtype not in FLOATS:
+        result = x
+        for bit in f"{int(exponent):b}"[1:]:
+            result = result * result * x if bit == "1" else result * result
+        return result
+    # These differ from a power at -0 and at minus infinity.
+    if abs(exponent) == 0.5 and out.dtype != "float16":
+        return x.apply("sqrt" if exponent > 0 else "rsqrt")
+    return x.apply("power", out.wide(exponent))
+
+
+def _round(out: Result, data: Term, decimals: int = 0) -> Term:
+    """PyTorch takes halves to the even neighbour, and Relay away from zero."""
+    if decimals:
+        raise Refusal("with decimals")
+    if out.dtype not in FLOATS:
+        return data
+    is_half = (data - data.apply("trunc")).apply("abs").apply("equal", 0.5)
+    return is_half.where((data * 0.5).apply("round") * 2, data.apply("round"))
+
+
+def _sign(out: Result, data: Term) -> Term:
+    """The sign of NaN is 0 in PyTorch."""
+    if out.dtype == "bool":
+        return data
+    return data.apply("greater", 0).cast(out.dtype) - data.apply("less", 0).cast(out.dtype)
+
+
+def _is_infinite(out: Result, data: Term) -> Term:
+    return data.cast(data.dtype if data.dtype in FLOATS else "float32").apply("abs").apply("equal", math.inf)
 
 
 def _clamp(
     out: Result, data: Term, low: Term | float | None = None, high: Term | float | None = None
 ) -> Term:
-    result = out.operand(data)
-    if isinstance(low, Term) or isinstance(high, Term):
-        for op, bound in (("maximum", low), ("minimum", high)):
-            result = result if bound is None else result.apply(op, out.operand(bound))
-        return result
-    a_min, a_max = -math.inf if low is None else low, math.inf if high is None else high
-    # Of crossed bounds, the upper wins in PyTorch and the lower in Relay.
-    return result.apply("clip", a_min=min(a_min, a_max), a_max=a_max)
+    x = out.operand(data)
+    if out.dtype in FLOATS and not isinstance(low, Term) and not isinstance(high, Term):
+        a_min, a_max = -math.inf if low is None else low, math.inf if high is None else high
+        if a_min <= a_max:
+            return x.apply("clip", a_min=a_min, a_max=a_max)
+    # At a bound the data gets the whole gradient, which `maximum` and `minimum` would split.
+    result, lowest, highest = x, *(None if each is None else out.operand(each) for each in (low, high))
+    if lowest is not None:
+        bound = lowest if highest is None else lowest.apply("less", highest).where(lowest, detached(lowest))
+        result = either(x.apply("less", lowest), is_nan(lowest)).where(bound, x)
+    if highest is not None:
+        result = either(result.apply("greater", highest), is_nan(highest)).where(highest, result)
+    return result
 
 
-def _gelu(out: Result, x: Term, approximate: str) -> Term:
-    if approximate == "tanh":
-        return 0.5 * x * (1 + (math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)).apply("tanh"))
-    return 0.5 * x * (1 + (x * math.sqrt(0.5)).apply("erf"))
+def _xlogy(offset: int, out: Result, first: Term | float, second: Term | float) -> Term:
+    """`x log(offset + y)`, which is 0 where `x` is, unless `y` is NaN."""
+    x, y = out.wide(first), out.wide(second)
+    no_logarithm = either(y.apply("less_equal", -offset), y.apply("equal", math.inf))
+    safe = both(x.apply("equal", 0), no_logarithm).where(1 - offset, y)
+    return x * (log1p(safe) if offset else safe.apply("log"))
 
 
-def _elu(out: Result, x: Term, alpha: float, scale: float, input_scale: float) -> Term:
-    positive = x.apply("greater", 0)
-    # The inner `where` keeps an overflow in the unused side out of the gradient.
-    return scale * positive.where(x, alpha * ((positive.where(0, x) * input_scale).apply("exp") - 1))
-
-
-def _axes(data: Term, dims: int | Sequence[int] | None) -> dict[str, Any]:
-    listed = [dims] if isinstance(dims, int) else dims
-    return {"axis": listed} if listed and data.rank else {}
-
-
-def _reduce(
-    op: str, out: Result, data: Term, dims: int | Sequence[int] | None = None, keep: bool = False
-) -> Term:
-    return out.operand(data).apply(op, **_axes(data, dims), **({"keepdims": True} if keep else {}))
-
-
-def _norm(out: Result, data: Term, order: float, dims: Sequence[int] | None, keep: bool) -> Term:
-    if order not in (1, 2):
-        raise Refusal("of an order other than 1 or 2")
-    if order == 1:
-        return _reduce("sum", out, data.apply("abs"), dims, keep)
-    return _reduce("sum", out, data * data, dims, keep).apply("sqrt")
-
-
-def _arg_reduce(op: str, out: Result, data: Term, dim: int | None = None, keep: bool = False) -> Term:
-    return reshaped(data.apply(op, **_axes(data, dim)), out.shape).cast("int64")
-
-
-def _extremum(op: str, out: Result, data: Term, dim: Term | int | None = None, keep: bool = False) -> Any:
-    if isinstance(dim, Term):
-        return _elementwise(f"{op}imum", out, data, dim)
-    if dim is None:
-        return _reduce(op, out, data)
-    # Along an axis PyTorch gives the whole gradient to the one element that it names.
-    index = data.apply(f"arg{op}", axis=(dim,), keepdims=True).cast("int64")
-    return [reshaped(each, out.shape) for each in (data.apply("gather", index, axis=dim % data.rank), index)]
-
-
-def _variance(
-    out: Result,
-    data: Term,
-    dims: Sequence[int] | bool | None = None,
-    correction: float | None = None,
-    keepdim: bool = False,
-) -> Term:
-    if isinstance(dims, bool):
-        dims, correction = None, dims
-    if correction not in (None, 0, 1):
-        raise Refusal("with a correction other than 0 or 1")
-    mean = _reduce("mean", out, data, dims, keep=True)
-    return data.apply("variance", mean, **_axes(data, dims), keepdims=keepdim, unbiased=correction != 0)
+def _logaddexp(out: Result, first: Term, second: Term) -> Term:
+    x, y = out.wide(first), out.wide(second)
+    x_wins = x.apply("greater", y)
+    larger, smaller = x_wins.where(x, y), x_wins.where(y, x)
+    same_infinity = both(x.apply("equal", y), is_finite(x).apply("logical_not"))
+    return larger + log1p(same_infinity.where(0, smaller - larger).apply("exp"))
 
 
 CONVERTERS: Final[Mapping[str, Converter]] = {
     **{name: partial(_elementwise, name) for name in _SAME_NAME},
     **{name: partial(_elementwise, op) for name, op in _RENAMED.items()},
     **{name: partial(_compare, op) for name, op in _COMPARISONS.items()},
-    **{f"bitwise_{name}": partial(_bitwise, f"logical_{name}") for name in ("not", "and", "or")},
-    **{name: partial(_reduce, name) for name in ("sum", "mean", "prod", "any", "all")},
-    **{f"a{name}": partial(_reduce, name) for name in ("max", "min")},
-    **{name: partial(_extremum, name) for name in ("max", "min")},
-    **{name: partial(_arg_reduce, name) for name in ("argmax", "argmin")},
-    "add": partial(_scaled, "add"),
-    "sub": partial(_scaled, "subtract"),
-    "rsub": lambda out, first, second, alpha: _scaled("subtract", out, second, first, alpha),
+    **{f"logical_{name}": partial(_elementwise, op) for name, op in _LOGIC.items()},
+    **{f"bitwise_{name}": partial(_bitwise, op) for name, op in _LOGIC.items()},
+    "add": partial(_add, "add"),
+    "sub": partial(_add, "subtract"),
+    "rsub": lambda out, first, second, alpha: _add("subtract", out, second, first, alpha),
+    "mul": _multiply,
     "div": _divide,
-    "remainder": partial(_elementwise, "floor_mod"),
+    "floor_divide": partial(_divide, rounding_mode="floor"),
+    "remainder": _remainder,
+    "pow": _power,
+    "abs": lambda out, data: flat_at_zero("abs", data),
+    "sign": _sign,
+    "round": _round,
+    "isnan": lambda out, data: is_nan(data),
+    "isinf": _is_infinite,
     "reciprocal": lambda out, data: 1 / out.operand(data),
-    "log1p": lambda out, data: (1 + out.operand(data)).apply("log"),
-    "expm1": lambda out, data: out.operand(data).apply("exp") - 1,
+    "log1p": lambda out, data: log1p(out.wide(data)),
+    "expm1": lambda out, data: expm1(out.wide(data)),
+    "xlogy": partial(_xlogy, 0),
+    "special_xlog1py": partial(_xlogy, 1),
+    "logaddexp": _logaddexp,
     "where": lambda out, condition, first, second: condition.where(out.operand(first), out.operand(second)),
-    "clamp": _clamp,
-    "hardtanh": _clamp,
-    "leaky_relu": lambda out, data, slope: data.apply("nn.leaky_relu", alpha=slope),
-    "gelu": _gelu,
-    "elu": _elu,
-    "linalg_vector_norm": _norm,
-    "var": _variance,
-    "cumsum": lambda out, data, dim: out.operand(data).apply("cumsum", axis=dim),
+    **dict.fromkeys(("clamp", "clamp_min"), _clamp),
+    "clamp_max": lambda out, data, high: _clamp(out, data, None, high),
 }

@@ -8,7 +8,8 @@ from functools import partial
 from typing import Any, Final
 
 from ...spec.operators import Term
-from .converter import Converter, Refusal, Result, reshaped
+from .converter import Converter, Result, in_opmath, reshaped
+from .tensors import Refusal
 
 
 def _biased(term: Term, bias: Term | None, axis: int) -> Term:
@@ -16,12 +17,18 @@ def _biased(term: Term, bias: Term | None, axis: int) -> Term:
 
 
 def _linear(out: Result, data: Term, weight: Term, bias: Term | None) -> Term:
-    return _biased(data.apply("nn.dense", weight, units=weight.shape[0]), bias, -1)
+    matrix = weight if weight.rank == 2 else reshaped(weight, (1, *weight.shape))
+    product = reshaped(data.apply("nn.dense", matrix, units=matrix.shape[0]), out.shape)
+    if bias is not None and not (bias.rank and bias.shape == out.shape[-1:]):
+        return product + bias
+    return _biased(product, bias, -1)
 
 
 def _addmm(out: Result, bias: Term, first: Term, second: Term, beta: float, alpha: float) -> Term:
+    """With a `beta` of 0 the bias is not read, so a NaN in it does not spread."""
     product = first.apply("nn.matmul", second, units=None)
-    return (product if alpha == 1 else product * alpha) + (bias if beta == 1 else bias * beta)
+    scaled = product if alpha == 1 else product * alpha
+    return scaled + (bias if beta == 1 else bias * beta) if beta else scaled
 
 
 def _convolution(
@@ -119,7 +126,7 @@ def _layer_norm(
 
 def _batch_norm(
     out: Result, data: Term, gamma: Term | None, beta: Term | None, *settings: Any, stored: bool
-) -> list[Term | None]:
+) -> list[Term]:
     """The overloads differ in their arguments, but all end with `momentum` and `eps`."""
     *statistics, _, epsilon = settings
     if stored or not statistics[-1]:
@@ -141,25 +148,19 @@ def _group_norm(out: Result, data: Term, gamma: Term | None, beta: Term | None, 
     return [reshaped(reshaped(normalised, (batch, channels, area)) * gamma + beta, out.shape)]
 
 
-def _dropout(out: Result, data: Term, rate: float, training: bool) -> Term:
-    if training and rate:
+def _dropout(out: Result, data: Term, rate: float, training: bool | None) -> Term:
+    if training is not False and rate:
         raise Refusal("in training mode, where it is random: call model.eval() first")
     return data
 
 
-def _softmax(op: str, out: Result, data: Term, dim: int, *_: Any) -> Term:
-    return out.operand(data).apply(op, axis=dim)
-
-
-CONVERTERS: Final[Mapping[str, Converter]] = {
+_IN_OPMATH: Final[Mapping[str, Converter]] = {
     "linear": _linear,
     "addmm": _addmm,
     "mm": lambda out, first, second: first.apply("nn.matmul", second, units=None),
     "bmm": lambda out, first, second: first.apply("nn.batch_matmul", second),
     "conv2d": _conv2d,
     "convolution": _convolution,
-    "max_pool2d": _max_pool,
-    "max_pool2d_with_indices": lambda *args: [_max_pool(*args)],
     "avg_pool2d": _avg_pool,
     **dict.fromkeys(("adaptive_avg_pool2d", "_adaptive_avg_pool2d"), _adaptive_pool),
     "layer_norm": _layer_norm,
@@ -168,8 +169,12 @@ CONVERTERS: Final[Mapping[str, Converter]] = {
     "_native_batch_norm_legit_no_training": partial(_batch_norm, stored=True),
     "_native_batch_norm_legit_functional": partial(_batch_norm, stored=False),
     "_native_batch_norm_legit": partial(_batch_norm, stored=False),
+}
+
+CONVERTERS: Final[Mapping[str, Converter]] = {
+    **{name: in_opmath(converter) for name, converter in _IN_OPMATH.items()},
+    "max_pool2d": _max_pool,
+    "max_pool2d_with_indices": lambda *args: [_max_pool(*args)],
     "dropout": _dropout,
     "native_dropout": lambda *args: [_dropout(*args)],
-    **dict.fromkeys(("softmax", "_softmax"), partial(_softmax, "nn.softmax")),
-    **dict.fromkeys(("log_softmax", "_log_softmax"), partial(_softmax, "nn.log_softmax")),
 }

@@ -11,12 +11,15 @@ from ...spec.errors import TypeCheckError, Unsupported
 from ...spec.operators import OPERATORS, Term
 from ...spec.operators.terms import Builder
 from ...spec.syntax import Var
-from ...spec.types import DTYPES, Tensor, TensorType
-from . import aten_arithmetic, aten_layers, aten_shapes
-from .converter import Converter, Refusal, Result
+from ...spec.types import HALF_FLOATS
+from . import aten_activations, aten_arithmetic, aten_layers, aten_reductions, aten_shapes
+from .converter import Converter, Result
+from .tensors import Refusal, tensor_type, to_numpy
 
 CONVERTERS: Final[Mapping[str, Converter]] = {
     **aten_arithmetic.CONVERTERS,
+    **aten_activations.CONVERTERS,
+    **aten_reductions.CONVERTERS,
     **aten_layers.CONVERTERS,
     **aten_shapes.CONVERTERS,
 }
@@ -41,22 +44,8 @@ def _is_check(name: str) -> bool:
     return name == "_assert_tensor_metadata"
 
 
-def tensor_type(tensor: Any) -> TensorType:
-    dtype = str(getattr(tensor, "dtype", type(tensor).__name__)).removeprefix("torch.")
-    if dtype not in DTYPES:
-        raise Refusal(f"of the dtype {dtype}")
-    if not all(isinstance(size, int) for size in tensor.shape):
-        raise Refusal("with a size that depends on values")
-    return TensorType(tensor.shape, dtype)
-
-
-def to_numpy(tensor: Any) -> Tensor:
-    array: Tensor = tensor.detach().cpu().numpy().copy()
-    return array
-
-
 class Translation:
-    """Goes on past what it cannot translate, so that `finish` can name all of it."""
+    """Translates a graph node by node. It continues after a refusal, so that `finish` can list them all."""
 
     def __init__(self) -> None:
         self.builder = Builder(OPERATORS)
@@ -75,10 +64,10 @@ class Translation:
                 self._field(node) if node.target is operator.getitem else self._call(node, name)
             )
         except (Refusal, TypeCheckError) as error:
-            culprit = node.args[0].target if node.target is operator.getitem else node.target
+            target = node.args[0].target if node.target is operator.getitem else node.target
             reason = error.message if isinstance(error, TypeCheckError) else str(error)
-            self.refused[f"{culprit} {reason}".strip()] += 1
-            self.values[node] = self._stand_in(node.meta.get("val"))
+            self.refused[f"{target} {reason}".strip()] += 1
+            self.values[node] = self._placeholder(node.meta.get("val"))
 
     def finish(self) -> None:
         if self.refused:
@@ -109,11 +98,11 @@ class Translation:
         args, keywords = self._arguments(node)
         try:
             result = CONVERTERS[name](Result(self.builder, expected.shape, expected.dtype), *args, **keywords)
-        except (TypeError, IndexError, OverflowError):
+        except (TypeError, ValueError, IndexError, ArithmeticError):
             raise Refusal("with these arguments") from None
-        if (result[0] if isinstance(result, list) else result).type != expected:
-            raise Refusal("with these arguments")
-        return result
+        if isinstance(result, list):
+            return list(map(_as_pytorch_types_it, result, example))
+        return _as_pytorch_types_it(result, example)
 
     def _arguments(self, node: Any) -> tuple[list[Any], dict[str, Any]]:
         from torch.fx.node import map_arg
@@ -132,13 +121,23 @@ class Translation:
                 args.append(value)
         return args, keywords
 
-    def _stand_in(self, example: Any) -> Any:
+    def _placeholder(self, example: Any) -> Any:
         if isinstance(example, tuple | list):
-            return [self._stand_in(each) for each in example]
+            return [self._placeholder(each) for each in example]
         try:
             return self.builder.term(Var("missing"), tensor_type(example))
         except Refusal:
             return None
+
+
+def _as_pytorch_types_it(term: Term, example: Any) -> Term:
+    """A converter's result, rounded to half precision if it was computed in float32."""
+    expected = tensor_type(example)
+    if expected.dtype in HALF_FLOATS and term.dtype == "float32":
+        term = term.cast(expected.dtype)
+    if term.type != expected:
+        raise Refusal("with these arguments")
+    return term
 
 
 def _is_constant(node: Any) -> bool:

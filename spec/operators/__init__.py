@@ -5,6 +5,7 @@ from . import (
     binary,
     broadcasting,
     creation,
+    gradient_control,
     indexing,
     intrinsics,
     joining,
@@ -112,6 +113,7 @@ _FAMILIES = (
     intrinsics,
     kernel_calls,
     storage,
+    gradient_control,
 )
 
 OPERATORS = OperatorTable(*(operator for family in _FAMILIES for operator in family.OPERATORS))

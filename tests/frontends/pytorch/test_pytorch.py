@@ -29,7 +29,7 @@ def assert_agrees(model, inputs, **options):
 
 
 def test_torch_is_imported_only_when_it_is_used():
-    script = "import sys, relayspec.checker.subjects.pytorch; sys.exit('torch' in sys.modules)"
+    script = "import sys, relayspec.checker.compilers.pytorch; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
 
 
@@ -116,12 +116,87 @@ def test_tensor_methods(torch):
 
 def test_everything_unsupported_is_listed_at_once(torch):
     def model(x):
-        return x.sort()[0] + x.cummax(0)[0] + x.detach() + torch.nn.functional.dropout(x)
+        return x.sort()[0] + x.cummax(0)[0] + x.clone().detach().add_(x) + torch.nn.functional.dropout(x)
 
     with pytest.raises(Unsupported) as refusal:
         from_torch(model, torch.randn(3))
-    for part in ("aten.sort", "aten.cummax", "aten.detach", "model.eval()"):
+    for part in ("aten.sort", "aten.cummax", "aten.add_.Tensor on a detached tensor", "model.eval()"):
         assert part in str(refusal.value)
+
+
+def test_a_decomposition_that_is_not_tested_is_refused_by_name(torch):
+    with pytest.raises(Unsupported, match=r"aten.mvlgamma"):
+        from_torch(lambda x: x.mvlgamma(1), torch.ones(2))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shape", "number"),
+    [
+        ("float64", (1,), 0.1),
+        ("float32", (), 0.1),
+        ("float16", (1,), 1e5),
+        ("int32", (1,), 0.1),
+        ("int8", (), 3),
+    ],
+)
+def test_a_python_number_is_a_parameter_that_promotes_as_the_number_does(torch, dtype, shape, number):
+    x = torch.tensor(np.full(shape, 0.25 if "float" in dtype else 3, dtype))
+    module, arguments = from_torch(lambda s, x: x * s, [number, x])
+    for factor in (1, 2):
+        ours = rs.run(module, arguments["s"] * factor, arguments["x"])
+        np.testing.assert_array_equal(ours, (x * (number * factor)).numpy(), strict=True)
+
+
+def test_a_python_number_that_no_tensor_can_replace_is_refused(torch):
+    with pytest.raises(Unsupported, match="Python number s"):
+        from_torch(lambda s, x, y: (x * s, y * s), [0.1, torch.tensor(1.0), torch.ones(1).double()])
+
+
+def models_with_custom_gradients(torch):
+    """Each doubles a gradient, or changes it otherwise, in a way that an exported graph does not show."""
+
+    class Twice(torch.autograd.Function):
+        forward = staticmethod(lambda context, x: x + 1)
+        backward = staticmethod(lambda context, upstream: 2 * upstream)
+
+    def hooks_itself(x):
+        y = x + 1
+        if y.requires_grad:
+            y.register_hook(lambda gradient: 2 * gradient)
+        return y * 3
+
+    def infers(x):
+        with torch.inference_mode():
+            y = x.sin()
+        return x + y
+
+    on_weight, on_module = torch.nn.Linear(2, 2), torch.nn.Sequential(torch.nn.Linear(2, 2))
+    on_weight.weight.register_hook(lambda gradient: 2 * gradient)
+    on_module[0].register_full_backward_hook(lambda module, inputs, outputs: (2 * inputs[0],))
+    return {
+        "autograd.Function Twice": lambda x: Twice.apply(x),
+        "hook that the model puts": hooks_itself,
+        "torch.inference_mode": infers,
+        "hook on the gradient of weight": on_weight,
+        "backward hook on the module 0": on_module,
+    }
+
+
+def test_custom_gradients_are_refused_by_name(torch):
+    for name, model in models_with_custom_gradients(torch).items():
+        with pytest.raises(Unsupported, match=name):
+            from_torch(model, torch.ones(2))
+
+
+def test_a_write_under_no_grad_is_refused(torch):
+    def model(x):
+        y = x * 2
+        with torch.no_grad():
+            y[0].mul_(3)
+        return y
+
+    with pytest.raises(Unsupported, match=r"aten.mul_.Tensor .* under torch.no_grad"):
+        from_torch(model, torch.ones(2))
 
 
 def test_a_wrong_gradient_rule_is_pinned_on_its_parameter(torch, monkeypatch):
