@@ -19,6 +19,9 @@ from .primitives import DIVISIONS, division_by_zero
 
 Mask: TypeAlias = Any
 
+# No temporary array has many more elements than this, or than a buffer.
+MAX_LANES: Final = 1 << 22
+
 _INDEX_BOUNDS: Final = {"int32": 2**31, "int64": 2**63}
 
 
@@ -153,6 +156,15 @@ class Lanes:
                 rest = index * stride if rest is None else rest + index * stride
             stride *= size
         return affine if rest is None else rest + self.materialise(affine, "int64")
+
+    def address_if_within(self, access: Load) -> Any:
+        """Each lane's address, or -1 where an index is out of bounds. Such a lane is stopped, or traps."""
+        address = self.materialise(self.address(access, None, checked=False), "int64")
+        for node, size in zip(access.indices, self.machine.arrays[access.buffer].shape, strict=True):
+            index = self.evaluate(node).astype(np.int64, copy=False)
+            if index.min() < 0 or index.max() >= size:
+                address = np.where((index < 0) | (index >= size), -1, address)
+        return address
 
     def load(self, load: Load, mask: Mask) -> Any:
         array, address = self.machine.arrays[load.buffer], self.address(load, mask)

@@ -37,6 +37,7 @@ from .primitives import DIVISIONS, FUNCTIONS, division_by_zero
 _AS_DECLARED: Final = {name: np.dtype(name) for name in DTYPES}
 _WIDENED: Final = {**_AS_DECLARED, **dict.fromkeys(FLOATS, np.dtype("float64"))}
 
+_STEPS_THAT_SHOW_A_PACE: Final = MAX_KERNEL_STEPS // 100
 # The primitives that do not evaluate all their operands.
 LAZY: Final = ("if_then_else", "and", "or")
 
@@ -81,9 +82,10 @@ class Machine:
     def shape_of(self, buffer: Buffer) -> tuple[int, ...]:
         return tuple(int(self.evaluate(size)) for size in buffer.shape)
 
-    def count_steps(self, steps: int) -> None:
+    def count_steps(self, steps: int, expected: int = 0) -> None:
+        """`expected` more are likely to follow, so that a hopeless run can be refused early."""
         self.steps += steps
-        if self.steps > MAX_KERNEL_STEPS:
+        if self.steps + expected > MAX_KERNEL_STEPS:
             raise LimitError(f"the limit on a kernel's loops is {MAX_KERNEL_STEPS:,} steps")
 
     def run_body(self, body: Body) -> None:
@@ -114,9 +116,12 @@ class Machine:
         number = self.dtypes[loop.variable.dtype].type
         extent = max(int(self.evaluate(loop.extent)), 0)
         self.count_steps(extent)
+        before = self.steps
         for index in range(extent):
             self.scalars[loop.variable.name] = number(index)
             self.run_body(loop.body)
+            if (used := self.steps - before) > _STEPS_THAT_SHOW_A_PACE:
+                self.count_steps(0, expected=used * (extent - index - 1) // (index + 1))
 
     @rule("K-Allocate", Allocate)
     def allocate(self, allocation: Allocate) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Final
 
@@ -17,6 +17,7 @@ from ...spec.tir.syntax import (
     Scalar,
     Store,
     Variable,
+    directly_nested,
     walk,
 )
 
@@ -59,16 +60,22 @@ class Nest:
     reduction: Reduction | None
 
 
+def has_fixed_extents(loops: Sequence[For], bound: Sequence[Variable] = ()) -> bool:
+    """Whether no extent but the first depends on memory, on these loops, or on the variables `bound`."""
+    varying = {*bound, *(each.variable for each in loops)}
+    nodes = walk(each.extent for each in loops[1:])
+    return not any(
+        isinstance(node, Load) or (isinstance(node, Variable) and node in varying) for node in nodes
+    )
+
+
 def find_nest(loop: For) -> Nest | None:
     """The perfect nest that starts at this loop, if each iteration touches one element of what it writes."""
-    loops = [loop]
-    while len(body := loops[-1].body) == 1 and isinstance(body[0], For):
-        loops.append(body[0])
+    loops = directly_nested(loop)
+    body = loops[-1].body
     variables, extents = tuple(each.variable for each in loops), tuple(each.extent for each in loops)
-    if any(isinstance(node, Load) or node in variables for node in walk(extents[1:])):
-        return None
     accesses = _Accesses(variables)
-    if not accesses.add_body(body):
+    if not has_fixed_extents(loops) or not accesses.add_body(body):
         return None
     targets = {}
     for name in accesses.written:

@@ -17,9 +17,10 @@ import numpy as np
 
 from ...spec.errors import LimitError, Trap
 from ...spec.limits import MAX_KERNEL_ITERATIONS
-from ...spec.tir.syntax import For, Kernel
+from ...spec.tir.syntax import For, Kernel, Load
 from ...spec.types import FLOATS, Tensor
-from .lanes import Affine, Lanes
+from .distribution import Distribution, find_distribution, is_valid
+from .lanes import MAX_LANES, Affine, Lanes
 from .machine import Machine
 from .memory import Array
 from .nests import Nest, Reduction, find_nest
@@ -27,8 +28,6 @@ from .primitives import FUNCTIONS
 
 # Fewer iterations than this are quicker one by one.
 _MIN_LANES: Final = 4
-# No temporary array has more elements than this.
-_MAX_LANES: Final = 1 << 22
 # A sum of products with this many terms in all goes to `np.matmul`, which is this much faster for each.
 _MIN_MATMUL_TERMS: Final = 1 << 16
 _MATMUL_SPEEDUP: Final = 64
@@ -36,24 +35,36 @@ _MATMUL_SPEEDUP: Final = 64
 _STEPS_PER_START: Final = 2
 
 Box = tuple[range, ...]
+# How each loop may be run, by the loop's identity.
+_Plans = dict[int, Nest | Distribution | None]
 
 
 class VectorisedMachine(Machine):
     def __init__(self, *, widened: bool = False) -> None:
         super().__init__(widened=widened)
-        self.nests: dict[int, Nest | None] = {}
+        self.plans: _Plans = {}
         self.iterations = 0
 
     def run(self, kernel: Kernel, arguments: Sequence[Array]) -> None:
-        kernel, self.nests = _nests_of(kernel)
+        kernel, self.plans = _plans_of(kernel)
         super().run(kernel, arguments)
 
     def run_loop(self, loop: For) -> None:
-        if id(loop) not in self.nests:
-            self.nests[id(loop)] = find_nest(loop)
-        nest = self.nests[id(loop)]
-        if nest is None or not self.run_nest(nest):
-            super().run_loop(loop)
+        if id(loop) not in self.plans:
+            self.plans[id(loop)] = find_nest(loop) or find_distribution(loop)
+        match self.plans[id(loop)]:
+            case Nest() as nest if self.run_nest(nest):
+                pass
+            case Distribution() as distribution if self.can_distribute(distribution):
+                self.run_body(distribution.pieces)
+            case _:
+                super().run_loop(loop)
+
+    def can_distribute(self, distribution: Distribution) -> bool:
+        try:
+            return is_valid(self, distribution)
+        except Trap:
+            return False
 
     def run_nest(self, nest: Nest) -> bool:
         """False if the nest must run one iteration at a time. Then nothing has been written."""
@@ -66,10 +77,12 @@ class VectorisedMachine(Machine):
         if serial is None:
             return False
         self.count_steps(_STEPS_PER_START)
-        reduction = nest.reduction
-        if serial and reduction and not self.reads_what_it_writes(reduction):
-            self.reduce(nest, reduction, box, serial)
-        else:
+        reduction = nest.reduction if serial else None
+        if (
+            not reduction
+            or self.reads_what_it_writes(reduction)
+            or not self.reduce(nest, reduction, box, serial)
+        ):
             self.count_iterations(_volume(box))
             for part in _split(box, serial):
                 self.run_in_order(nest, part, serial)
@@ -90,9 +103,9 @@ class VectorisedMachine(Machine):
         lanes, parallel = Lanes(self, nest.variables, box), set()
         for target in nest.targets.values():
             used = nest.target_axes[target.buffer]
-            if _volume([box[axis] for axis in used]) > 2 * self.arrays[target.buffer].size + _MAX_LANES:
+            if _volume([box[axis] for axis in used]) > 2 * self.arrays[target.buffer].size + MAX_LANES:
                 return None
-            parallel.add(_distinct_axes(lanes.address(target, None, checked=False), lanes.extents))
+            parallel.add(_distinct_axes(lanes, target))
         axes, *others = parallel
         if axes is None or others:
             return None
@@ -123,27 +136,23 @@ class VectorisedMachine(Machine):
         for point in product(*(box[axis] for axis in serial)):
             Lanes(self, nest.variables, _fixed(box, serial, point)).run(nest.body)
 
-    def reduce(self, nest: Nest, reduction: Reduction, box: Box, serial: Sequence[int]) -> None:
-        is_matmul = (
-            reduction.combine == "add" and len(reduction.factors) == 2 and _volume(box) >= _MIN_MATMUL_TERMS
-        )
-        if is_matmul:
-            factors = [sorted({*axes, *serial}) for axes in reduction.factor_axes]
-            parts = _split_for_matmul(box, [*factors, *reduction.other_axes])
-        else:
-            parts = _split(box, serial)
+    def reduce(self, nest: Nest, reduction: Reduction, box: Box, serial: Sequence[int]) -> bool:
+        """False if the target is initialised after the first iteration. Then nothing has been written."""
+        is_product = reduction.combine == "add" and len(reduction.factors) == 2
+        is_matmul = is_product and _volume(box) >= _MIN_MATMUL_TERMS
         is_blas = is_matmul and reduction.target.dtype in FLOATS
         self.count_iterations(_volume(box) // (_MATMUL_SPEEDUP if is_blas else 1))
+        factors = [sorted({*axes, *serial}) for axes in reduction.factor_axes]
+        arrays = [*factors, *reduction.other_axes]
+        parts = list(_split_for_matmul(box, arrays) if is_matmul else _split(box, serial))
+        if not all(self.initialises_only_at_start(nest, reduction, part, serial) for part in parts):
+            return False
         for part in parts:
-            lanes = Lanes(self, nest.variables, part)
-            lanes.run(reduction.lets)
-            moving = [axis for axis in serial if len(part[axis]) > 1]
-            if reduction.initial and not _only_at_first(lanes.evaluate(reduction.initial.condition), moving):
-                self.run_in_order(nest, part, serial)
-                continue
             first = Lanes(self, nest.variables, _fixed(part, serial, [part[axis].start for axis in serial]))
             first.run(nest.body[:-1])
             start = first.load(reduction.target, None)
+            lanes = Lanes(self, nest.variables, part)
+            lanes.run(reduction.lets)
             if is_matmul:
                 left, right = map(lanes.evaluate, reduction.factors)
                 result = (start + _sum_of_products(left, right, lanes.extents, serial)).astype(start.dtype)
@@ -151,11 +160,29 @@ class VectorisedMachine(Machine):
                 terms = np.broadcast_to(lanes.evaluate(reduction.term), lanes.extents)
                 result = _fold(FUNCTIONS[reduction.combine], start, terms, serial)
             first.store(reduction.target, result, None)
+        return True
+
+    def initialises_only_at_start(
+        self, nest: Nest, reduction: Reduction, part: Box, serial: Sequence[int]
+    ) -> bool:
+        """Whether the `if` before the update is skipped, in this part, unless every serial loop is at 0."""
+        if reduction.initial is None:
+            return True
+        lanes = Lanes(self, nest.variables, part)
+        lanes.run(reduction.lets)
+        holds = lanes.evaluate(reduction.initial.condition)
+        if not holds.any():
+            return True
+        holds = holds if holds.ndim else holds.reshape([1] * len(part))
+        if any(part[axis].start or holds.shape[axis] < len(part[axis]) for axis in serial):
+            return False
+        at_start = holds[tuple(0 if axis in serial else slice(None) for axis in range(len(part)))]
+        return bool(np.count_nonzero(at_start) == np.count_nonzero(holds))
 
 
 @lru_cache(maxsize=1024)
-def _nests_of(kernel: Kernel) -> tuple[Kernel, dict[int, Nest | None]]:
-    """An equal kernel, and the nests found so far at its loops, by the loops' identity."""
+def _plans_of(kernel: Kernel) -> tuple[Kernel, _Plans]:
+    """An equal kernel, and the plans made so far for its loops."""
     return kernel, {}
 
 
@@ -177,7 +204,7 @@ def _halves(box: Box, axis: int) -> list[Box]:
 
 def _split(box: Box, serial: Sequence[int]) -> Iterator[Box]:
     """Parts of the box that fit in memory, in an order that keeps the order of the serial loops."""
-    if _volume(box) <= _MAX_LANES:
+    if _volume(box) <= MAX_LANES:
         yield box
         return
     axis = min((axis for axis, span in enumerate(box) if len(span) > 1), key=serial.__contains__)
@@ -188,35 +215,32 @@ def _split(box: Box, serial: Sequence[int]) -> Iterator[Box]:
 def _split_for_matmul(box: Box, arrays: Sequence[Sequence[int]]) -> Iterator[Box]:
     """Parts of the box in which each array, given by its axes, fits in memory."""
     largest = max(arrays, key=lambda axes: _volume([box[axis] for axis in axes]))
-    if _volume([box[axis] for axis in largest]) <= _MAX_LANES:
+    if _volume([box[axis] for axis in largest]) <= MAX_LANES:
         yield box
         return
     for half in _halves(box, max(largest, key=lambda axis: len(box[axis]))):
         yield from _split_for_matmul(half, arrays)
 
 
-def _distinct_axes(address: Any, extents: Sequence[int]) -> tuple[int, ...] | None:
-    """The axes along which an address varies, or None if two points along them may have the same one."""
-    if not isinstance(address, Affine):
-        ordered = np.sort(address, axis=None, kind="stable")
-        is_distinct = (ordered[1:] != ordered[:-1]).all()
-        return tuple(axis for axis, size in enumerate(address.shape) if size > 1) if is_distinct else None
+def _distinct_axes(lanes: Lanes, target: Load) -> tuple[int, ...] | None:
+    """The axes along which a target varies, or None if two points along them may be the same element."""
+    address = lanes.address(target, None, checked=False)
+    if isinstance(address, Affine) and _steps_never_meet(address.steps, lanes.extents):
+        return tuple(axis for axis, step in enumerate(address.steps) if step)
+    address = np.asarray(lanes.address_if_within(target))
+    ordered = np.sort(address[address >= 0], kind="stable")
+    is_distinct = (ordered[1:] != ordered[:-1]).all()
+    return tuple(axis for axis, size in enumerate(address.shape) if size > 1) if is_distinct else None
+
+
+def _steps_never_meet(steps: Sequence[int], extents: Sequence[int]) -> bool:
+    """Whether each step is longer than all the shorter ones can go together."""
     reach = 0
-    for step, extent in sorted(zip(map(abs, address.steps), extents, strict=True)):
+    for step, extent in sorted(zip(map(abs, steps), extents, strict=True)):
         if 0 < step <= reach:
-            return None
+            return False
         reach += step * (extent - 1)
-    return tuple(axis for axis, step in enumerate(address.steps) if step)
-
-
-def _only_at_first(condition: Any, serial: Sequence[int]) -> bool:
-    """Whether the condition is false after the first iteration of the serial loops."""
-    if not serial or not condition.any():
-        return True
-    if not condition.ndim or any(condition.shape[axis] == 1 for axis in serial):
-        return False
-    first = condition[tuple(0 if axis in serial else slice(None) for axis in range(condition.ndim))]
-    return bool(np.count_nonzero(first) == np.count_nonzero(condition))
+    return True
 
 
 def _fold(combine: Any, start: Any, terms: Tensor, serial: Sequence[int]) -> Any:

@@ -24,6 +24,7 @@ from ..tir.syntax import (
     Store,
     Variable,
     While,
+    directly_nested,
 )
 
 _SYMBOLS: Final = {primitive: (symbol, level) for symbol, (primitive, level) in INFIX.items()}
@@ -50,11 +51,9 @@ def _lines(statement: Statement) -> Iterator[str]:
         case Alias(buffer, source, offset):
             yield f"alias {_declaration(buffer)} = {source} at {_scalar(offset)};"
         case For():
-            loops = [statement]
-            while len(body := loops[-1].body) == 1 and isinstance(body[0], For):
-                loops.append(body[0])
+            loops = directly_nested(statement)
             ranges = ", ".join(f"{loop.variable.name} < {_scalar(loop.extent)}" for loop in loops)
-            yield from _block(f"for {ranges}", body)
+            yield from _block(f"for {ranges}", loops[-1].body)
         case While(condition, body):
             yield from _block(f"while {_scalar(condition)}", body)
         case If(condition, then, otherwise):

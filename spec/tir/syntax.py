@@ -195,6 +195,14 @@ def walk(roots: Iterable[Node]) -> Iterator[Node]:
         pending += children(node)[::-1]
 
 
+def directly_nested(loop: For) -> tuple[For, ...]:
+    """The loop, and each loop that is the whole body of the one before."""
+    loops = [loop]
+    while len(body := loops[-1].body) == 1 and isinstance(body[0], For):
+        loops.append(body[0])
+    return tuple(loops)
+
+
 def _targets(node: Node) -> tuple[str | None, ...]:
     if isinstance(node, Store):
         return (node.target.buffer,)

@@ -117,6 +117,20 @@ class Nests:
         )
         return f"kernel @k({params}) {{ for {loops} {{ {self.body()} }} }}"
 
+    def tiled_kernel(self):
+        """Loops around several nests, each of which mostly stays in the rows that `i` chooses."""
+        params = ", ".join(f"{name}: {self.dtype}[{SIZE}, {SIZE}]" for name in ("a", "b", "out"))
+        self.names, nests = ["i", "j", "k"], []
+        for _ in range(self.pick(1, 2, 2, 3)):
+            written, read = (self.pick(*["row + j"] * 12, "j", "row + j + 1") for _ in range(2))
+            store = f"out[{written}, {self.index('k')}] = out[{read}, {self.index('jk')}] + {self.value(0)};"
+            guarded = f"if row + j < 5 {{ {store} }}"
+            nests.append(f"for j < {self.pick(2, 2, 2, 3, 'i')}, k < 4 {{ {self.pick(store, guarded)} }}")
+        nests.insert(self.pick(0, 1), self.pick("", "", "out[row, 0] = a[i, i];", "let v = 1 / (i - 2);"))
+        return (
+            f"kernel @k({params}) {{ for i < {self.pick(2, 3, 3)} {{ let row = i * 2; {' '.join(nests)} }} }}"
+        )
+
 
 def outcome(*arguments):
     try:
@@ -127,7 +141,7 @@ def outcome(*arguments):
 
 
 @pytest.mark.parametrize(
-    "limits", [{}, {"_MAX_LANES": 7}, {"_MIN_MATMUL_TERMS": 1}, {"_MIN_MATMUL_TERMS": 1, "_MAX_LANES": 7}]
+    "limits", [{}, {"MAX_LANES": 7}, {"_MIN_MATMUL_TERMS": 1}, {"_MIN_MATMUL_TERMS": 1, "MAX_LANES": 7}]
 )
 def test_both_machines_give_the_same_elements_and_the_same_traps(limits, monkeypatch):
     for name, value in limits.items():
@@ -136,9 +150,11 @@ def test_both_machines_give_the_same_elements_and_the_same_traps(limits, monkeyp
     for name in ("_fold", "_sum_of_products", "_split"):
         function = getattr(vectorised, name)
         monkeypatch.setattr(vectorised, name, lambda *a, n=name, f=function: seen.update([n]) or f(*a))
+    valid = vectorised.is_valid
+    monkeypatch.setattr(vectorised, "is_valid", lambda *a: seen.update([answer := valid(*a)]) or answer)
     for seed in range(200):
         nests, numbers = Nests(f"{limits}{seed}"), np.random.default_rng(seed)
-        text = nests.kernel()
+        text = nests.kernel() if seed % 4 else nests.tiled_kernel()
         kernel = kernel_of(text)
         assert kernel_of(print_kernel(kernel, "k")) == kernel
         # A product of matrices adds in another order, so there the sums must be exact.
@@ -162,7 +178,10 @@ def test_both_machines_give_the_same_elements_and_the_same_traps(limits, monkeyp
         seen["trap" if expected is None else "value"] += 1
         assert (expected is None) == (actual is None), text
         np.testing.assert_equal(actual, expected, err_msg=text)
-    assert min(seen["trap"], seen["value"], seen["_split"]) > 15 and seen["_fold"] > 2, seen
+    assert (
+        min(seen["trap"], seen["value"], seen["_split"]) > 15
+        and min(seen["_fold"], seen[True], seen[False]) > 2
+    ), seen
     assert (seen["_sum_of_products"] > 5) == ("_MIN_MATMUL_TERMS" in limits), seen
 
 
@@ -179,3 +198,43 @@ def test_a_large_convolution_is_a_product_of_matrices_within_the_limits():
     (y,) = call_tir(kernel, [x, w], [np.zeros((64, 32, 32), "float32")])
     windows = np.lib.stride_tricks.sliding_window_view(x, (3, 3), axis=(1, 2))[:, ::2, ::2]
     np.testing.assert_array_equal(y, np.einsum("cijpq,fcpq->fij", windows, w, optimize=True))
+
+
+def test_a_tiled_product_with_partial_tiles_needs_few_steps():
+    kernel = kernel_of("""
+        kernel @k(a: int32[100, 20], b: int32[20, 100], c: int32[100, 100]) {
+          allocate sums: int32[100, 100];
+          for tile < 169 {
+            let row = floor_divide(tile, 13) * 8;
+            let column = floor_modulo(tile, 13) * 8;
+            for i < 8, j < 8 { if row + i < 100 and column + j < 100 { sums[row + i, column + j] = 0i32; } }
+            for k < 20, i < 8, j < 8 {
+              if row + i < 100 and column + j < 100 {
+                sums[row + i, column + j] = sums[row + i, column + j] + a[row + i, k] * b[k, column + j];
+              }
+            }
+            for i < 8, j < 8 { if row + i < 100 and column + j < 100 { c[row + i, column + j] = sums[row + i, column + j]; } }
+          }
+        }""")
+    a, machine = np.random.default_rng(0).integers(-9, 9, (100, 20), "int32"), vectorised.VectorisedMachine()
+    (c,) = call_tir(kernel, [a, a.T], [np.zeros((100, 100), "int32")], lambda widened: machine)
+    np.testing.assert_array_equal(c, a @ a.T)
+    assert machine.steps < 100
+
+
+@pytest.mark.parametrize(
+    "loops", ["for i < 2000000", "for i < 5000, j < 5000", "for i < 100000, j < 100000, k < 100000"]
+)
+def test_a_loop_past_the_limit_is_refused_early(loops):
+    kernel = kernel_of(f"kernel @k(y: int32[2]) {{ y[0] = 1i32; {loops} {{ y[1] = y[0]; y[0] = y[1]; }} }}")
+    machine = vectorised.VectorisedMachine()
+    with pytest.raises(rs.LimitError, match="in the kernel @k, the limit on a kernel's loops is 1,000,000"):
+        call_tir(kernel, [], [np.zeros(2, "int32")], lambda widened: machine)
+    assert machine.scalars.get("i", 0) < 10
+
+
+def test_float64_operands_widen_every_float_in_the_kernel():
+    kernel = kernel_of("kernel @k(x: float16[], y: float16[]) { y[] = x[] + 2048f16 - 2048f16; }")
+    for dtype, expected in (("float16", 0), ("float64", 0.5)):
+        (y,) = call_tir(kernel, [np.array(0.5, dtype)], [np.zeros((), "float16")])
+        assert (y, y.dtype) == (expected, dtype)
