@@ -94,13 +94,28 @@ def _called(function: Any) -> set[int]:
     }
 
 
+def _used_as_sizes(function: Any) -> set[int]:
+    """The ids of the scalars that are sizes in some type, and of the vectors that are made into shapes."""
+    if not any("int" in str(getattr(each.ty, "dtype", "")) for each in function.params):
+        return set()
+    types = [each.ty for each in function.params] + [each.var.ty for each in _bindings(function)]
+    found = {var.id_ for type_ in types for var in relax.analysis.tir_vars_in_type(type_)}
+    for call in (each.value for each in _bindings(function) if isinstance(each.value, tvm.ir.Call)):
+        callees = (getattr(each, "global_symbol", "") for each in [call.op, *call.args])
+        if any("tensor_to_shape" in name for name in [getattr(call.op, "name", ""), *callees]):
+            found.add(call.args[-1].id_)
+    return found
+
+
 def size_attributes(function: Any, types: Sequence[Type]) -> dict[str, Any]:
     """The attributes that state a function's named sizes: see `spec/named_sizes.py`."""
-    names, casts = _Names(), _casts(function)
+    names, casts, sizes = _Names(), _casts(function), _used_as_sizes(function)
     entries: list[str] = []
     for param, type_ in zip(function.params, types, strict=True):
-        if isinstance(param.ty, tvm.ir.PrimType) and str(param.ty.dtype) == "int64":
+        if param.id_ in sizes and isinstance(param.ty, tvm.ir.PrimType):
             entries.append(f"value {names.of(param)}")
+        elif param.id_ in sizes and isinstance(type_, TensorType) and not type_.contains & HAS_ANY:
+            entries += _entries(relax.ShapeType(), type_, names)
         else:
             pattern = param.ty if _states_sizes(param.ty) else casts.get(param.id_, param.ty)
             entries += _entries(pattern, type_, names)

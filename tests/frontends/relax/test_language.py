@@ -30,14 +30,20 @@ def test_a_name_is_bound_at_its_first_occurrence_and_checked_at_the_others():
 
 
 def test_the_reading_states_its_named_sizes_and_their_bounds():
-    parameters = (
-        f'x: R.Tuple({VECTOR}, R.Tensor(("n + m", 2), "int8")), s: R.Shape(["m"]), k: R.Prim("int64")'
-    )
-    module = read(main(parameters, 'R.func_attr({"tir_var_upper_bound": {"m": 4}})', "x[0]"))
+    parameters = f'x: R.Tuple({VECTOR}, R.Tensor(("n + m", 2), "int8")), s: R.Shape(["m"]), k: R.Prim("int64"), j: R.Prim("int64")'
+    module = read(main(parameters, 'R.func_attr({"tir_var_upper_bound": {"m": 4}})', "R.zeros((k,), 'int8')"))
     sizes = NamedSizes.of(module.main)
     assert sizes.ranges == {"n": (0, None), "m": (0, 4), "k": (0, None)}
-    first, second, shape, scalar = sizes.at({"n": 1, "m": 3, "k": 5})
+    first, second, shape, scalar, other = sizes.at({"n": 1, "m": 3, "k": 5})
     assert (first.shape, second.shape, shape.value.tolist(), scalar.value) == ((1,), (4, 2), [3], 5)
+    assert other.value is None
+
+
+def test_a_vector_that_becomes_a_shape_is_drawn_to_fit():
+    module = read(
+        main('x: R.Tensor((12,), "int8"), s: R.Tensor((2,), "int64")', "R.reshape(x, R.tensor_to_shape(s))")
+    )
+    assert rs.equivalent(module, module, runs=4).status == "passed"
 
 
 def test_match_cast_binds_a_size_that_depends_on_values():
@@ -171,7 +177,7 @@ IMPURE = f'R.call_packed("f", x, ty_args={RESULT})'
     ],
 )
 def test_calls_that_leave_the_module(before, after, differs):
-    status = rs.equivalent(packed(*before), packed(*after)).status
+    status = rs.equivalent(packed(*before), packed(*after), runs=8).status
     assert status in (("differs",) if differs else ("passed", "proved"))
 
 
@@ -181,7 +187,7 @@ def test_calls_of_a_given_function_may_be_merged_only_if_it_is_pure():
         twice, once = (
             main(parameters, "a = f(x)", f"b = {b}", "(a, b)", pure=is_pure) for b in ("f(x)", "a")
         )
-        assert rs.equivalent(read(twice), read(once)).status in statuses
+        assert rs.equivalent(read(twice), read(once), runs=8).status in statuses
         same(rs.run(twice, [1, 2], np.negative)[1], [-1, -2])
 
 
