@@ -10,6 +10,7 @@ from ...interp.observation import Event, Observation
 from ...interp.values import Data, Handle, Value
 from ...spec.errors import LimitError, OutOfFuel
 from ...spec.module import Module
+from .constant_nans import has_only_constant_nans
 from .mismatch import Mismatch, describe_mismatch
 from .perturb import Perturbation, PerturbedEvaluator, perturbations
 from .status import Skip
@@ -39,7 +40,8 @@ def run_both(
         actual = Handle(f"<{error.message}>")
         return Mismatch(message, seen.events[0].seen, actual, stopped=True, unfinished=Skip.TARGET_OVER_LIMIT)
     reruns = _reruns(trial, fuel, (source.module, seen), (target.module, other))
-    return compare_observations(seen, other, None if exact else reruns)
+    result = compare_observations(seen, other, None if exact else reruns)
+    return _counting_constant_nans(result, trial, fuel, source.module, target.module)
 
 
 def run_against_compiled(
@@ -50,7 +52,8 @@ def run_against_compiled(
     if isinstance(seen, Skip):
         return seen
     other = Observation([Event(seen.events[-1].action, compiled(trial.inputs))], None, 1, 0)
-    return compare_observations(seen, other, None if exact else _reruns(trial, fuel, (source.module, seen)))
+    result = compare_observations(seen, other, None if exact else _reruns(trial, fuel, (source.module, seen)))
+    return _counting_constant_nans(result, trial, fuel, source.module)
 
 
 def compare_observations(
@@ -64,6 +67,16 @@ def compare_observations(
     return (
         describe_mismatch(owed, target, found) if isinstance(found, Excess) else _why_stopped(source) or found
     )
+
+
+def _counting_constant_nans(result: RunResult, trial: Trial, fuel: int, *modules: Module) -> RunResult:
+    unchecked = result.unchecked if isinstance(result, Agreement) else {}
+    nans = [at for at, each in unchecked.items() if each.reason is Skip.NOT_A_NUMBER and each.mask.any()]
+    if (nans or result is Skip.NOT_A_NUMBER) and all(
+        has_only_constant_nans(each, trial, fuel) for each in modules
+    ):
+        return Agreement({at: each for at, each in unchecked.items() if at not in nans})
+    return result
 
 
 def _observe_source(source: Runs, trial: Trial, fuel: int) -> Observation | Skip:

@@ -169,4 +169,6 @@ def _agreement(pairing: Pairing, gaps: Mapping[int, _Gap]) -> Agreement | Skip:
         if not saw_an_element and isinstance(part, np.ndarray | np.generic):
             saw_an_element = part.size > 0 and not mask.all()
     reasons = [each.reason for each in unchecked.values() if each.mask.size]
-    return reasons[0] if reasons and not saw_an_element else Agreement(unchecked)
+    if saw_an_element or not reasons:
+        return Agreement(unchecked)
+    return Skip.ROUNDING if Skip.ROUNDING in reasons else Skip.NOT_A_NUMBER

@@ -137,12 +137,9 @@ class _Search:
 
     def attempt(self, trial: Trial, fuel: int) -> RunResult:
         result = self.compare(trial, fuel)
-        if result is Skip.NOT_A_NUMBER and self.has_one_input:
-            # No other input exists, so this run has shown all there is.
-            result = Agreement()
         self.skips_in_a_row = self.skips_in_a_row + 1 if isinstance(result, Skip) else 0
         if isinstance(result, Agreement):
-            self._note_unchecked({} if self.has_one_input else result.unchecked)
+            self._note_unchecked(result.unchecked)
             self.compared += 1
             self.finished += [trial] if _is_small(trial) else []
         elif isinstance(result, Mismatch):

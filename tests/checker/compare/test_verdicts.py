@@ -59,6 +59,10 @@ def test_nan_against_nan_is_no_comparison(before, after, exact):
     assert (found.status, found.reason) == ("inconclusive", Skip.NOT_A_NUMBER)
 
 
+def test_a_nan_that_no_input_can_change_is_compared():
+    assert verdict(XY, "(%x, log(-1f))", "(%x, 0f / 0f)", runs=3).status == "passed"
+
+
 def test_a_value_that_the_tolerance_swallows_is_no_comparison():
     swallowed = "(sigmoid({}) + 1e9f) - 1e9f".format
     found = verdict(XY, f"(%y, {swallowed('%x')})", "(%y, sigmoid(%x) + 0.25f)", exact=False, runs=10)
