@@ -104,7 +104,9 @@ class Call:
         return in_float64(self.operator, self.attrs, operands)
 
     def times(self, tangent: Tangent, partial: Any) -> Tangent:
-        """Apply a partial derivative."""
+        """Apply a partial derivative. There is none where an elementwise result is NaN."""
+        if self.operator.traits.elementwise and (is_nan := np.isnan(self.result)).any():
+            partial = np.where(is_nan, np.nan, partial)
         if tangent is not ZERO and not (finite := np.isfinite(partial)).all():
             self.singular.append(np.asarray(~finite))
         return self.rounded(tangent.times(partial))

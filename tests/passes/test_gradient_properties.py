@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
 import pytest
 
 import relayspec as rs
@@ -11,6 +12,8 @@ from relayspec.checker.generate import Options, generate
 from relayspec.checker.generate.inputs import draw_inputs
 from relayspec.checker.gradcheck import check_gradient
 from relayspec.checker.subjects.subject import CotangentMode
+from relayspec.interp import run
+from relayspec.interp.leaves import map_leaves
 from relayspec.passes.gradient import MODES, gradient, split, vjp
 from relayspec.spec.errors import Unsupported
 from relayspec.spec.operators import OPERATORS
@@ -25,10 +28,12 @@ OPTIONS = Options(differentiable=True, size=50)
 
 def verdict(source, derived, inputs, choices, **options):
     found = check_gradient(source, derived, inputs, choices, **options)
-    assert found.status != "differs", (
-        f"{found.message}\n{source}\ninputs: {inputs}\nupstream: {found.upstream}"
-    )
+    assert found.status != "differs", f"{found.mismatch}\n{source}\ninputs: {inputs}"
     return found.status
+
+
+def halves(like):
+    return np.full_like(like, 1.5)
 
 
 def hold(name, case, options=OPTIONS):
@@ -136,7 +141,11 @@ def test_a_rule_and_the_rules_of_what_it_emits(name):
             second = vjp(first, "first_order")
             statuses[
                 verdict(
-                    first, second, [*inputs, found.upstream], choices, cotangent_mode=CotangentMode.PARAMETER
+                    first,
+                    second,
+                    [*inputs, map_leaves(halves, run(module, *inputs))],
+                    choices,
+                    cotangent_mode=CotangentMode.PARAMETER,
                 )
             ] += 1
     assert statuses["passed"] >= 2

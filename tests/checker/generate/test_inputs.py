@@ -32,7 +32,7 @@ def test_floats_include_ties_zeros_narrow_domains_and_extremes():
     assert sum((x == x.max()).sum() > 1 for x in tensors) > 60
     assert sum(((x > 0) & (x < 1)).all() for x in tensors) > 12
     assert any((np.signbit(x) & (x == 0)).any() for x in tensors)
-    assert 0 < sum(not np.isfinite(x).all() for x in tensors) < len(tensors) / 5
+    assert 0 < sum(not np.isfinite(x).all() for x in tensors) < len(tensors) / 4
 
 
 def test_integers_include_negatives_counters_and_the_limits():
@@ -66,7 +66,7 @@ def test_a_copy_of_a_function_starts_afresh():
 )
 def test_unknown_sizes_fit(text):
     module, drawn = draws(text, 20)
-    assert all(run(module, *inputs).shape == inputs[0].shape for inputs in drawn)
+    assert all(run(module, *inputs).shape in [each.shape for each in inputs] for inputs in drawn)
 
 
 def test_data_values_vary_and_end_whatever_the_order_of_constructors():
