@@ -91,6 +91,10 @@ class LimitError(RelayError):
     """A stated limit on size, nesting or memory would be exceeded."""
 
 
+class TooManyIterations(LimitError):
+    """A kernel's loops are too long for our interpreter. That is no fault of the kernel."""
+
+
 class Unsupported(RelayError):
     """A transformation refuses a valid program, for a documented reason that the message names."""
 

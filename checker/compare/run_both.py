@@ -8,7 +8,7 @@ from typing import Final, TypeAlias
 
 from ...interp.observation import Event, Observation
 from ...interp.values import Data, Handle, Value
-from ...spec.errors import LimitError, OutOfFuel
+from ...spec.errors import LimitError, OutOfFuel, TooManyIterations
 from ...spec.module import Module
 from .constant_nans import has_only_constant_nans
 from .mismatch import Mismatch, describe_mismatch
@@ -35,6 +35,8 @@ def run_both(
     fuel = max(target_fuel, 1000 + seen.most_fuel * max(20, target.size))
     try:
         other = target.observe(trial, fuel)
+    except TooManyIterations:
+        return Skip.TARGET_TOO_SLOW
     except LimitError as error:
         message = f"the target passes a limit where the source returns: {error.message}"
         actual = Handle(f"<{error.message}>")

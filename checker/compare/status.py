@@ -37,6 +37,7 @@ class Skip(enum.StrEnum):
     SOURCE_OVER_LIMIT = "the source passed a limit on size or memory"
     TARGET_OUT_OF_FUEL = "the target ran out of fuel"
     TARGET_OVER_LIMIT = "the target passed a limit on size or memory"
+    TARGET_TOO_SLOW = "a kernel of the target is too slow to interpret"
     NOT_A_NUMBER = "both results are NaN"
     ROUNDING = "rounding decides the result"
     NO_DERIVATIVE = "the derivative is not finite"

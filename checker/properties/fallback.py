@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ...spec.errors import RelayError
-from ..compare.status import Status
+from ..compare.status import Skip, Status
 from ..compare.trial import Trials
 from ..subjects.messages import gist
 from ..subjects.program import Program
@@ -21,7 +21,8 @@ def compare_compiled(stage: Transformer, sides: Sides, samples: Samples, setting
     before, after, differentiates = sides
     if reason := before.why_unreadable:
         return undecided(f"the input cannot be read: {gist(reason)}")
-    unread = f"the output cannot be read: {gist(after.why_unreadable or '')}"
+    why = after.why_unreadable
+    unread = f"the output cannot be read: {gist(why)}" if why else str(Skip.TARGET_TOO_SLOW)
     if stage.cotangent_mode or differentiates:
         return undecided(unread)
     source = samples.of(before.module)

@@ -13,7 +13,7 @@ from ...spec.errors import InputError, LimitError, TranslationError, Unsupported
 from ...spec.module import Module
 from ...spec.typecheck import typecheck
 from ..compare.run_both import RunResult
-from ..compare.status import Status
+from ..compare.status import Skip, Status
 from ..compare.trial import Trial
 from ..subjects.failure import Failure, Kind, Malformed
 from ..subjects.messages import gist
@@ -201,6 +201,8 @@ class StageCheck:
         if mode:
             return results.gradient(target, mode)
         outcome = results.equivalence(self.samples.of(target))
+        if outcome.status is Status.INCONCLUSIVE and Skip.TARGET_TOO_SLOW in outcome.reason and not is_ours:
+            return compare_compiled(stage, sides, self.samples, self.settings)
         if is_ours or outcome.changed:
             return outcome
         # The IR changed only in ways that have no meaning, such as attributes and the bounds of blocks.

@@ -7,7 +7,7 @@ from typing import Any, Final
 
 import numpy as np
 
-from ...spec.errors import LimitError, Trap
+from ...spec.errors import TooManyIterations, Trap
 from ...spec.limits import MAX_KERNEL_STEPS
 from ...spec.operators.numerics import convert
 from ...spec.rules import RuleRegistry
@@ -86,7 +86,7 @@ class Machine:
         """`expected` more are likely to follow, so that a hopeless run can be refused early."""
         self.steps += steps
         if self.steps + expected > MAX_KERNEL_STEPS:
-            raise LimitError(f"the limit on a kernel's loops is {MAX_KERNEL_STEPS:,} steps")
+            raise TooManyIterations(f"the limit on a kernel's loops is {MAX_KERNEL_STEPS:,} steps")
 
     def run_body(self, body: Body) -> None:
         for statement in body:
@@ -201,8 +201,7 @@ class Machine:
         return self.compute(node, values)
 
     def literal(self, node: Literal) -> Any:
-        value = _AS_DECLARED[node.dtype].type(node.value)
-        return value if self.dtypes is _AS_DECLARED else self.dtypes[node.dtype].type(value)
+        return self.dtypes[node.dtype].type(node.value)
 
     def compute(self, node: Apply, values: Sequence[Any]) -> Any:
         """A primitive's result, given the values of all its operands: scalars or arrays."""

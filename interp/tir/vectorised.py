@@ -15,7 +15,7 @@ from typing import Any, Final
 
 import numpy as np
 
-from ...spec.errors import LimitError, Trap
+from ...spec.errors import TooManyIterations, Trap
 from ...spec.limits import MAX_KERNEL_ITERATIONS
 from ...spec.tir.syntax import For, Kernel, Load
 from ...spec.types import FLOATS, Tensor
@@ -94,7 +94,7 @@ class VectorisedMachine(Machine):
     def count_iterations(self, iterations: int) -> None:
         self.iterations += iterations
         if self.iterations > MAX_KERNEL_ITERATIONS:
-            raise LimitError(f"the limit on a kernel's loops is {MAX_KERNEL_ITERATIONS:,} iterations")
+            raise TooManyIterations(f"the limit on a kernel's loops is {MAX_KERNEL_ITERATIONS:,} iterations")
 
     def serial_axes(self, nest: Nest, box: Box) -> list[int] | None:
         """The serial loops, or None if the other loops' iterations may touch one another's elements."""
