@@ -23,7 +23,7 @@ from .spec.errors import (
 )
 
 if TYPE_CHECKING:
-    from .checker.campaign import Report, assert_sound, check, replay
+    from .checker.campaign import Report, assert_sound, check, replay, validate
     from .checker.compare.equivalence import Verdict, equivalent
     from .checker.compilers.pytorch import compare_with_torch
     from .checker.compilers.relax import Contract, declare_contract
@@ -79,11 +79,12 @@ __all__ = [
     "to_relax",
     "transform",
     "typecheck",
+    "validate",
     "vjp",
 ]
 
 _ON_FIRST_USE = {
-    ".checker.campaign": ("Report", "assert_sound", "check", "replay"),
+    ".checker.campaign": ("Report", "assert_sound", "check", "replay", "validate"),
     ".checker.compare.equivalence": ("Verdict", "equivalent"),
     ".checker.compilers.relax": ("Contract", "declare_contract"),
     ".checker.findings": ("Finding", "load_findings"),

@@ -3,37 +3,33 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Final, TypeAlias
+from typing import Any, Final
 
-from ...frontends.loading import as_module, is_program, load, program_files
 from ...spec.errors import InputError
-from ...spec.module import MAIN, Module
 from ...spec.operators import OPERATORS, OperatorTable
-from ...spec.typecheck import typecheck
 from ..findings import load_findings
 from ..findings.files import require_writable
 from ..generate import Options
 from ..properties.pipeline_check import CheckSettings
 from ..reports.report import Report
 from ..sandbox.signals import interrupt_on_termination
+from ..subjects.compiler import Compiler
 from ..subjects.loading import load_operators
-from ..subjects.pipeline import PythonPass, stages_of
-from ..subjects.subject import Subject
+from ..subjects.pipeline import stages_of
+from ..subjects.subject import Stage, Subject
 from .cluster import ClusterPool
+from .corpus import Corpus, PathLike, read_corpus
 from .plan import DEFAULT_MEMORY, Lane, Plan, default_lanes, lane_of
 from .supervisor import Budget, Supervisor
-from .targets import Target, resolve, users_operators
+from .targets import Target, outside_subjects, resolve, users_operators
 from .tasks import local_pool
 
 DEFAULT_SECONDS: Final = 30.0
 
 _MAX_JOBS: Final = 256
-
-PathLike: TypeAlias = str | os.PathLike[str]
-Corpus: TypeAlias = PathLike | Module | Iterable[PathLike | Module]
 
 
 def check(
@@ -45,7 +41,8 @@ def check(
     seed: int = 0,
     jobs: int | None = None,
     scheduler: str | None = None,
-    exact: bool = True,
+    subject: str | None = None,
+    exact: bool | None = None,
     prove: bool = False,
     features: Iterable[str] | None = None,
     ops: Iterable[str] | None = None,
@@ -64,32 +61,36 @@ def check(
     """Generate programs, check each target on them, and minimise what fails.
 
     A target is a function from a module to a module, the text of a pipeline, a list of those to run in a
-    row, or a `Subject`. With none, every pass is checked, and random pipelines of them. The search ends after
-    `seconds`, `programs` or `max_findings`, and after 30 seconds if neither of the first two is given.
-    Targets run in `jobs` forked processes, by default one per core; with 0 they run in this one, unprotected.
-    Ctrl-C gives the report so far. docs/campaigns.md describes the other arguments.
+    row, or a TVM pass. With `subject="relax"`, text names Relax passes and a function takes an IRModule.
+    With no target, every pass is checked, and random pipelines of them. The search ends after `seconds`,
+    `programs` or `max_findings`, and after 30 seconds if neither of the first two is given. Targets run in
+    `jobs` forked processes, by default one per core; with 0 they run in this one, unprotected. Ctrl-C gives
+    the report so far. docs/campaigns.md describes the other arguments.
     """
-    _require_sensible(seconds=seconds, patience=patience)
-    _require_sensible(programs=programs, max_findings=max_findings, min_changed=min_changed)
-    jobs = min(available_cores(), _MAX_JOBS) if jobs is None else jobs
-    if not isinstance(jobs, int) or not 0 <= jobs <= _MAX_JOBS:
-        raise InputError(f"jobs must be a whole number from 0 to {_MAX_JOBS}, not {jobs!r}")
+    require_sensible(seconds=seconds, patience=patience)
+    require_sensible(programs=programs, max_findings=max_findings, min_changed=min_changed)
+    jobs = worker_count(jobs)
     if not isinstance(operators, OperatorTable | None):
         raise InputError("operators is a table, such as rs.OPERATORS.extend(...); files go in operator_files")
     if operator_files:
         operators = load_operators(operator_files, operators or OPERATORS)
+    subjects = [resolve(target, exact=exact, subject=subject) for target in targets if target is not None]
+    if subject and not subjects:
+        subjects = outside_subjects(subject, None, exact=exact)
+    compilers = [stages_of(each)[0].compiler for each in subjects] or [Compiler()]
+    ops = None if ops is None else compilers[0].operator_names(_names(ops))
     options = _narrowed(options or Options(), features, ops, operators)
-    subjects = [resolve(target, exact=exact) for target in targets if target is not None]
     effort = CheckSettings(prove=prove, patience=patience)
-    modules = () if corpus is None else tuple(_modules(corpus, options.table))
-    plan = Plan(rows_for(subjects, options.table), seed, options, modules, effort, reach, memory)
+    takes_relax = all(each.language == "relax" for each in compilers)
+    modules, given = read_corpus(() if corpus is None else corpus, options.table, keep_relax=takes_relax)
+    plan = Plan(rows_for(subjects, options.table), seed, options, modules, effort, reach, memory, given)
     listed = [] if known is None else load_findings(known)
     directory = None if save is None else Path(save)
     if directory:
         require_writable(directory, directory=True)
-    budget = Budget(
-        DEFAULT_SECONDS if seconds is None and programs is None else seconds, programs, max_findings
-    )
+    seconds = DEFAULT_SECONDS if seconds is None and programs is None else seconds
+    to_generate = None if programs is None else max(0, programs - len(given) * len(plan.lanes))
+    budget = Budget(seconds, to_generate, max_findings)
     with interrupt_on_termination(then_terminate=True):
         supervisor = Supervisor(
             plan,
@@ -116,11 +117,18 @@ def assert_sound(target: Target, *, programs: int = 500, **settings: Any) -> Rep
     return report
 
 
+def worker_count(jobs: int | None) -> int:
+    jobs = min(available_cores(), _MAX_JOBS) if jobs is None else jobs
+    if not isinstance(jobs, int) or not 0 <= jobs <= _MAX_JOBS:
+        raise InputError(f"jobs must be a whole number from 0 to {_MAX_JOBS}, not {jobs!r}")
+    return jobs
+
+
 def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _require_sensible(**limits: float | None) -> None:
+def require_sensible(**limits: float | None) -> None:
     for name, limit in limits.items():
         whole = name in ("programs", "max_findings", "min_changed")
         if limit is not None and not (isinstance(limit, int if whole else int | float) and 0 <= limit < 1e15):
@@ -159,33 +167,11 @@ def rows_for(subjects: Sequence[Subject], table: OperatorTable) -> tuple[Lane, .
     return tuple(map(lane_of, named.values()))
 
 
-def _tell_apart(stages: Sequence[Subject]) -> None:
+def _tell_apart(stages: Sequence[Stage]) -> None:
     """Stages go by their names, and two functions may have the same one."""
-    taken = {stage.name: None for stage in stages if not isinstance(stage, PythonPass)}
-    functions: dict[str, object] = dict(taken)
+    owners: dict[str, object] = {stage.name: None for stage in stages if stage.identity is None}
     for stage in stages:
-        if isinstance(stage, PythonPass):
-            while functions.setdefault(stage.name, stage.function) is not stage.function:
-                stage.name += "'"
-
-
-def _modules(corpus: Corpus, table: OperatorTable) -> Iterator[Module]:
-    if is_program(corpus):
-        module = as_module(corpus, operators=table)
-        typecheck(module)
-        yield module
-    elif isinstance(corpus, str | os.PathLike):
-        path = Path(corpus)
-        files = program_files(path) if path.is_dir() else [path]
-        if not files:
-            raise InputError(f"there is no program in {path}")
-        for file in files:
-            module = load(file, operators=table)
-            if MAIN not in module.functions:
-                raise InputError(f"{file} has no @main, so it cannot be run")
-            yield from _modules(module, table)
-    elif isinstance(corpus, Iterable):
-        for each in corpus:
-            yield from _modules(each, table)
-    else:
-        raise InputError(f"a corpus holds modules, files and folders, not {corpus!r}")
+        while (
+            stage.identity is not None and owners.setdefault(stage.name, stage.identity) is not stage.identity
+        ):
+            stage.name += "'"

@@ -19,6 +19,7 @@ from ..generate import Options, generate, mutate, new_test_case
 from ..properties.operator_table import with_accepting_operators
 from ..properties.pipeline_check import CheckSettings
 from ..subjects.pipeline import OurPass, Pipeline, lean, stages_of
+from ..subjects.program import Program
 from ..subjects.subject import CotangentMode, OperatorsUnderTest, Stage, Subject
 
 DEFAULT_MEMORY: Final = 2 << 30
@@ -78,6 +79,8 @@ class Plan:
     effort: CheckSettings = field(default_factory=CheckSettings)
     reach: bool = False
     memory: int = DEFAULT_MEMORY
+    # Programs to check as they are, in their own IR, before any is generated.
+    given: tuple[Program, ...] = ()
 
     @cached_property
     def stages(self) -> Mapping[str, Stage]:

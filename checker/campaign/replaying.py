@@ -9,7 +9,7 @@ from typing import Final, Literal
 from ...spec.errors import InputError
 from ...spec.operators import OPERATORS, OperatorTable
 from ..findings import Finding, flatten
-from ..findings.replay_options import is_built_in, replay_command, stage_options, was_inexact
+from ..findings.replay_options import declared_exactness, is_built_in, replay_command, stage_options
 from ..generate import Options
 from ..sandbox import Raised, Result, Returned, Watchdog, Worker
 from ..sandbox.task import run_task
@@ -18,7 +18,7 @@ from .entry import rows_for
 from .failure_tasks import Rerun
 from .plan import Plan
 from .program_checker import Checked
-from .targets import Target, outside_subjects, rebuild, resolve
+from .targets import Target, rebuild, resolve
 from .tasks import load_stages
 
 _DRAWN_INPUTS: Final = 20
@@ -71,10 +71,9 @@ def _require_named(finding: Finding, target: Target | None, operators: OperatorT
 def _replay_one(finding: Finding, target: Target | None, operators: OperatorTable) -> Replay:
     if target is None:
         subject = Pipeline([rebuild(each, operators) for each in finding.subjects])
-    elif isinstance(target, str) and finding.subjects[0].get("kind") == "relax":
-        subject = Pipeline(outside_subjects("relax", target, exact=not was_inexact(finding)))
     else:
-        subject = Pipeline([resolve(target, exact=not was_inexact(finding))])
+        compiler = "relax" if finding.subjects[0].get("kind") == "relax" else None
+        subject = Pipeline([resolve(target, exact=declared_exactness(finding), subject=compiler)])
     plan = Plan(rows_for([subject], OPERATORS), options=Options(table=operators))
     pipeline = tuple(stage.name for stage in stages_of(subject))
     result = _run_alone(plan, Rerun(replace(finding, pipeline=pipeline, operators=None), _DRAWN_INPUTS))

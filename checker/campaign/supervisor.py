@@ -15,7 +15,7 @@ from ...spec.errors import InputError
 from ..compare.status import Status
 from ..findings import Finding, group
 from ..findings.storage import FindingsDirectory
-from ..properties.outcome import Outcome
+from ..properties.outcome import Outcome, combined
 from ..reports.reach import Reach
 from ..reports.report import Report
 from ..reports.tally import Tally
@@ -24,6 +24,7 @@ from ..subjects.subject import Kind
 from .batch import CHECKER_FAILED, Batch, BatchResult, CrashReport
 from .cluster import ClusterError
 from .failure_tasks import Confirm, Minimize, MinimizeInChild, Retried
+from .given_programs import SECONDS_OF_INPUTS, CheckGiven, Steps
 from .known import KnownList
 from .plan import Plan
 from .schedule import Schedule
@@ -45,6 +46,8 @@ class Budget:
     seconds: float | None = None
     programs: int | None = None
     findings: int | None = None
+    # For each step of a program that was given.
+    seconds_of_inputs: float = SECONDS_OF_INPUTS
 
 
 class Supervisor:
@@ -70,6 +73,11 @@ class Supervisor:
         self.rows = [Tally() for _ in plan.lanes]
         self.row_of_hang: dict[str, Tally] = {}
         self.follow_ups: deque[Callable[[], None]] = deque()
+        self.given = deque(
+            CheckGiven(row, number, budget.seconds_of_inputs)
+            for number in range(len(plan.given))
+            for row in range(len(plan.lanes))
+        )
         self.findings: list[Finding] = []
         self.findings_are_stale = False
         self.notes: Counter[str] = Counter()
@@ -136,7 +144,38 @@ class Supervisor:
             return False
         found_enough = self.budget.findings is not None and len(self.findings) >= self.budget.findings
         is_over = found_enough or self.remaining <= 0
-        return self._submit_failure(only_required=is_over) or (not is_over and self._submit_batch())
+        return self._submit_failure(only_required=is_over) or (
+            not is_over and (self._submit_given() or self._submit_batch())
+        )
+
+    # The programs that were given
+
+    def _submit_given(self) -> bool:
+        if not self.given:
+            return False
+        task = self.given.popleft()
+        self.pool.submit(Job(task, partial(self._on_given, task)))
+        return True
+
+    def _on_given(self, task: CheckGiven, result: Result[Steps]) -> None:
+        match result:
+            case Returned(steps):
+                self.count_steps(task, steps)
+            case WorkerExit(stage=int()) if task.ended is None:
+                self.given.appendleft(replace(task, ended=result))
+            case Raised(bad_input=True):
+                result.raise_if_bad_input()
+            case _:
+                failed = Outcome(Status.INCONCLUSIVE, f"{CHECKER_FAILED}: {result}", internal_error=True)
+                self.count_steps(task, Steps([failed]))
+
+    def count_steps(self, task: CheckGiven, steps: Steps) -> None:
+        row = self.rows[task.row]
+        row.add(combined(steps.outcomes))
+        row.seconds += sum(steps.seconds)
+        if steps.finding:
+            self.triage.add(replace(steps.finding, seconds_to_find=self.elapsed))
+            self.findings_are_stale = True
 
     # Searching
 

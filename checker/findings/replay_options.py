@@ -25,9 +25,15 @@ def is_built_in(stage: Description) -> bool:
     return stage.get("kind") in ("pass", "fault", "operators")
 
 
-def was_inexact(finding: Finding) -> bool:
-    """Whether the user's own stages were allowed to change rounding."""
-    return any(stage.get("exact") is False for stage in finding.subjects if not is_built_in(stage))
+def declared_exactness(finding: Finding) -> bool | None:
+    """Whether the user's own stages were held to every bit, or None if they were checked as by default."""
+    own = [stage for stage in finding.subjects if not is_built_in(stage)]
+    declared = (
+        stage.get("exact", True) is not False
+        for stage in own
+        if (stage.get("exact") is False) != (stage.get("kind") == "relax")
+    )
+    return next(declared, None)
 
 
 def stage_options(finding: Finding) -> list[str] | None:
@@ -52,8 +58,8 @@ def stage_options(finding: Finding) -> list[str] | None:
         options = {"--command": joined("command")}
     if not options or not all(options.values()):
         return None
-    inexact = ["--inexact"] if was_inexact(finding) else []
-    return [*(str(word) for option in options.items() for word in option), *inexact]
+    exactness = {True: ["--exact"], False: ["--inexact"], None: []}[declared_exactness(finding)]
+    return [*(str(word) for option in options.items() for word in option), *exactness]
 
 
 def replay_command(finding: Finding, place: Path | None) -> str | None:

@@ -6,8 +6,9 @@ from typing import Final
 
 from ...spec.errors import InputError, TypeCheckError
 from ...spec.module import Module
+from ...spec.syntax import Constant, OpCall, walk
 from ...spec.typecheck import typecheck
-from ...spec.types import ANY, FunctionType, TensorType, TupleType, Type
+from ...spec.types import ANY, FLOATS, FunctionType, TensorType, TupleType, Type, subtypes
 from ..compare.interface import interface_change
 from ..subjects.failure import Malformed
 from ..subjects.messages import gist
@@ -70,6 +71,23 @@ def gradient_type(source: Module, cotangent_mode: CotangentMode) -> FunctionType
     upstream = (signature.result,) if cotangent_mode is CotangentMode.PARAMETER else ()
     result = TupleType((signature.result, TupleType(signature.parameters)))
     return FunctionType(signature.parameters + upstream, result)
+
+
+def narrower_floats(source: Module, output: Module) -> set[str]:
+    """The float types in which `output` computes that are narrower than any in `source`."""
+    narrowest = min(map(_bits, _float_types(source)), default=0)
+    return {each for each in _float_types(output) if _bits(each) < narrowest}
+
+
+def _float_types(module: Module) -> set[str]:
+    nodes = (node for function in module.functions.values() for node in walk(function))
+    types = {module.typing.type_of(node) for node in nodes if isinstance(node, OpCall | Constant)}
+    tensors = (each for type_ in {*types, typecheck(module)} for each in subtypes(type_))
+    return {each.dtype for each in tensors if isinstance(each, TensorType) and each.dtype in FLOATS}
+
+
+def _bits(dtype: str) -> int:
+    return int(dtype[-2:])
 
 
 def excessive_growth(before: Program, after: Program) -> str | None:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import traceback
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ...spec.errors import RelayError
@@ -34,6 +35,17 @@ class Outcome:
     steps: tuple[Outcome, ...] = ()
     # Our own code failed, or could not read the program. A run with such an outcome never exits with 0.
     internal_error: bool = False
+
+
+def combined(steps: Sequence[Outcome]) -> Outcome:
+    """The outcome of a pipeline: that of its worst step."""
+    return replace(
+        max(steps, key=lambda step: (list(Status).index(step.status), bool(step.reason))),
+        changed=any(step.changed for step in steps),
+        internal_error=any(step.internal_error for step in steps),
+        guilty=len(steps) - 1,
+        steps=tuple(steps),
+    )
 
 
 def failed(failure: Failure, trial: Trial | None = None) -> Outcome:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -15,7 +14,7 @@ from ..compare.trial import Trial
 from ..subjects.pipeline import stages_of
 from ..subjects.program import Program, as_program
 from ..subjects.subject import OperatorsUnderTest, Subject
-from .outcome import Outcome
+from .outcome import Outcome, combined
 from .results import CheckSettings
 from .samples import Samples
 from .stage_check import StageCheck
@@ -51,14 +50,7 @@ def check_pipeline(
         if steps[-1].status in (Status.FAILED, Status.UNSUPPORTED) or check.after is None:
             break
         given = check.after
-    worst = max(steps, key=lambda step: list(Status).index(step.status))
-    return replace(
-        worst,
-        changed=any(step.changed for step in steps),
-        internal_error=any(step.internal_error for step in steps),
-        guilty=len(steps) - 1,
-        steps=tuple(steps),
-    )
+    return combined(steps)
 
 
 def needs_finite_inputs(subject: Subject) -> bool:

@@ -5,13 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any, Final
 
+from ...interp import run
 from ...interp.observation import has_plain_interface
-from ...interp.values import Value, copy_values
-from ...spec.errors import InputError, LimitError, TranslationError, Unsupported
+from ...interp.values import Handle, Value, copy_values
+from ...spec.errors import InputError, LimitError, TranslationError, Trap, Unsupported
 from ...spec.module import Module
 from ...spec.typecheck import typecheck
+from ...spec.types import FLOATS
 from ..compare.run_both import RunResult
 from ..compare.status import Skip, Status
 from ..compare.trial import Trial
@@ -81,9 +84,13 @@ class StageCheck:
         control = self.stage.control() if isinstance(self.stage, Transformer) else None
         if control is None or outcome.failure is None:
             return outcome
-        again = StageCheck(control.stage, self.before, self.samples, self.settings, self.watch).run()
+        check = StageCheck(control.stage, self.before, self.samples, self.settings, self.watch)
+        again = check.run()
         if again.status in (Status.UNCHANGED, Status.PROVED, Status.PASSED):
-            return Outcome(Status.UNSUPPORTED, control.reason, again.changed)
+            self.after, self._is_valid = check.after, check._is_valid
+            return replace(
+                again, reason=f"{control.reason}: {outcome.failure.symptom or outcome.failure.kind}"
+            )
         return again if again.failure and again.failure.kind is not outcome.failure.kind else outcome
 
     def readings(self) -> tuple[Module, Module] | None:
@@ -200,6 +207,8 @@ class StageCheck:
         results = self._compare_with(reference)
         if mode:
             return results.gradient(target, mode)
+        if self._rounds_too_coarsely(stage, reference, target):
+            return results.compiled(partial(_result_of, target))
         outcome = results.equivalence(self.samples.of(target))
         if outcome.status is Status.INCONCLUSIVE and Skip.TARGET_TOO_SLOW in outcome.reason and not is_ours:
             return compare_compiled(stage, sides, self.samples, self.settings)
@@ -208,6 +217,14 @@ class StageCheck:
         # The IR changed only in ways that have no meaning, such as attributes and the bounds of blocks.
         is_identical = outcome.status is Status.PASSED and not reference.typing.dynamic
         return replace(outcome, status=Status.PROVED if is_identical else outcome.status, changed=True)
+
+    @staticmethod
+    def _rounds_too_coarsely(stage: Transformer, reference: Module, target: Module) -> bool:
+        """Whether the output uses a narrower float than it may. Its own rounding then earns no tolerance."""
+        allowed = stage.relation.narrow_floats
+        if stage.exact or allowed >= set(FLOATS) or not has_plain_interface(reference):
+            return False
+        return not form.narrower_floats(reference, target) <= allowed
 
     @staticmethod
     def _cotangent_mode(stage: Transformer, sides: Sides) -> CotangentMode | None:
@@ -227,11 +244,11 @@ class StageCheck:
         with self._running_the_stage():
             compiled = stage.compile(self.before)
 
-        def run(args: Sequence[Value]) -> Value:
+        def run_compiled(args: Sequence[Value]) -> Value:
             with self._running_the_stage():
                 return compiled(copy_values(args))
 
-        return self._compare_with(self.before.module).compiled(run)
+        return self._compare_with(self.before.module).compiled(run_compiled)
 
     def _check_operators(self, stage: OperatorsUnderTest) -> Outcome:
         audit = TableAudit(stage, self.before.module)
@@ -256,3 +273,10 @@ class StageCheck:
         except Unsupported:
             return outcome
         return gradient if gradient.failure else outcome
+
+
+def _result_of(module: Module, args: Sequence[Value]) -> Value:
+    try:
+        return run(module, *args)
+    except Trap as trap:
+        return Handle(f"<{trap.message}>")

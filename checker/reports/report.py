@@ -36,6 +36,8 @@ class Report:
     errors: Sequence[str] = ()
     notes: Sequence[str] = ()
     reach: Mapping[str, Any] | None = None
+    # How many programs `validate` was given. Its rows count their steps, and each step must be decided.
+    given_programs: int | None = None
 
     @property
     def total(self) -> Tally:
@@ -46,7 +48,7 @@ class Report:
 
     @property
     def programs(self) -> int:
-        return self.total.tried
+        return self.total.tried if self.given_programs is None else self.given_programs
 
     def shortfall(self, name: str) -> str | None:
         """Why one row is no evidence that its subject is right, if it is none."""
@@ -55,6 +57,8 @@ class Report:
             return f"relayspec itself failed on {_counted(errors, 'program')}"
         if row.changed < self.min_changed:
             return f"it changed {_counted(row.changed, 'program')}, and had to change {self.min_changed:,}"
+        if self.given_programs is not None and row.undecided:
+            return f"{_counted(row.undecided, 'step')} could not be decided"
         return row.shortfall
 
     @property
@@ -80,7 +84,7 @@ class Report:
             parts.append("no program was changed, so no rewrite was checked")
         listed = {"known": self.known, "fixed": self.fixed, "known but not checked": self.unchecked}
         parts += [f"{len(findings)} {label}" for label, findings in listed.items() if findings]
-        effort = f"{_counted(total.tried, 'program')}, {self.seconds:.1f} s, seed {self.seed}"
+        effort = f"{_counted(self.programs, 'program')}, {self.seconds:.1f} s, seed {self.seed}"
         return f"{'interrupted: ' * self.interrupted}{', '.join(parts)} ({effort})"
 
     def to_json(self) -> dict[str, Any]:

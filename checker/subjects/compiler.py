@@ -29,6 +29,9 @@ SCRIPT_SHOWS: Final = "the failure shows"
 class Compiler:
     """The IR that a stage works on, and the process that it needs. This one is relayspec itself."""
 
+    # The `Program.language` that its stages take.
+    language: str = RelayProgram.language
+
     # True for someone else's compiler: its findings are confirmed in a new process.
     outside: bool = False
 

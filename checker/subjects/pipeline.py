@@ -98,7 +98,7 @@ class PythonPass(ModulePass):
         if requires is not None and any(each.gradient_mode for each in parse_pipeline(requires)):
             raise InputError("`requires` names passes that keep a program's meaning, and no gradient")
         self.requires = requires
-        self.function = function
+        self.function = self.identity = function
         self.name = name or str(getattr(function, "__name__", type(function).__name__))
         self.exact = exact
         self.cotangent_mode = CotangentMode.ONES if differentiates else None

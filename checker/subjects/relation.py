@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from ...spec.types import FLOATS
 from .program import Program
 
 
@@ -21,8 +22,8 @@ class Sides(NamedTuple):
 class Relation:
     """By default, the output must give the results of the input."""
 
-    # A narrower float type in which the output may compute, and so overflow where the input does not.
-    precision: str | None = None
+    # The float types narrower than any of the input's in which an inexact output may round.
+    narrow_floats: frozenset[str] = frozenset(FLOATS)
 
     def sides(self, before: Program, after: Program) -> Sides:
         """Raises `Malformed` if the output lacks the promised form, or `Unsupported` if none can be made."""

@@ -84,6 +84,9 @@ class Stage(Subject):
     # Set by a stage that differentiates: it owes `fn(args) -> (r, (d arg, ...))`, not an equivalent.
     cotangent_mode: CotangentMode | None = None
 
+    # The user's own object, for a stage whose name alone does not say which stage it is.
+    identity: object = None
+
     compiler: Compiler = Compiler()
     limitations: Limitations = Limitations()
     grouping: Grouping = Grouping()

@@ -16,6 +16,7 @@ __all__ = ["main"]
 
 _COMMANDS = (
     "check",
+    "validate",
     "equiv",
     "reduce",
     "replay",

@@ -13,8 +13,9 @@ import click
 from ..checker.campaign import Report, check
 from ..checker.reports.terminal import printable
 from ..checker.subjects.loading import load_operators
+from ..frontends.loading import RelaxInput
 from ..spec.module import Module
-from .common import operator_files_option, read_module
+from .common import operator_files_option, read_input
 from .reporting import Destinations, report_options
 from .subjects import subject_files, subject_options, take_subjects
 
@@ -106,8 +107,8 @@ def command(
     destinations.finish(report)
 
 
-def _piped(operator_files: Sequence[str]) -> Module:
-    return read_module("-", load_operators(operator_files))
+def _piped(operator_files: Sequence[str]) -> Module | RelaxInput:
+    return read_input("-", load_operators(operator_files))
 
 
 class Progress:

@@ -12,7 +12,7 @@ import click
 
 from ..checker.findings.files import write_file
 from ..checker.subjects.loading import load_operators
-from ..frontends.loading import load, parse
+from ..frontends.loading import RelaxInput, as_module, load_input, parse_input
 from ..interp import DEFAULT_FUEL
 from ..spec.errors import InputError
 from ..spec.limits import MAX_FILE_BYTES
@@ -78,11 +78,15 @@ def read_standard_input(most: int = -1) -> bytes:
     return sys.stdin.buffer.read(most)
 
 
-def read_module(path: str, operators: OperatorTable = OPERATORS) -> Module:
-    """The program in a file, or on standard input for `-`."""
+def read_input(path: str, operators: OperatorTable = OPERATORS) -> Module | RelaxInput:
+    """The program in a file, or on standard input for `-`, in its own language."""
     if path == "-":
-        return parse(read_standard_input(MAX_FILE_BYTES + 1), name="<stdin>", operators=operators)
-    return load(path, operators=operators)
+        return parse_input(read_standard_input(MAX_FILE_BYTES + 1), "<stdin>", operators)
+    return load_input(path, operators)
+
+
+def read_module(path: str, operators: OperatorTable = OPERATORS) -> Module:
+    return as_module(read_input(path, operators), operators=operators)
 
 
 def output_path(output: str | None) -> Path | None:

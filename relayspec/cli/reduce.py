@@ -144,8 +144,8 @@ def _check_options(given: dict[str, Any]) -> None:
         raise click.UsageError("--match goes with --test")
     if "python" in named and "subject" not in named:
         raise click.UsageError("--python goes with --subject relay")
-    if tests & {"predicate", "test"} and named & {"inputs", "inexact"}:
-        raise click.UsageError("--input and --inexact have no effect on --predicate or --test")
+    if tests & {"predicate", "test"} and named & {"inputs", "inexact", "exact"}:
+        raise click.UsageError("--input, --exact and --inexact have no effect on --predicate or --test")
     if "predicate" in tests and "timeout" in named:
         raise click.UsageError("--timeout cannot stop a --predicate; run it as a --test command")
     if any(math.isnan(given[name]) for name in named & {"seconds", "timeout"}):

@@ -12,7 +12,7 @@ import click
 
 from ..checker.campaign.replaying import CodeNotNamed, Replay, replay
 from ..checker.findings import Finding, load_findings
-from ..checker.findings.replay_options import was_inexact
+from ..checker.findings.replay_options import declared_exactness
 from ..checker.reports.terminal import printable
 from ..checker.subjects.loading import load_operators
 from ..spec.errors import InputError
@@ -43,7 +43,9 @@ def command(paths: Sequence[Path], operator_files: Sequence[str], as_json: bool,
         raise InputError(f"there is no finding in {', '.join(map(str, paths))}")
     if given["subject"] and not given["pipeline"]:
         raise click.UsageError("--subject needs --pipeline here")
-    given["inexact"] |= all(map(was_inexact, findings))
+    if not given["exact"] and not given["inexact"]:
+        declared = set(map(declared_exactness, findings))
+        given["exact"], given["inexact"] = declared == {True}, declared == {False}
     target = next(iter(take_subjects(given)), None)
     operators = load_operators(operator_files) if operator_files else None
     outcomes = []

@@ -23,6 +23,7 @@ _OPTIONS = (
         "--command", "shell_command", metavar="CMD", help="A shell command from Relay text to Relay text."
     ),
     click.option("--inexact", is_flag=True, help="Your pass may change float rounding and the sign of zero."),
+    click.option("--exact", is_flag=True, help="Hold Relax passes to every bit, as other passes are."),
 )
 
 
@@ -37,11 +38,19 @@ def subject_files(given: dict[str, Any]) -> list[str]:
     return files_named_in(given["pipeline"], given["shell_command"], given["python"])
 
 
+def take_exactness(given: dict[str, Any]) -> bool | None:
+    """True for `--exact`, False for `--inexact`, and None for neither. Both are removed from `given`."""
+    exact, inexact = given.pop("exact"), given.pop("inexact")
+    if exact and inexact:
+        raise click.UsageError("give only one of --exact and --inexact")
+    return True if exact else False if inexact else None
+
+
 def take_subjects(given: dict[str, Any]) -> list[Subject]:
     """What PIPELINE and `subject_options` name. Those are removed from `given`."""
     names = ("pipeline", "fault", "subject", "python", "shell_command")
     pipeline, fault, subject, python, shell_command = map(given.pop, names)
-    exact = not given.pop("inexact")
+    exact = take_exactness(given)
     if sum(each is not None for each in (fault, subject, shell_command)) > 1:
         raise click.UsageError("give only one of --fault, --subject and --command")
     if python is not None and subject != "relay":

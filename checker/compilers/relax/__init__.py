@@ -8,9 +8,9 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Final
 
-from ....frontends.relax import as_ir_module, entry_names
+from ....frontends.relax import as_ir_module, entry_names, to_relax
 from ....passes.pipeline_text import parse_calls
-from ....spec.errors import InputError
+from ....spec.errors import InputError, RelayError
 from ....spec.operators import OPERATORS, OperatorTable
 from ...subjects.pipeline import Pipeline
 from ...subjects.program import Program
@@ -22,6 +22,7 @@ from .names import BUILD, FOLD, GRADIENT, PREFIX, REARRANGING
 
 __all__ = [
     "Contract",
+    "can_be_mutated",
     "declare_contract",
     "is_relax_pass",
     "programs_of",
@@ -80,6 +81,15 @@ def programs_of(
     module = as_ir_module(ir_module)
     require_valid_input(module, entry)
     return [RelaxProgram(module, name, operators) for name in ([entry] if entry else entry_names(module))]
+
+
+def can_be_mutated(program: Program) -> bool:
+    """Whether a Relax function's reading can be written as Relax again, as its mutations must be."""
+    try:
+        to_relax(program.module)
+    except RelayError:
+        return False
+    return True
 
 
 def recorded(

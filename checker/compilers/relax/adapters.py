@@ -41,7 +41,7 @@ class ContractRelation(Relation):
         self.transform = transform
         self.contract = contract
         self.arguments = arguments
-        self.precision = contract.precision
+        self.narrow_floats = frozenset([contract.precision] if contract.precision else [])
 
     def sides(self, before: Program, after: Program) -> Sides:
         assert isinstance(before, RelaxProgram) and isinstance(after, RelaxProgram)
@@ -84,7 +84,11 @@ def _require_same_signature(before: RelaxProgram, after: RelaxProgram) -> None:
 
 
 def _entry(program: RelaxProgram, name: str | None = None) -> Any:
-    return program.ir.get_global_var(name or program.entry)
+    """A function to call from an adapter. It is a copy, since a pass may leave the old type on a name."""
+    function = relax.utils.copy_with_new_vars(program.ir[name or program.entry])
+    return relax.BlockBuilder.current().add_func(
+        function.without_attr("global_symbol"), name or program.entry
+    )
 
 
 def _with_adapter(program: RelaxProgram, like: Any, body: Callable[[list[Any]], Any]) -> RelaxProgram:
@@ -94,7 +98,7 @@ def _with_adapter(program: RelaxProgram, like: Any, body: Callable[[list[Any]], 
     bounds = {key: value for key, value in like.attrs.items() if key.startswith("tir_")}
     with builder.function(_ADAPTER, params, attrs=bounds, pure=False):
         builder.emit_func_output(body(params))
-    return RelaxProgram(builder.get(), _ADAPTER, program.operators, made_by=program.made_by)
+    return program.variant(builder.get(), _ADAPTER)
 
 
 def _target(after: RelaxProgram, like: Any, body: Callable[[list[Any]], Any]) -> RelaxProgram:
@@ -335,4 +339,4 @@ def _in_mode(program: RelaxProgram, only: str | None, *, training: bool) -> Rela
     for name, function in relax_functions(module).items():
         if only in (None, name):
             module[name] = SetMode(module).visit_expr(function)
-    return RelaxProgram(module, program.entry, program.operators, made_by=program.made_by)
+    return program.variant(module)

@@ -30,7 +30,7 @@ class Contract:
     - `signature` names the way in which it changes a function's parameters or result.
     - `call(new, *params)` does the same for any other way. It gets the new function and the old parameters,
       and returns a Relax expression for the old result.
-    - `precision="float16"` lets it compute in that type, and so overflow where the input does not.
+    - `precision="float16"` lets it round to that type, although the input has only wider ones.
     - `mode` is the mode in which it takes every batch normalisation to be, whatever the call says.
     """
 

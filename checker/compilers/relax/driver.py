@@ -33,6 +33,7 @@ _KERNEL_CALL: Final = re.compile(r'\b(?:call_\w*(?:extern|packed|llvm)\w*|pragma
 
 
 class RelaxCompiler(Compiler):
+    language = RelaxProgram.language
     outside = True
     patience = 30.0
 

@@ -20,9 +20,9 @@ _COMMENTED_IMPORT: Final = re.compile(r"(?m)^ *# ((?:from|import) .*)\n(?: +\n)?
 _CONSTANT: Final = re.compile(r'metadata\["([\w.]+)"\]\[(\d+)\]')
 
 
-def listing(module: Any) -> str:
+def listing(module: Any, name: str = "Module") -> str:
     """TVM's own text without its imports, and with small constants written in place, not as metadata."""
-    return _COMMENTED_IMPORT.sub("", _printed(module)).strip("\n") + "\n"
+    return _COMMENTED_IMPORT.sub("", _printed(module, name)).strip("\n") + "\n"
 
 
 def imports(module: Any) -> str:
@@ -35,8 +35,8 @@ def imports(module: Any) -> str:
     )
 
 
-def _printed(module: Any) -> str:
-    text = str(module.script(show_meta=True, show_all_ty=False))
+def _printed(module: Any, name: str = "Module") -> str:
+    text = str(module.script(name=name, show_meta=True, show_all_ty=False))
     if not (found := _METADATA.match(text)):
         return text
     metadata = tvm.ir.load_json(found[1].encode().decode("unicode_escape"))
@@ -54,9 +54,9 @@ def definition(module: Any, name: str) -> str:
 
     TVM's parser cannot read all that its printer writes. Such a module is given as JSON, under its text.
     """
-    text = f"{imports(module)}\n{listing(module)}"
+    text = f"{imports(module)}\n{listing(module, name.title())}"
     with suppress(Exception):
         parsed = parse_input(text, "listing.py")
         if isinstance(parsed, RelaxInput) and tvm_ffi.structural_equal(parsed.ir_module, module):
-            return f"{text}\n{name} = Module\n"
+            return f"{text}\n{name} = {name.title()}\n"
     return f"{indent(listing(module), '# ')}{name} = tvm.ir.load_json({str(tvm.ir.save_json(module))!r})\n"

@@ -17,7 +17,7 @@ from tvm import relax
 from tvm.relax.dpl import rewrite
 
 CLEAN_UP: Final = (
-    "a bug of TVM's, in the CanonicalizeBindings and EliminateCommonSubexpr that rewrite_call runs"
+    "but for a bug of TVM's in rewrite_call's clean-up (CanonicalizeBindings, EliminateCommonSubexpr)"
 )
 
 _MOST_ROUNDS: Final = 100

@@ -10,7 +10,8 @@ import tvm
 import tvm_ffi
 from tvm import relax
 
-from ....frontends.relax import from_relax
+from ....frontends.relax import from_relax, pure_packed_functions
+from ....frontends.relax.entry import has_open_parameters
 from ....frontends.relax.files.saved_json import load_json
 from ....spec.errors import InputError, TranslationError, TypeCheckError, Unsupported
 from ....spec.module import MAIN, Module
@@ -62,12 +63,26 @@ class RelaxProgram(Program):
             ir, entry or next(exported, self.entry), self.operators, made_by=name, source=self
         )
 
+    def variant(self, ir: Any, entry: str | None = None) -> RelaxProgram:
+        """Another module or entry, read in the same way as this one."""
+        return RelaxProgram(ir, entry or self.entry, self.operators, made_by=self.made_by, source=self)
+
+    @cached_property
+    def pure_functions(self) -> frozenset[str]:
+        """The packed functions known to be pure. `RemovePurityChecking` drops that fact from the module."""
+        inherited = self._source.pure_functions if self._source else frozenset()
+        return inherited | frozenset(pure_packed_functions(self.ir))
+
     @cached_property
     def module(self) -> Module:
         try:
             with as_our_failure():
                 return from_relax(
-                    self.ir, self.entry, parameter_types=self._parameter_types(), operators=self.operators
+                    self.ir,
+                    self.entry,
+                    parameter_types=self._parameter_types(),
+                    pure_functions=self.pure_functions,
+                    operators=self.operators,
                 )
         except TypeCheckError as error:
             if self.made_by:
@@ -77,7 +92,7 @@ class RelaxProgram(Program):
     def _parameter_types(self) -> Sequence[Type | None] | None:
         """Where Relax leaves a parameter's rank or dtype open, the output is read as the input was."""
         source = self._source
-        if source is None or source.why_unreadable:
+        if source is None or not has_open_parameters(self.ir, self.entry) or source.why_unreadable:
             return None
         names = (str(param.name) for param in source.function.params)
         known = dict(zip(names, typecheck(source.module).parameters, strict=True))

@@ -123,6 +123,7 @@ class RelaxPass(_RelaxStage, Transformer):
     ) -> None:
         super().__init__(label, call, builtin)
         self.transform = transform
+        self.identity = None if call and label == str(call) else transform
         names = [
             label,
             call.name.rpartition(":")[2] if call else "",

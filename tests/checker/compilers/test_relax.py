@@ -15,12 +15,12 @@ from relayspec.checker.compare.trial import Trial
 from relayspec.checker.compilers import relax
 from relayspec.checker.compilers.relax import installation
 from relayspec.checker.properties.pipeline_check import check_pipeline
-from relayspec.checker.subjects.compiler import script_shows_failure
 from relayspec.checker.subjects.failure import Kind
 from relayspec.checker.subjects.pipeline import stages_of
 from relayspec.spec.errors import InputError, Unsupported
 from relayspec.spec.operators.choices import SeededChoices
 from relayspec.spec.text import parse
+from tests.checker.scripts import run_script, shows
 
 tvm = pytest.importorskip("tvm")
 
@@ -46,18 +46,6 @@ def subject(passes):
 def checked(passes, text, *inputs):
     trials = [Trial(tuple(map(np.asarray, inputs)))] if inputs else []
     return check_pipeline(subject(passes), parse(text), SeededChoices(0), trials=trials)
-
-
-def run_script(text, folder):
-    (folder / "reproduce.py").write_text(text)
-    # TVM would spend seconds importing PyTorch.
-    command = "import runpy, sys; sys.modules['torch'] = None; runpy.run_path('reproduce.py')"
-    return subprocess.run([sys.executable, "-c", command], cwd=folder, capture_output=True)
-
-
-def shows(text, kind, folder):
-    done = run_script(text, folder)
-    return script_shows_failure(kind, done.returncode, done.stdout)
 
 
 def test_without_tvm_it_says_what_to_install(monkeypatch):
@@ -117,22 +105,21 @@ def test_a_right_gradient_passes(passes):
     assert checked(passes, text).status is Status.PASSED
 
 
-def test_the_gradient_of_an_exclusive_cumsum_is_wrong_and_its_script_shows_it(tmp_path):
+def test_the_gradient_of_an_exclusive_cumsum_is_wrong_and_its_script_shows_it():
     failure, scripts = checked("Gradient", CUMSUM).failure, subject("Gradient").scripts
     upstream = failure.upstream
     np.testing.assert_allclose(failure.expected[1][0], [upstream[1] + upstream[2], upstream[2], 0])
     np.testing.assert_allclose(failure.actual[1][0], failure.expected[1][0] + upstream, rtol=1e-5)
     assert "relayspec" not in scripts.reproducer(failure)
-    assert shows(scripts.reproducer(failure), failure.kind, tmp_path)
-    assert run_script(scripts.reproducer(replace(failure, expected=failure.actual)), tmp_path).returncode == 0
+    assert shows(scripts.reproducer(failure), failure.kind)
+    assert run_script(scripts.reproducer(replace(failure, expected=failure.actual)))[0] == 0
 
 
-def test_a_variable_escapes_from_a_local_function_and_its_script_shows_it(tmp_path):
+def test_a_variable_escapes_from_a_local_function_and_its_script_shows_it():
     failure = checked("EliminateCommonSubexpr", CAPTURED).failure
     assert failure.kind is Kind.INVALID
-    done = run_script(subject("EliminateCommonSubexpr").scripts.reproducer(failure), tmp_path)
-    assert done.returncode == 1
-    assert b"is not defined" in done.stderr
+    status, output = run_script(subject("EliminateCommonSubexpr").scripts.reproducer(failure))
+    assert (status, b"is not defined" in output) == (1, True)
 
 
 def test_one_bug_has_one_cause_and_another_has_another():
@@ -174,7 +161,7 @@ def test_an_operator_that_is_not_lowered_for_another_reason_is_no_limit():
     [
         ("add_to_subtract", "def @main(%x: float32) { minimum(%x + 1f, 100000f) }", Kind.DIFFERS),
         ("add_to_subtract", "def @main(%x: float32) { (%x + 1f, round(0.5f)) }", Kind.DIFFERS),
-        ("add_to_subtract", "def @main(%x: float32) { (%x + 1f, 2000000000 * 2) }", Kind.DIFFERS),
+        ("add_to_subtract", "def @main(%x: float32) { (%x + 1f, log(0f), 2000000000 * 2) }", Kind.DIFFERS),
         ("saturate", "def @main(%x: Tensor[(8), uint8]) { %x + 255u8 }", Kind.DIFFERS),
         ("exp_to_softplus", "def @main(%x: Tensor[(3), float32]) { exp(%x) }", Kind.DIFFERS),
         ("refuse", "def @main(%x: float32) { exp(%x) }", Kind.CRASH),
@@ -208,10 +195,10 @@ def test_the_script_of_a_pass_in_any_file_runs_and_confirms_only_if_it_does(tmp_
     shutil.copy(MINE, path)
     failure = checked(f"{path}:swap", "def @main(%x: int32, %y: int32) { %x - %y }").failure
     script = subject(f"{path}:swap").scripts.reproducer(failure)
-    assert shows(script, failure.kind, tmp_path)
-    assert not shows(f"import my-pass\n{script}", failure.kind, tmp_path)
+    assert shows(script, failure.kind)
+    assert not shows(f"import my-pass\n{script}", failure.kind)
     path.write_text("raise SystemExit(1)")
-    assert not shows(script, failure.kind, tmp_path)
+    assert not shows(script, failure.kind)
 
 
 def test_every_default_subject_is_rebuilt_from_its_description():
