@@ -1,4 +1,4 @@
-"""Operators with a vector of parameters along one axis: bias, batch norm and layer norm. Also dropout."""
+"""Operators with a vector of parameters along one axis: bias, PReLU and the norms. Also dropout."""
 
 from __future__ import annotations
 
@@ -163,6 +163,17 @@ OPERATORS: Final = (
         gradient=_bias_add_gradient,
         draw=_draw,
         traits=linear(0, 1, wraps=True, fusion=Fusion.ELEMENTWISE),
+    ),
+    Operator(
+        name="nn.prelu",
+        summary="Keeps positive elements, and multiplies the others by `alpha`, a vector along one axis.",
+        operands=(Operand("data", FLOATS), Operand("alpha", FLOATS)),
+        attributes=(Attribute("axis", Axis(), 1, "The axis that `alpha` runs along."),),
+        constraints=_CONSTRAINTS,
+        relation=_relation,
+        decomposition=lambda attrs, x, alpha: x.apply("greater", 0).where(x, x * _along(alpha, attrs, x)),
+        draw=_draw,
+        traits=Traits(fusion=Fusion.ELEMENTWISE),
     ),
     Operator(
         name="nn.batch_norm",

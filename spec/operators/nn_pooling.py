@@ -270,4 +270,5 @@ def _average_pooling(dimensions: int) -> tuple[Operator, Operator]:
 OPERATORS: Final = (
     *_max_pooling(2),
     *_average_pooling(2),
+    *_average_pooling(3),
 )

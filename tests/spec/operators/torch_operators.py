@@ -212,6 +212,7 @@ REFERENCES = {
     "nn.pad": pad,
     "nn.batch_flatten": lambda a, data: data.reshape(len(data), -1),
     "nn.bias_add": lambda a, data, bias: (data.movedim(a.axis, -1) + bias).movedim(-1, a.axis),
+    "nn.prelu": lambda a, x, alpha: x.movedim(a.axis, 0)[None].prelu(alpha)[0].movedim(0, a.axis),
     "nn.batch_norm": batch_norm,
     "nn.layer_norm": layer_norm,
     "nn.dropout": lambda a, data: (data, torch.ones_like(data)),
