@@ -70,7 +70,8 @@ _PLAIN: Final = """
     abs acos acosh asin asinh atan atanh ceil cos cosh erf exp floor log logical_not negative rsqrt
     sigmoid sign sin sinh sqrt tan tanh trunc add subtract multiply divide floor_divide mod floor_mod power
     maximum minimum equal not_equal less less_equal greater greater_equal logical_and logical_or where
-    collapse_sum_like nn.relu nn.batch_flatten nn.cross_entropy_with_logits
+    collapse_sum_like nn.relu nn.batch_flatten nn.cross_entropy_with_logits nn.gelu nn.gelu_tanh nn.selu
+    nn.silu
 """
 _WINDOW: Final = "strides padding dilation out_layout"
 _CONVOLUTION: Final = f"{_WINDOW} groups data_layout kernel_layout out_dtype"
@@ -103,18 +104,20 @@ MAPPINGS: Final = (
     mapping("take", "axis mode"),
     mapping("gather=gather_elements", "axis"),
     mapping("nn.leaky_relu=nn.leakyrelu", "alpha"),
+    mapping("nn.prelu", "axis"),
+    mapping("nn.softplus", "beta threshold"),
     mapping("nn.softmax", "axis"),
     mapping("nn.log_softmax", "axis"),
     mapping("nn.dropout", "rate"),
     mapping("nn.batch_norm", f"axis {_NORM}", training=False),
     mapping("nn.layer_norm", f"axis=axes {_NORM}"),
-    mapping("nn.conv2d", _CONVOLUTION),
-    mapping("nn.conv2d_transpose", f"{_CONVOLUTION} output_padding"),
-    mapping("nn.max_pool2d", _POOL),
-    mapping("nn.avg_pool2d", f"{_POOL} count_include_pad"),
+    *(mapping(f"nn.conv{n}d", _CONVOLUTION) for n in (1, 2, 3)),
+    *(mapping(f"nn.conv{n}d_transpose", f"{_CONVOLUTION} output_padding") for n in (1, 2, 3)),
+    *(mapping(f"nn.max_pool{n}d", _POOL) for n in (1, 2, 3)),
+    *(mapping(f"nn.avg_pool{n}d", f"{_POOL} count_include_pad") for n in (1, 2, 3)),
     mapping("nn.max_pool2d_grad=grad.max_pool2d_backward", _POOL),
     mapping("nn.avg_pool2d_grad=grad.avg_pool2d_backward", f"{_POOL} count_include_pad"),
-    mapping("nn.adaptive_avg_pool2d", "output_size layout out_layout"),
+    *(mapping(f"nn.adaptive_avg_pool{n}d", "output_size layout out_layout") for n in (1, 2, 3)),
 )
 
 OURS: Final = {each.ours: each for each in MAPPINGS}

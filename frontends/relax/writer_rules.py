@@ -17,9 +17,10 @@ from ...spec.operators import Settings, Term
 from ...spec.operators.definition import require_now
 from ...spec.operators.layouts import parse_layout
 from ...spec.operators.numerics import convert
+from ...spec.operators.planes import pooled_axes
 from ...spec.operators.reductions import reduced_axes
 from ...spec.operators.slicing import slice_ranges
-from ...spec.operators.windows import windows
+from ...spec.operators.windows import spatial_names, windows
 from ...spec.syntax import Constant
 from ...spec.types import FLOATS, TensorType, TupleType, Type
 from .mappings import OURS, CallToWrite, IndexMap, Scalar
@@ -285,18 +286,18 @@ def _matmul(op: str, attrs: Settings, result: TensorType, left: Term, right: Ter
     return _call("matmul", *operands, out_dtype=attrs.out_dtype)
 
 
-@_rule("nn.conv2d", "nn.conv2d_transpose")
+@_rule(*(name for name in OURS if name.startswith("nn.conv")))
 def _convolution(op: str, attrs: Settings, result: TensorType, data: Term, weight: Term) -> CallToWrite:
     _need(data.dtype == weight.dtype, "product of two dtypes")
-    if op == "nn.conv2d" and attrs.channels is not None:
+    if not op.endswith("transpose") and attrs.channels is not None:
         outputs = parse_layout(attrs.kernel_layout).sizes(weight.shape, "O")
         _need(outputs == (attrs.channels,), "depthwise weight with its multiplier in I")
     return _mapped(op, attrs, data, weight)
 
 
-@_rule("nn.max_pool2d", "nn.avg_pool2d", "nn.max_pool2d_grad", "nn.avg_pool2d_grad")
+@_rule(*(name for name, each in OURS.items() if "pool_size" in each.attrs))
 def _pool(op: str, attrs: Settings, result: TensorType, *operands: Term) -> CallToWrite:
-    sizes = parse_layout(attrs.layout).sizes(operands[-1].shape, "HW")
+    sizes = [operands[-1].shape[axis] for axis in pooled_axes(attrs)]
     for window, size in zip(windows(attrs, attrs.pool_size), sizes, strict=True):
         last = (window.count(size, attrs.ceil_mode) - 1) * window.stride - window.before
         _need(last < size or not attrs.ceil_mode, "last window that starts past the data, with ceil_mode")
@@ -308,7 +309,7 @@ def _batch_flatten(op: str, attrs: Settings, result: TensorType, data: Term) -> 
     return _mapped(op, attrs, data) if data.rank > 1 else _call("expand_dims", data, axis=[1])
 
 
-@_rule("nn.global_avg_pool2d", "nn.adaptive_avg_pool2d")
+@_rule("nn.global_avg_pool2d", *(name for name in OURS if name.startswith("nn.adaptive")))
 def _adaptive_pool(op: str, attrs: Settings, result: TensorType, data: Term) -> CallToWrite:
-    sizes = parse_layout(attrs.layout).sizes(result.shape, "HW")
-    return _mapped("nn.adaptive_avg_pool2d", attrs, data, output_size=sizes)
+    sizes = parse_layout(attrs.layout).sizes(result.shape, spatial_names(int(op[-2])))
+    return _mapped(op.replace("global", "adaptive"), attrs, data, output_size=sizes)

@@ -127,5 +127,5 @@ def _adaptive_pool(dimensions: int) -> Operator:
 
 OPERATORS: Final = (
     _AdaptivePool(2).entry("nn.global_avg_pool2d", "The mean over H and W, which keep size 1."),
-    _adaptive_pool(2),
+    *map(_adaptive_pool, (1, 2, 3)),
 )

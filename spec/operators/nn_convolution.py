@@ -359,4 +359,4 @@ def _convolutions(dimensions: int) -> tuple[Operator, ...]:
     )
 
 
-OPERATORS: Final = (*_convolutions(1), *_convolutions(2))
+OPERATORS: Final = (*_convolutions(1), *_convolutions(2), *_convolutions(3))

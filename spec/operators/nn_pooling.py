@@ -267,8 +267,9 @@ def _average_pooling(dimensions: int) -> tuple[Operator, Operator]:
     )
 
 
-OPERATORS: Final = (
-    *_max_pooling(2),
-    *_average_pooling(2),
-    *_average_pooling(3),
+OPERATORS: Final = tuple(
+    each
+    for family in (_max_pooling, _average_pooling)
+    for dimensions in (1, 2, 3)
+    for each in family(dimensions)
 )

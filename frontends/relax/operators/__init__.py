@@ -1,6 +1,20 @@
 """What each Relax operator means, in our operators. `registry.py` says how to add one."""
 
-from . import creation, elementwise, indexing, linear_algebra, nn, reductions, sets, shapes  # noqa: F401
+from . import (  # noqa: F401
+    attention,
+    creation,
+    elementwise,
+    image,
+    indexing,
+    linear_algebra,
+    losses,
+    nn,
+    normalization,
+    pooling,
+    reductions,
+    sets,
+    shapes,
+)
 from .registry import RULES, RelaxCall, rule_for
 
 __all__ = ["RULES", "RelaxCall", "rule_for"]

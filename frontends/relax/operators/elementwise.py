@@ -32,6 +32,10 @@ def _multiply_add(call: RelaxCall, first: Term, second: Term, third: Term) -> Te
 
 @operator("round")
 def _round(call: RelaxCall, data: Term) -> Term:
+    return round_to_even(data)
+
+
+def round_to_even(data: Term) -> Term:
     """Relax takes a tie to the even number, and our `round` takes it away from zero."""
     if data.dtype not in FLOATS:
         return data

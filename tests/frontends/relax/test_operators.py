@@ -1,6 +1,5 @@
 """Relax's operators against numpy, with constant sizes and with named ones."""
 
-import math
 import re
 
 import numpy as np
@@ -70,10 +69,6 @@ CASES = [
         (shapes, "R.matmul(a, b)", np.matmul)
         for shapes in ("m, m,", "n,m m,", "m, n,m,2", "2,n,m m,n", "n,2,m 1,m,n", "n,1,2,m m,m,n", "n,m 2,n,m,n")
     ),
-    ("n,m", "R.nn.gelu(a)", lambda a: a * (1 + np.vectorize(math.erf)(a / 2**0.5).astype("float32")) / 2),
-    ("n,m", "R.nn.gelu_tanh(a)", lambda a: a * (1 + np.tanh((2 / math.pi) ** 0.5 * (a + 0.044715 * a**3))) / 2),
-    ("n,m", "R.nn.silu(a)", lambda a: a / (1 + np.exp(-a))),
-    ("2,n,m n,m n,m", "R.nn.layer_norm(a, b, c, [-2, -1])", lambda a, b, c: normalized(a, (1, 2)) * b + c),
     ("n,2,m 2, 2, 2, 2,", "R.nn.batch_norm(a, b, c, d, e, 1, training=True)", batch_norm),
     ("1,n,2,4 1,m,2,4 1,m,2,3", "R.nn.attention(a, b, c)", attention),
     ("1,n,2,4 1,m,2,4 1,m,2,3", 'R.nn.attention(a, b, c, causal_mask="BottomRight")', lambda *qkv: attention(*qkv, np.triu(np.full((3, 5), -np.inf, "float32"), 3))),

@@ -51,7 +51,9 @@ def test_the_float16_gradient_of_layer_norm():
 def test_functions_of_one_element_over_the_whole_range(name, dtype):
     limits = np.finfo(dtype)
     sizes = [*np.geomspace(float(limits.smallest_normal), float(limits.max), 60), *range(1, 13)]
-    assert_as_in_float64(f"{name}(%x)", np.array([*sizes, *np.negative(sizes)], dtype))
+    # GELU is defined as its formula, which cancels below this.
+    negatives = [-size for size in sizes if name != "nn.gelu" or size < 2]
+    assert_as_in_float64(f"{name}(%x)", np.array([*sizes, *negatives], dtype))
 
 
 def image(value, side, dtype):

@@ -5,8 +5,6 @@ import re
 import torch
 from torch.nn import functional
 
-from relayspec import OPERATORS
-
 
 def fresh(tensor):
     """With plain strides, and so has its gradient. The backward of a convolution refuses some others."""
@@ -198,13 +196,11 @@ REFERENCES = {
     "collapse_sum_like": lambda a, data, like: data.sum_to_size(like.shape),
     "layout_transform": layout_transform,
     "nn.relu": plain(torch.relu),
+    **{f"nn.{name}": plain(getattr(functional, name)) for name in ("gelu", "silu", "selu")},
+    "nn.gelu_tanh": lambda a, data: functional.gelu(data, approximate="tanh"),
+    "nn.softplus": lambda a, data: functional.softplus(data, a.beta, a.threshold),
     "nn.leaky_relu": lambda a, data: functional.leaky_relu(data, a.alpha),
-    **{
-        name: reference
-        for pattern, reference in SLIDING.items()
-        for name in map(pattern.format, (1, 2, 3))
-        if name in OPERATORS
-    },
+    **{pattern.format(n): reference for pattern, reference in SLIDING.items() for n in (1, 2, 3)},
     "nn.dense": plain(functional.linear),
     "nn.matmul": matmul,
     "nn.batch_matmul": matmul,
