@@ -20,6 +20,8 @@ UNSIGNED: Final = ("uint8", "uint16", "uint32", "uint64")
 INTEGERS: Final = SIGNED + UNSIGNED
 NUMBERS: Final = FLOATS + INTEGERS
 DTYPES: Final = NUMBERS + ("bool",)
+# bfloat16 comes from ml_dtypes. Many tools lack it, so random programs have it only on request.
+NUMPY_DTYPES: Final = tuple(name for name in DTYPES if name != "bfloat16")
 
 Tensor: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 
