@@ -43,6 +43,8 @@ class Perturbation:
         self.unknown_kernels = unknown_kernels
         # Whether a NaN such as `inf - inf` counts as any value, which another order of operations may give.
         self.frees_indeterminates = True
+        # Whether an unknown kernel of one operand may have an absolute error, however small its result is.
+        self.has_absolute_errors = True
         self.met_non_finite = False
 
     def noise(self, shape: Sequence[int]) -> Tensor:
@@ -97,7 +99,8 @@ class Perturbation:
         scale = abs(result)
         if self.unknown_kernels:
             # A function such as tanh may be computed from `exp`, with an absolute error near zero.
-            floor = 1.0 if call.operator.traits.elementwise and len(call.operands) == 1 else 0.0
+            is_function = call.operator.traits.elementwise and len(call.operands) == 1
+            floor = 1.0 if is_function and self.has_absolute_errors else 0.0
             scale = np.maximum(scale, 0.0 if call.operator.traits.exact else floor) * call.terms**0.5
         return self._moved(result, dtype, scale, _is_short(result, dtype) & call.is_exact_on_short_numbers())
 

@@ -62,6 +62,7 @@ def _extremum(wins: Callable[[Tensor, Tensor], Any]) -> Rule:
 
 RULES: Final[dict[str, Rule]] = {
     "negative": lambda call, dx: -dx,
+    "stop_gradient": _unary(np.zeros_like),
     "abs": _unary(lambda x: np.where(x >= 0, 1.0, -1.0)),
     "nn.relu": _unary(lambda x: x >= 0),
     "nn.leaky_relu": _leaky_relu,

@@ -8,10 +8,15 @@ import numpy as np
 import pytest
 
 import relayspec as rs
+from relayspec.checker.compilers import pytorch
 from relayspec.checker.compilers.pytorch import compare_with_torch
+from relayspec.checker.compilers.pytorch_divergence import first_divergence
+from relayspec.checker.gradcheck import check_gradient
 from relayspec.frontends.pytorch import from_torch, importing
+from relayspec.frontends.pytorch.model import Model
 from relayspec.spec.errors import InputError, Unsupported
 from relayspec.spec.operators import OPERATORS
+from relayspec.spec.operators.choices import SeededChoices
 
 
 @pytest.fixture
@@ -199,15 +204,87 @@ def test_a_write_under_no_grad_is_refused(torch):
         from_torch(model, torch.ones(2))
 
 
+def with_operator(monkeypatch, name, **changes):
+    table = OPERATORS.extend(dataclasses.replace(OPERATORS[name], **changes))
+    monkeypatch.setattr(importing, "Module", lambda functions: rs.Module(functions, {}, table))
+
+
 def test_a_wrong_gradient_rule_is_pinned_on_its_parameter(torch, monkeypatch):
-    right = OPERATORS["nn.bias_add"]
-    wrong = dataclasses.replace(right, gradient=lambda *args: [args[0].upstream, -right.gradient(*args)[1]])
-    monkeypatch.setattr(
-        importing, "Module", lambda functions: rs.Module(functions, {}, OPERATORS.extend(wrong))
-    )
+    right = OPERATORS["nn.bias_add"].gradient
+    with_operator(monkeypatch, "nn.bias_add", gradient=lambda *args: [args[0].upstream, -right(*args)[1]])
     comparison = compare_with_torch(torch.nn.Linear(3, 2), torch.randn(4, 3))
     assert not comparison
     assert [line.split()[2] for line in str(comparison).splitlines() if "DIFFERS" in line] == ["bias"]
+    assert (comparison.cause.operator, comparison.cause.is_kink) == ("aten.linear", False)
+
+
+def test_the_first_operator_with_another_value_is_named(torch, monkeypatch):
+    with_operator(monkeypatch, "sin", kernel=lambda attrs, x: np.cos(x))
+    comparison = compare_with_torch(lambda x: x.exp().sin().tanh() * 2, torch.randn(3))
+    assert comparison.status == "differs"
+    assert "values first part at aten.sin" in str(comparison)
+
+
+def test_another_slope_at_a_kink_is_called_one(torch, monkeypatch):
+    with_operator(
+        monkeypatch,
+        "maximum",
+        gradient=lambda call, x, y: [
+            x.apply("greater", y).where(call.upstream, 0),
+            x.apply("greater", y).where(0, call.upstream),
+        ],
+    )
+    cause = compare_with_torch(lambda x, y: x.maximum(y).sin(), [torch.ones(2), torch.ones(2)]).cause
+    assert (cause.operator, cause.is_kink) == ("aten.maximum", True)
+
+
+def test_rounding_across_a_kink_is_called_one(torch, monkeypatch):
+    # PyTorch's exp(0) is exactly 1, and this one is a unit in the last place larger.
+    with_operator(monkeypatch, "exp", kernel=lambda attrs, x: np.nextafter(np.exp(x), x.dtype.type(9)))
+    translated = importing.translate(Model(lambda x: (x.exp() - 1).relu() + 9, torch.zeros(1)))
+    cause = first_divergence(translated, ["x"], [np.ones(1, "float32")], in_values=False)
+    assert (cause.operator, cause.is_kink) == ("aten.relu", True)
+    assert "rounding" in cause.message
+
+
+def test_autograds_hooks_are_part_of_the_comparison(torch):
+    for name, model in models_with_custom_gradients(torch).items():
+        comparison = compare_with_torch(model, torch.ones(2))
+        assert comparison.status == "differs"
+        assert name in comparison.cause.message
+
+
+def test_nan_against_nan_is_not_agreement(torch):
+    comparison = compare_with_torch(lambda x: (x * 0).sqrt(), torch.ones(2))
+    assert comparison.values["result"].agrees and not comparison.agrees
+    assert comparison.status == comparison.gradients["x"].status == "inconclusive"
+
+
+@pytest.mark.parametrize("tolerance", [None, 1e-3])
+def test_a_small_gradient_is_not_excused_by_a_large_one(torch, tolerance):
+    small = torch.full((2,), -30.0, requires_grad=True)
+    small.register_hook(lambda gradient: 2 * gradient)
+    comparison = compare_with_torch(
+        lambda x, y: 1e6 * x + y.exp(), [torch.ones(2), small], tolerance=tolerance
+    )
+    assert [each.agrees for each in comparison.gradients.values()] == [True, False]
+
+
+def test_a_pipeline_that_breaks_the_gradient_is_named(torch, monkeypatch):
+    wrong = rs.vjp(from_torch(lambda x: 3 * x, torch.ones(2)).module)
+    monkeypatch.setattr(pytorch, "transform", lambda module, pipeline: wrong)
+    assert "pipeline pe" in compare_with_torch(lambda x: 2 * x, torch.ones(2), pipeline="pe").cause.message
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_autograds_own_rounding_at_saturation_is_no_difference(torch, dtype):
+    x = torch.tensor(np.array([0, 0.5, 3, -6, 9, 12], dtype))
+    assert_agrees(lambda x, y, z: (x.tanh(), y.sigmoid(), z.softmax(0)), [x, x, x])
+
+
+def test_the_gradient_oracle_knows_that_detach_stops_a_gradient(torch):
+    module, arguments = from_torch(lambda x: x.detach() * x, torch.ones(2))
+    assert check_gradient(module, rs.gradient(module), [arguments["x"]], SeededChoices(0)).status == "passed"
 
 
 def test_bad_arguments_are_input_errors(torch):
