@@ -1,4 +1,4 @@
-"""What a theorem is written with: operator calls that are assumed well-typed, and calls that must be."""
+"""The interface for stating a theorem: calls that are assumed well-typed, and calls that must be."""
 
 from __future__ import annotations
 
@@ -16,15 +16,15 @@ from ..spec.operators.terms import Builder
 from ..spec.syntax import Expr, Function, Let, OpCall, Tuple, Var
 from ..spec.types import TensorType, Type
 from .paths import Excluded, Path
-from .unknowns import Round, Unknowns
+from .unknowns import Sweep, Unknowns
 
 
 @dataclass
 class Failure(Exception):
-    """A claim is false. With a `culprit`, that is a call or a type which the type checker refuses."""
+    """A claim is false. `ill_typed` is the expression that the type checker should refuse, if any."""
 
     complaint: str
-    culprit: Expr | None = None
+    ill_typed: Expr | None = None
     expected: Type | None = None
 
 
@@ -39,14 +39,14 @@ class Call:
 
 
 class Case(Builder):
-    """A call's constraints are premises if it is made with `given`, and claims if with `Term.apply`."""
+    """One case of a theorem. Constraints are assumed for a call made with `given`, and claimed otherwise."""
 
     operators: OperatorTable
 
-    def __init__(self, operators: OperatorTable, path: Path, round_: Round) -> None:
+    def __init__(self, operators: OperatorTable, path: Path, sweep: Sweep) -> None:
         super().__init__(operators)
         self.path = path
-        self.unknowns = Unknowns(path, round_, "", [])
+        self.unknowns = Unknowns(path, sweep, "", [])
         self.each = self.unknowns.each
         self.assume = path.assume
         self._parameters: list[Var] = []
@@ -121,15 +121,15 @@ class Case(Builder):
             refuse(error.message)
 
     def constant(self, value: Any, dtype: str) -> Term:
-        """Only its type matters, so a symbolic element may be any number."""
+        """A constant, with zeros for symbolic elements, since only its type matters."""
         elements = np.array(value, object)
         if any(isinstance(each, AbstractSize) for each in elements.flat):
             value = np.zeros(elements.shape)
         return super().constant(value, dtype)
 
     def program(self, failure: Failure) -> Module:
-        """The calls that were assumed, and then what failed."""
-        body = failure.culprit or (self._given[-1][0] if self._given else Tuple(()))
+        """A program that shows the failure: the assumed calls, then the expression that failed."""
+        body = failure.ill_typed or (self._given[-1][0] if self._given else Tuple(()))
         for var, call in reversed(self._given):
             body = Let(
                 var, OpCall(call.operator.name, tuple(x.expr for x in call.operands), call.written()), body

@@ -1,4 +1,4 @@
-"""The theorems that every operator has, a user's too."""
+"""The theorems that every operator has, including a user's own."""
 
 from __future__ import annotations
 
@@ -6,16 +6,20 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any, Final
 
-from ..spec.operators import Backward, Operator, Term, binary, broadcasting, reductions, unary
+from ..spec.operators import Backward, Operator, Term
 from ..spec.operators.sizes import all_of
+from ..spec.operators.traits import Fusion
 from ..spec.types import DTYPES, FLOATS, TensorType, TupleType, Type
 from .case import Case
 from .theorem import Theorem
 
-_BY_ROLE: Final = {
-    *(each.name for family in (unary, binary, broadcasting, reductions) for each in family.OPERATORS),
-    *("nn.bias_add", "concatenate"),
-}
+# Besides the elementwise operators and the reductions, these treat every axis of one role alike.
+_ALSO_RANK_POLYMORPHIC: Final = ("broadcast_to", "broadcast_to_like", "concatenate", "cumsum", "nn.bias_add")
+
+
+def _is_rank_polymorphic(operator: Operator) -> bool:
+    traits = operator.traits
+    return traits.elementwise or traits.fusion is Fusion.REDUCTION or operator.name in _ALSO_RANK_POLYMORPHIC
 
 
 def _leaves(type_: Type) -> list[Type]:
@@ -67,7 +71,7 @@ def _claim_gradient(case: Case, gradient: Any, expected: Type, what: str) -> Non
 
 def entry_theorems(operator: Operator) -> Iterator[Theorem]:
     op = operator.name
-    theorem = partial(Theorem, operators=(op,), by_role=op in _BY_ROLE)
+    theorem = partial(Theorem, operators=(op,), rank_polymorphic=_is_rank_polymorphic(operator))
     yield theorem(
         f"{op}/valid",
         "The relation accepts some call, and gives only valid shapes.",

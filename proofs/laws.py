@@ -1,4 +1,4 @@
-"""Laws, which tie relations to statements that share no code with them."""
+"""Laws: properties of the operators' type relations, written without using those relations' code."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from functools import partial
 from itertools import zip_longest
 from typing import Final
 
-from ..spec.operators import Settings, Term, binary, reshaping
+from ..spec.operators import OPERATORS, Settings, Term
 from ..spec.operators.layouts import parse_layout
 from ..spec.operators.reductions import REDUCTIONS
 from ..spec.operators.sizes import Condition, all_of, implies, product, same_shape, select
@@ -16,19 +16,23 @@ from ..spec.types import Size, TensorType
 from .case import Call, Case
 from .theorem import Theorem
 
-_BROADCASTING: Final = [each.name for each in binary.OPERATORS if len(each.operands) == 2]
-_RESHAPES: Final = (*(each.name for each in reshaping.OPERATORS), "nn.batch_flatten")
+_BROADCASTING: Final = [op for op, each in OPERATORS.items() if each.broadcasts and len(each.operands) == 2]
+_RESHAPES: Final = [
+    op for op, each in OPERATORS.items() if each.traits.keeps_order and not each.traits.elementwise
+]
 _LAWS: Final[list[Theorem]] = []
 
 _Law = Callable[[str, Case], None]
 
 
-def _law(name: str, ops: Sequence[str], *, by_role: bool = False) -> Callable[[_Law], _Law]:
-    """The function's docstring is the statement."""
+def _law(name: str, ops: Sequence[str], *, rank_polymorphic: bool = False) -> Callable[[_Law], _Law]:
+    """Register a law for each of the operators. The function's docstring is its statement."""
 
     def register(law: _Law) -> _Law:
         statement = " ".join((law.__doc__ or "").split())
-        _LAWS.extend(Theorem(f"{op}/{name}", statement, (op,), partial(law, op), by_role) for op in ops)
+        _LAWS.extend(
+            Theorem(f"{op}/{name}", statement, (op,), partial(law, op), rank_polymorphic) for op in ops
+        )
         return law
 
     return register
@@ -47,13 +51,16 @@ def _one_dtype(terms: Sequence[Term]) -> bool:
 
 
 def _either_way(case: Case, first: Callable[..., Term], second: Callable[..., Term]) -> None:
-    """Each expression is well-typed if the other is, with the same type. They take the way to make a call."""
+    """Claim that each expression is well-typed if the other is, with the same type.
+
+    Each is a function that builds its expression with the `call` function that it is given.
+    """
     assumed, claimed = case.each(((first, second), (second, first)))
     expected = assumed(lambda *call, **attrs: case.given(case.call_of(*call, **attrs)))
     case.claim_type(claimed(case.call), expected.type, "the other side")
 
 
-@_law("accepts", ["nn.bias_add"], by_role=True)
+@_law("accepts", ["nn.bias_add"], rank_polymorphic=True)
 def _bias_accepts(op: str, case: Case) -> None:
     """It accepts exactly a vector of the axis's size and the data's dtype, and keeps the data's type."""
     call = case.any_call(op)
@@ -66,7 +73,7 @@ def _bias_accepts(op: str, case: Case) -> None:
     case.claim_type(case.exactly_if(call, fits, "the bias fits the axis"), data.type, "the result")
 
 
-@_law("expands", ["nn.bias_add"], by_role=True)
+@_law("expands", ["nn.bias_add"], rank_polymorphic=True)
 def _bias_expands(op: str, case: Case) -> None:
     """Its type is that of `add`, after `expand_dims` has given the bias an axis for each later one."""
     call = case.any_call(op)
@@ -83,7 +90,7 @@ def _agree(fields: Sequence[Term], free_axis: int | None) -> Condition:
     return all_of(field.shape[axis] == first.shape[axis] for field in fields for axis in axes)
 
 
-@_law("accepts", ["concatenate"], by_role=True)
+@_law("accepts", ["concatenate"], rank_polymorphic=True)
 def _concatenate_accepts(op: str, case: Case) -> None:
     """It accepts exactly tensors that agree off its axis, and adds their sizes on it."""
     call = case.any_call(op)
@@ -98,7 +105,7 @@ def _concatenate_accepts(op: str, case: Case) -> None:
     _claim_shape(case, result, shape)
 
 
-@_law("associative", ["concatenate"], by_role=True)
+@_law("associative", ["concatenate"], rank_polymorphic=True)
 def _concatenate_associative(op: str, case: Case) -> None:
     """Both groupings of three tensors are well-typed if one is, with the same type."""
     a = case.tensor("a")
@@ -118,7 +125,7 @@ def _joined_with_ends(op: str, case: Case) -> tuple[Call, Term, list[Size]]:
     return call, result, [prefix.apply(op, axis=axis).shape[axis] for prefix in prefixes]
 
 
-@_law("split-undoes", ["concatenate"], by_role=True)
+@_law("split-undoes", ["concatenate"], rank_polymorphic=True)
 def _split_undoes(op: str, case: Case) -> None:
     """`split` at the joints gives back the operands' types, if none is empty along the axis."""
     call, result, ends = _joined_with_ends(op, case)
@@ -127,7 +134,7 @@ def _split_undoes(op: str, case: Case) -> None:
     case.claim_type(parts, call.operands[0].type, "the split")
 
 
-@_law("one-source", ["concatenate"], by_role=True)
+@_law("one-source", ["concatenate"], rank_polymorphic=True)
 def _one_source(op: str, case: Case) -> None:
     """Each index of the result along the axis falls in exactly one operand."""
     call, result, ends = _joined_with_ends(op, case)
@@ -161,7 +168,7 @@ def _stack_accepts(op: str, case: Case) -> None:
     case.claim_type(layers.apply("concatenate", axis=axis), result.type, "the concatenation")
 
 
-@_law("broadcasts", _BROADCASTING, by_role=True)
+@_law("broadcasts", _BROADCASTING, rank_polymorphic=True)
 def _broadcasts(op: str, case: Case) -> None:
     """It accepts exactly operands of one dtype whose sizes, from the last, are equal or 1, and the result has
     the size that is not 1."""
@@ -175,7 +182,7 @@ def _broadcasts(op: str, case: Case) -> None:
     _claim_shape(case, result, [select(b != 1, b, a) for a, b in reversed(pairs)])
 
 
-@_law("commutative", ["add"], by_role=True)
+@_law("commutative", ["add"], rank_polymorphic=True)
 def _commutative(op: str, case: Case) -> None:
     """Broadcasting is commutative: swapping the operands keeps the call well-typed, and keeps its type."""
     call = case.any_call(op)
@@ -183,14 +190,14 @@ def _commutative(op: str, case: Case) -> None:
     case.claim_type(case.call(op, *reversed(call.operands)), result.type, "the swapped call")
 
 
-@_law("associative", ["add"], by_role=True)
+@_law("associative", ["add"], rank_polymorphic=True)
 def _associative(op: str, case: Case) -> None:
     """Broadcasting is associative: both groupings are well-typed if one is, with the same type."""
     a, b, c = map(case.tensor, "abc")
     _either_way(case, lambda call: call(op, call(op, a, b), c), lambda call: call(op, a, call(op, b, c)))
 
 
-@_law("undoes-broadcasting", ["collapse_sum_like"], by_role=True)
+@_law("undoes-broadcasting", ["collapse_sum_like"], rank_polymorphic=True)
 def _collapse_undoes(op: str, case: Case) -> None:
     """It takes a broadcast result back to either operand's type, and accepts only what broadcasts back."""
     a, b = case.tensor("a"), case.tensor("b")
@@ -201,7 +208,7 @@ def _collapse_undoes(op: str, case: Case) -> None:
         case.claim_type(total.apply(op, operand), operand.type, "the collapsed sum")
 
 
-@_law("keeps-count", _RESHAPES)
+@_law("keeps-count", [*_RESHAPES, "transpose"])
 def _keeps_count(op: str, case: Case) -> None:
     """The result has as many elements as the data."""
     call = case.any_call(op)
@@ -209,7 +216,7 @@ def _keeps_count(op: str, case: Case) -> None:
     case.claim(product(result.shape) == product(call.operands[0].shape), "the number of elements changes")
 
 
-@_law("reduces", REDUCTIONS, by_role=True)
+@_law("reduces", REDUCTIONS, rank_polymorphic=True)
 def _reduces(op: str, case: Case) -> None:
     """Exactly the listed axes go, or shrink to 1. With `exclude`, exactly the others do."""
     call = case.any_call(op)
@@ -221,13 +228,13 @@ def _reduces(op: str, case: Case) -> None:
     _claim_shape(case, result, shape)
 
 
-@_law("exclude", REDUCTIONS, by_role=True)
+@_law("exclude", REDUCTIONS, rank_polymorphic=True)
 def _exclude(op: str, case: Case) -> None:
     """`exclude` is the complement: listing the other axes instead keeps the call well-typed, and its type."""
     call = case.any_call(op)
     result, attrs, rank = case.given(call), call.attrs, call.operands[0].rank
     others = tuple(axis for axis in range(rank) if not {axis, axis - rank} & set(attrs.axis or ()))
-    # An empty list means all axes, so it is nobody's complement.
+    # An empty list means all axes, so it is not the complement of any list.
     case.assume(bool(attrs.axis and others))
     complement = Settings(**vars(attrs) | {"axis": others, "exclude": not attrs.exclude})
     case.claim_type(case.accepted(replace(call, attrs=complement)), result.type, "the complement")

@@ -21,7 +21,7 @@ class Excluded(Exception):
 
 
 class Path(ABC):
-    """A label names a choice, so that a replay finds it whatever the order in which it is met."""
+    """The choices and assumptions of one case. Choices have labels, so that a replay can find them."""
 
     @abstractmethod
     def choose(self, label: str, count: int) -> int: ...
@@ -31,7 +31,7 @@ class Path(ABC):
 
     @abstractmethod
     def assume(self, condition: Condition) -> None:
-        """Raises `Excluded`."""
+        """Add a premise. Raises `Excluded` if it cannot hold."""
 
     @abstractmethod
     def may_fail(self, condition: Condition) -> bool: ...
@@ -56,8 +56,8 @@ class Replay(Path):
 
 
 @dataclass
-class Ledger:
-    """What z3 was asked for one theorem. `lemmas` are the queries that settle a claim."""
+class QueryLog:
+    """The queries made for one theorem. `lemmas` are the queries that settle a claim."""
 
     queries: dict[Key, tuple[Sequence[Formula], bool | None]] = field(default_factory=dict)
     lemmas: set[Key] = field(default_factory=set)
@@ -65,14 +65,14 @@ class Ledger:
 
 
 class Search(Path):
-    """Depth first. `trail` holds each decision's option and the number of options."""
+    """One path of a depth-first search. `trail` holds each decision's option and the number of options."""
 
-    def __init__(self, ledger: Ledger, trail: list[list[int]], pinned: Mapping[str, int]) -> None:
+    def __init__(self, log: QueryLog, trail: list[list[int]], pinned: Mapping[str, int]) -> None:
         self.premises = Premises()
         self.chosen: dict[str, int] = {}
         self.sizes: list[str] = []
         self.surely_satisfiable = True
-        self._ledger, self._trail, self._pinned, self._depth = ledger, trail, pinned, 0
+        self._log, self._trail, self._pinned, self._depth = log, trail, pinned, 0
 
     def next_trail(self) -> list[list[int]] | None:
         trail = self._trail
@@ -110,21 +110,21 @@ class Search(Path):
                 self._adopt(formula, answer)
 
     def may_fail(self, condition: Condition) -> bool:
-        """If it may, its failure joins the premises, so that they describe the counterexample."""
+        """Whether the condition can be false. If so, its negation becomes a premise of the counterexample."""
         if not isinstance(condition, Formula):
             return not condition
         for formula in condition.conjuncts():
             if formula not in self.premises.formulas:
                 answer, key = self._ask(~formula)
-                self._ledger.lemmas.add(key)
-                self._ledger.undecided += answer is None
+                self._log.lemmas.add(key)
+                self._log.undecided += answer is None
                 if answer:
                     self.premises.add(~formula)
                     return True
         return False
 
     def fork(self, condition: Formula) -> bool:
-        """A side that z3 cannot rule out is taken."""
+        """Decide a Python `if`. When both outcomes are possible, a later path takes the other one."""
         for formula in condition.conjuncts():
             if formula in self.premises.formulas or (fails := self._ask(~formula)[0]) is False:
                 continue
@@ -144,7 +144,7 @@ class Search(Path):
         formulas = self.premises.around(formula)
         key = key_of(formulas)
         answer = is_satisfiable(formulas, key)
-        self._ledger.queries.setdefault(key, (formulas, answer))
+        self._log.queries.setdefault(key, (formulas, answer))
         return answer, key
 
     def _decide(self, count: int) -> int:

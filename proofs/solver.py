@@ -42,7 +42,7 @@ class Premises:
                 self._about[name].append(formula)
 
     def around(self, formula: Formula) -> list[Formula]:
-        """The formula, then the premises linked to it by variables. The others cannot bear on it."""
+        """The formula, then the premises linked to it by variables. The others are irrelevant to it."""
         linked, names = {formula: None}, list(formula.variables)
         seen = set(names)
         for name in names:
@@ -60,7 +60,7 @@ def key_of(formulas: Sequence[Formula]) -> Key:
 
 
 def is_satisfiable(formulas: Sequence[Formula], key: Key) -> bool | None:
-    """None if z3 cannot tell."""
+    """Whether the formulas can all hold, or None if z3 cannot tell."""
     if key not in _answers:
         _answers[key] = _solve([formula.term for formula in formulas])[0]
     return _answers[key]

@@ -52,7 +52,7 @@ class _Node:
 
     @classmethod
     def make(cls, head: str, *parts: Any) -> Self:
-        """A variable has its name for a head, and no parts."""
+        """The one node with this operation and these parts. A variable has its name as `head`."""
         key = (head, *[(id(part),) if isinstance(part, _Node) else part for part in parts])
         node: Self | None = cls._nodes.get(key)
         if node is None:

@@ -13,10 +13,10 @@ from ..spec.operators import OperatorTable
 from ..spec.text import parse
 from ..spec.typecheck import typecheck
 from .case import Case, Failure
-from .paths import Excluded, Ledger, Replay, Search
+from .paths import Excluded, QueryLog, Replay, Search
 from .solver import as_smtlib, smallest_model
 from .symbolic import FORK, NotSymbolic
-from .unknowns import DTYPE_LABEL, Round
+from .unknowns import DTYPE_LABEL, Sweep
 
 RANK_BOUND: Final = 5
 # A theorem that has more cases than this at one rank is not taken to the next.
@@ -29,18 +29,22 @@ _FEW_OPTIONS: Final = 5
 
 @dataclass(frozen=True)
 class Theorem:
-    """`check(case)` states it. `by_role` says that its operators treat axes by role, whatever the rank."""
+    """A claim about operators, which `check(case)` states.
+
+    `rank_polymorphic` says that the operators treat all axes of one role alike, such as all reduced axes,
+    so that it is worth trying to extend the proof to every rank.
+    """
 
     name: str
     statement: str
     operators: tuple[str, ...]
     check: Callable[[Case], None] = field(repr=False)
-    by_role: bool = False
+    rank_polymorphic: bool = False
 
 
 @dataclass(frozen=True)
 class Counterexample:
-    """`checker_says` is what the type checker makes of the text of `program`."""
+    """A program on which a theorem fails. `checker_says` is the type checker's answer for it."""
 
     complaint: str
     program: str
@@ -49,7 +53,10 @@ class Counterexample:
 
 @dataclass(frozen=True)
 class Result:
-    """`rank` is None for every rank. `cases` counts those whose premises z3 found satisfiable."""
+    """The outcome of proving one theorem.
+
+    It holds up to `rank`, or for every rank if that is None. `cases` counts those with satisfiable premises.
+    """
 
     name: str
     statement: str
@@ -70,11 +77,11 @@ class Result:
 
 
 class _Undecided(Exception):
-    """The argument is the reason."""
+    """The theorem can be neither proved nor refuted. The argument is the reason."""
 
 
 class _Refuted(Exception):
-    """The argument is the `Counterexample`."""
+    """The theorem is false. The argument is the `Counterexample`."""
 
 
 def prove_theorem(theorem: Theorem, operators: OperatorTable, *, smtlib: bool = False) -> Result:
@@ -90,7 +97,7 @@ def prove_theorem(theorem: Theorem, operators: OperatorTable, *, smtlib: bool = 
         )
     except _Undecided as undecided:
         result = replace(result, reason=undecided.args[0])
-    queries = proof.ledger.queries.values()
+    queries = proof.log.queries.values()
     text = "\n".join(as_smtlib(*query) for query in queries) if smtlib else ""
     return replace(result, cases=proof.cases, queries=len(queries), smtlib=text)
 
@@ -98,47 +105,47 @@ def prove_theorem(theorem: Theorem, operators: OperatorTable, *, smtlib: bool = 
 class _Proof:
     def __init__(self, theorem: Theorem, operators: OperatorTable) -> None:
         self.theorem, self.operators = theorem, operators
-        self.ledger = Ledger()
+        self.log = QueryLog()
         self.cases = 0
         self._paths = 0
 
     def run(self) -> int | None:
         """The rank up to which the theorem holds. Low ranks come first, for the smallest counterexample."""
-        rank, satisfied = 0, self._sweep(Round(0))
+        rank, satisfied = 0, self._check_cases(Sweep(0))
         while rank < RANK_BOUND and (self._paths <= _CASES_TO_GO_ON or not satisfied):
             rank += 1
-            satisfied = self._sweep(Round(rank))
+            satisfied = self._check_cases(Sweep(rank))
         # With no case so far, it may be the usual dtypes that the relation refuses.
         samples = _varied(satisfied) or [{}]
-        others = sum(len(self._sweep(Round(rank, all_dtypes=True), pinned)) for pinned in samples)
+        others = sum(len(self._check_cases(Sweep(rank, all_dtypes=True), pinned)) for pinned in samples)
         self.cases = len(satisfied) + others
-        every_rank = self.theorem.by_role and rank == RANK_BOUND and self._needs_no_new_lemma()
-        if self.ledger.undecided:
+        every_rank = self.theorem.rank_polymorphic and rank == RANK_BOUND and self._needs_no_new_lemma()
+        if self.log.undecided:
             raise _Undecided("z3 could not decide a nonlinear claim")
         return None if every_rank else rank
 
     def _needs_no_new_lemma(self) -> bool:
-        """Whether at each higher rank every claim falls apart into lemmas that are already proved."""
-        known = len(self.ledger.lemmas)
+        """Whether at each higher rank every claim splits into lemmas that are already proved."""
+        known = len(self.log.lemmas)
         for rank in range(RANK_BOUND + 1, MAX_RANK + 1):
-            self._sweep(Round(rank, wide=True))
-            if len(self.ledger.lemmas) > known:
+            self._check_cases(Sweep(rank, wide=True))
+            if len(self.log.lemmas) > known:
                 return False
         return True
 
-    def _sweep(self, round_: Round, pinned: Mapping[str, int] | None = None) -> list[dict[str, int]]:
+    def _check_cases(self, sweep: Sweep, pinned: Mapping[str, int] | None = None) -> list[dict[str, int]]:
         """Check every case, and return the choices of those whose premises can be satisfied."""
         satisfied = []
         for search in self._searches(pinned or {}):
             token = FORK.set(search.fork)
             try:
-                self.theorem.check(Case(self.operators, search, round_))
+                self.theorem.check(Case(self.operators, search, sweep))
             except Excluded:
                 continue
             except NotSymbolic:
                 raise _Undecided("a definition needs a size as a Python number") from None
             except Exception as error:
-                self._refute(search, round_, error)
+                self._refute(search, sweep, error)
             finally:
                 FORK.reset(token)
             if search.surely_satisfiable:
@@ -152,18 +159,18 @@ class _Proof:
             self._paths += 1
             if self._paths > _MAX_CASES:
                 raise _Undecided(f"there are more than {_MAX_CASES:,} cases")
-            if self.ledger.undecided > _MAX_UNDECIDED:
+            if self.log.undecided > _MAX_UNDECIDED:
                 raise _Undecided("z3 could not decide a nonlinear claim")
-            search = Search(self.ledger, trail, pinned)
+            search = Search(self.log, trail, pinned)
             yield search
             trail = search.next_trail()
 
-    def _refute(self, search: Search, round_: Round, error: Exception) -> None:
-        """Nothing is called refuted until it has failed on plain numbers as well."""
+    def _refute(self, search: Search, sweep: Sweep, error: Exception) -> None:
+        """Replay a failed case on concrete sizes. The theorem is refuted only if it fails there too."""
         model = smallest_model(search.premises.formulas, search.sizes)
         if model is None:
             raise _Undecided("a claim fails in a case that z3 can neither rule out nor give sizes for")
-        case = Case(self.operators, Replay(search.chosen | model), round_)
+        case = Case(self.operators, Replay(search.chosen | model), sweep)
         try:
             self.theorem.check(case)
         except Excluded:
@@ -179,7 +186,7 @@ class _Proof:
 
 
 def _varied(cases: Sequence[dict[str, int]]) -> list[dict[str, int]]:
-    """A few cases that between them take each option of the narrow choices: flags, modes, directions."""
+    """A few cases that between them take every option of each flag, mode and other small choice."""
     taken = {choice for case in cases for choice in case.items()}
     widths = Counter(label for label, _ in taken)
     missing = {(label, option) for label, option in taken if widths[label] <= _FEW_OPTIONS}
@@ -201,6 +208,6 @@ def _counterexample(case: Case, failure: Failure) -> Counterexample:
     except Exception as error:
         verdict = f"failed with {type(error).__name__}: {error}"
     else:
-        if failure.culprit is not None:
+        if failure.ill_typed is not None:
             raise _Undecided(f"the type checker accepts what the proof refuses: {failure.complaint}")
     return Counterexample(failure.complaint, program, verdict)

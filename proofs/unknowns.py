@@ -1,7 +1,7 @@
 """What a theorem ranges over: ranks, axes, dtypes and attributes are enumerated, and sizes are symbolic.
 
-Each is chosen only when a definition first looks at it. So a refusal cuts off every case that differs only
-in what was not looked at, and an attribute that no type depends on multiplies nothing.
+Each is chosen only when a definition first reads it. So a rejected call rules out all cases that differ only
+in what was not read, and an attribute that no type depends on adds no cases.
 """
 
 from __future__ import annotations
@@ -25,10 +25,10 @@ _USUAL_DTYPES: Final = ("float64", "int32", "float32")
 
 
 @dataclass(frozen=True)
-class Round:
-    """One sweep over a theorem's cases.
+class Sweep:
+    """One pass over a theorem's cases.
 
-    A `wide` round takes a high rank, with a few placements of the axes. With `all_dtypes`, the first dtype
+    A `wide` sweep takes a high rank, with a few placements of the axes. With `all_dtypes`, the first dtype
     is any, and each later one is the same or a usual one; without, there is one dtype per operand.
     """
 
@@ -38,16 +38,16 @@ class Round:
 
 
 class Unknowns:
-    """A source of values under one name. It is the `Cases` that an attribute's kind is given."""
+    """Chooses values, and labels each choice with one prefix. Attribute kinds get it as their `Cases`."""
 
     def __init__(
-        self, path: Path, round_: Round, name: str, dtypes: list[str], rank: Callable[[], int] = int
+        self, path: Path, sweep: Sweep, name: str, dtypes: list[str], rank: Callable[[], int] = int
     ) -> None:
-        self._path, self._round, self._name, self._dtypes, self._rank = path, round_, name, dtypes, rank
+        self._path, self._sweep, self._name, self._dtypes, self._rank = path, sweep, name, dtypes, rank
         self._count = 0
 
     def within(self, name: str, rank: Callable[[], int] = int) -> Unknowns:
-        return Unknowns(self._path, self._round, f"{self._name}{name}.", self._dtypes, rank)
+        return Unknowns(self._path, self._sweep, f"{self._name}{name}.", self._dtypes, rank)
 
     @property
     def rank(self) -> int:
@@ -55,7 +55,7 @@ class Unknowns:
 
     @property
     def max_rank(self) -> int:
-        return self._round.max_rank
+        return self._sweep.max_rank
 
     def each(self, options: Sequence[T]) -> T:
         return options[self._path.choose(self._label(), len(options))]
@@ -64,32 +64,32 @@ class Unknowns:
         return self._path.integer(self._label(), minimum)
 
     def axis(self, count: int) -> int:
-        if self._round.wide:
+        if self._sweep.wide:
             return self.each((0, count // 2, -1))
         axes: list[int] = [*range(count + 1), *range(-1, -count - 2, -1)]
         return self.each(axes)
 
     def subset(self, count: int) -> tuple[int, ...]:
-        if self._round.wide:
+        if self._sweep.wide:
             return self.each([tuple(range(0, count, 2)), tuple(range(1, count))])
         return self.each(_subsets(count))
 
     def some_rank(self) -> int:
-        return self.each((self.max_rank, 1) if self._round.wide else range(self.max_rank + 1))
+        return self.each((self.max_rank, 1) if self._sweep.wide else range(self.max_rank + 1))
 
     def shape(self, rank: int | None = None) -> tuple[Size, ...]:
         return tuple(self.integer(0) for _ in range(self.some_rank() if rank is None else rank))
 
     def dtype(self, options: Sequence[str]) -> str:
         usual = [each for each in dict.fromkeys((*self._dtypes[:1], *_USUAL_DTYPES)) if each in options]
-        if not self._round.all_dtypes:
+        if not self._sweep.all_dtypes:
             return next((each for each in _USUAL_DTYPES if each in options), options[0])
         options = usual if self._dtypes and usual else options
         self._dtypes.append(options[self._path.choose(DTYPE_LABEL + self._name, len(options))])
         return self._dtypes[-1]
 
     def operand(self, operand: Operand) -> Type:
-        """Of a tuple's fields, the last may have another rank than the rest."""
+        """Any type for the operand. In a tuple, the last field may have another rank than the rest."""
         if not operand.is_tuple:
             return _AnyTensor(self.dtype(operand.dtypes), self.shape)
         rank = self.some_rank()
@@ -139,7 +139,7 @@ class _AnyTensor(TensorType):
         return getattr(self, name)
 
     def __eq__(self, other: object) -> bool:
-        """It forks where comparing hashes would say no."""
+        """Compares sizes one by one, so that symbolic sizes fork the proof and are not simply unequal."""
         return isinstance(other, TensorType) and self.dtype == other.dtype and self.shape == other.shape
 
 

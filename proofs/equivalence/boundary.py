@@ -1,13 +1,13 @@
-"""What passes between a program and its caller.
+"""The model of a program's caller: the code that calls @main and owns the functions passed to it.
 
-Whenever control leaves the program, by a return or by a call of a function that was passed in, the caller
-is shown a value and the heap. Its answer is an uninterpreted function of all that it has been shown.
+Control goes to the caller on a return, and on a call of a function that was passed in. The caller is then
+shown a value and the heap. Its response is an uninterpreted function of everything it has been shown.
 
-A closure is shown as what it does: it is run on arbitrary arguments, after an arbitrary turn of the caller.
-The cells that it uses are published first, as if the caller could reach them, which only demands more.
-If two programs differ in a closure then they do so in one call of one closure, so a single set of arbitrary
-arguments serves all closures, and a free variable picks the one that is called. That is also what lets the
-source's traps in that closure, and in no other, excuse the target.
+A closure is shown by its behaviour: it is run on arbitrary arguments, in an arbitrary state of the heap.
+The cells that it uses are published first, as if the caller could reach them, which only makes the claim
+stronger. If two programs differ in a closure then they do so in one call of one closure. So one set of
+arbitrary arguments serves all closures, and a free variable picks the one that is called. A trap of the
+source in that closure then excuses the target in that closure only.
 """
 
 from __future__ import annotations
@@ -46,7 +46,10 @@ class Callback(NamedTuple):
 
 
 class OpenEvaluator(SymbolicEvaluator):
-    """`depth` counts the function bodies that are being run on arbitrary arguments, and names those."""
+    """A symbolic evaluator with a model of the caller.
+
+    `depth` counts the function bodies that are being run on arbitrary arguments. It names their variables.
+    """
 
     def __init__(self, module: Module, shared: Shared) -> None:
         super().__init__(module, shared)
@@ -59,7 +62,7 @@ class OpenEvaluator(SymbolicEvaluator):
         return Trap(reason)
 
     def run_main(self, signature: FunctionType, args: Sequence[Value]) -> Step[Term]:
-        return self._answer(self.instance(MAIN, signature), args, signature.result)
+        return self._call_and_return(self.instance(MAIN, signature), args, signature.result)
 
     def apply(self, function: Value, args: Sequence[Value]) -> Step[Value]:
         return (
@@ -70,7 +73,7 @@ class OpenEvaluator(SymbolicEvaluator):
 
     def _call_out(self, function: UnknownFunction, args: Sequence[Value]) -> Step[Value]:
         message = yield self.show(tuple(args), TupleType(function.type.parameters), TRUE)
-        world = yield self.hand_over(self.theory.apply("call", [function.term, message]))
+        world = yield self.yield_to_caller(self.theory.apply("call", [function.term, message]))
         self.store.enter_world(world, sized=self.shared.sized)
         result = self.encoding.decode(
             self.theory.apply("answer", [world]), function.type.result, self.store.state.origin
@@ -78,11 +81,11 @@ class OpenEvaluator(SymbolicEvaluator):
         self.callbacks.append(Callback(both(*self.path), function, result))
         return result
 
-    def _answer(self, function: Closure, args: Sequence[Value], result_type: Type) -> Step[Term]:
+    def _call_and_return(self, function: Closure, args: Sequence[Value], result_type: Type) -> Step[Term]:
         result = yield self.apply(function, args)
-        return (yield self.hand_over((yield self.show(result, result_type, TRUE))))
+        return (yield self.yield_to_caller((yield self.show(result, result_type, TRUE))))
 
-    def hand_over(self, message: Term) -> Step[Term]:
+    def yield_to_caller(self, message: Term) -> Step[Term]:
         """The world once the caller has seen the message and the heap."""
         heap = yield self._heap()
         return self.theory.apply("turn", [self.store.state.world, message, heap])
@@ -102,8 +105,8 @@ class OpenEvaluator(SymbolicEvaluator):
 
     def _show_written(self, write: Write, later: Sequence[Write]) -> Step[Term]:
         if not self.encoding.is_plain(write.contents):
-            rivals = (each for each in later if may_alias(each.contents, write.contents))
-            lost = either(*(both(each.guard, equal(each.address, write.address)) for each in rivals))
+            aliases = (each for each in later if may_alias(each.contents, write.contents))
+            lost = either(*(both(each.guard, equal(each.address, write.address)) for each in aliases))
             return (yield self.show(write.value, write.contents, both(write.guard, negation(lost))))
         # Writing back what was there is the same as not writing.
         state, term = self.store.state, self.encoding.encode(write.value)
@@ -156,7 +159,7 @@ class OpenEvaluator(SymbolicEvaluator):
     def _try_closure(
         self, closure: Closure, type_: FunctionType, called: Term, published: Sequence[Cell]
     ) -> Step[tuple[Value, list[Cell]]]:
-        """How an arbitrary call ends, and the cells that it used but may not, as they are still private."""
+        """The outcome of an arbitrary call, and the private cells that it used, which must be published."""
         state = self.store.state.branch()
         state.slots |= {cell: state.slots[cell]._replace(public=TRUE) for cell in published}
         touched_before, self.store.touched = self.store.touched, set()
@@ -174,4 +177,4 @@ class OpenEvaluator(SymbolicEvaluator):
         self.store.enter_world(z3.Const(f"world at {self.depth}", VALUE), sized=self.shared.sized)
         arbitrary = z3.Const(f"arguments at {self.depth}", VALUE)
         args = self.encoding.decode(arbitrary, TupleType(type_.parameters), self.store.state.origin)
-        return self._answer(closure, args, type_.result)
+        return self._call_and_return(closure, args, type_.result)

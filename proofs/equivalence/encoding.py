@@ -1,4 +1,4 @@
-"""Between values and terms of the one sort `VALUE`.
+"""Converting between values and z3 terms of the single sort `VALUE`.
 
 Equal terms mean equal values. Reading a term at a type is total, and gives any value of that type.
 """
@@ -59,7 +59,7 @@ class Encoding:
         self._opened: dict[UnknownData, list[tuple[Term, Data]]] = {}
 
     def compound(self, constructor: str, fields: Sequence[Term]) -> Term:
-        """A tuple has the empty constructor."""
+        """The term for data with these fields. For a tuple, the constructor is the empty string."""
         return self.theory.apply(("construct", constructor), fields)
 
     def encode(self, value: Value) -> Term:
@@ -123,7 +123,7 @@ class Encoding:
         )
 
     def _identity(self, type_: DataType) -> Hashable:
-        """The two programs may define a type of one name differently."""
+        """A key for the type with its definition, since the two programs may define one name differently."""
         names = sorted({each.name for each in self.module.types_within(type_) if isinstance(each, DataType)})
         return without_sizes(type_), *(repr(self.module.data_types[name]) for name in names)
 
@@ -140,7 +140,7 @@ class Encoding:
         return options
 
     def open(self, data: UnknownData) -> list[tuple[Term, Data]]:
-        """`variants`, for a match. From now on, data that is put together again is known to be the same."""
+        """`variants`, for a match. It also asserts that rebuilding the data from its fields gives it back."""
         if data not in self._opened:
             self._opened[data] = self.variants(data)
             self.theory.matched[data.term.get_id()] = data.term

@@ -53,7 +53,7 @@ class Shared:
 
 
 @dataclass(frozen=True)
-class _Ending:
+class _BranchResult:
     """How a branch ended. It has no state if it never returns."""
 
     returns: Term
@@ -61,7 +61,7 @@ class _Ending:
     value: Value = None
 
 
-def drive(step: Step[Value]) -> Value:
+def run_with_exceptions(step: Step[Value]) -> Value:
     """Like `trampoline.run`, but an exception passes through the waiting steps, so a branch can catch it."""
     waiting: list[Any] = [step]
     value, error = None, None
@@ -85,7 +85,10 @@ def drive(step: Step[Value]) -> Value:
 
 
 class SymbolicEvaluator(Evaluator):
-    """`path` holds the conditions of the open branches, and `branching_in` the function that each is in."""
+    """Runs all paths of a program.
+
+    `path` holds the conditions of the open branches, and `branching_in` the function that each is in.
+    """
 
     store: SymbolicStore
 
@@ -106,7 +109,7 @@ class SymbolicEvaluator(Evaluator):
         self.store.state.returns = both(self.store.state.returns, condition)
 
     def fork(self, arms: Sequence[tuple[Term, Action]]) -> Step[Value]:
-        """Take the first arm whose condition holds. The last one's is taken for granted."""
+        """Take the first arm whose condition holds. The last arm's condition is assumed."""
         (condition, action), rest = arms[0], arms[1:]
         if condition is TRUE or not rest:
             return (yield action())
@@ -128,7 +131,7 @@ class SymbolicEvaluator(Evaluator):
         self.store.state = state
         return value
 
-    def branch(self, condition: Term, action: Action, state: State) -> Step[_Ending]:
+    def branch(self, condition: Term, action: Action, state: State) -> Step[_BranchResult]:
         """Run an action on a state of its own. The store is left as it was."""
         self.theory.seconds_left()
         before, self.store.state = self.store.state, state
@@ -136,11 +139,11 @@ class SymbolicEvaluator(Evaluator):
         self.branching_in.append(self.current)
         try:
             value = yield action()
-            return _Ending(self.store.state.returns, self.store.state, value)
+            return _BranchResult(self.store.state.returns, self.store.state, value)
         except Trap:
-            return _Ending(FALSE)
+            return _BranchResult(FALSE)
         except Unreachable:
-            return _Ending(TRUE)
+            return _BranchResult(TRUE)
         finally:
             self.store.state = before
             self.path.pop()

@@ -12,7 +12,7 @@ Term: TypeAlias = Any
 Sort: TypeAlias = Any
 Model: TypeAlias = Any
 
-# The connectives below return these very objects when they can, so `is` tests for a settled condition.
+# The connectives below return these very objects when they can, so `is` tests for a constant condition.
 TRUE: Final[Term] = z3.BoolVal(True)
 FALSE: Final[Term] = z3.BoolVal(False)
 BOOL: Final[Sort] = z3.BoolSort()
@@ -23,7 +23,7 @@ NOTHING: Final[Term] = z3.Const("nothing", VALUE)
 
 
 class GaveUp(Exception):
-    """No proof can be had. The argument says why, to the user."""
+    """The prover cannot go on. The argument is the reason, as the user will read it."""
 
 
 def both(*conditions: Term) -> Term:

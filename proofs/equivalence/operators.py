@@ -14,6 +14,7 @@ from ...interp.values import Value
 from ...spec.errors import Trap, TypeCheckError
 from ...spec.limits import MAX_TENSOR_BYTES
 from ...spec.operators import OPERATORS, Operator, Settings
+from ...spec.operators.intrinsics import UNKNOWN_FUNCTION
 from ...spec.syntax import OpCall
 from ...spec.types import ANY, FLOATS, HAS_ANY, TensorType, TupleType, Type
 from .logic import BOOL, INT, TRUE, GaveUp, Term, Theory, both, negation
@@ -26,7 +27,7 @@ _MOST_REMEMBERED_RUNS: Final = 200
 
 
 class _Call(NamedTuple):
-    """`key` is equal for two calls that compute the same function."""
+    """An operator with its attributes. `key` is equal for two calls that compute the same function."""
 
     operator: Operator
     attrs: Settings
@@ -44,7 +45,7 @@ def _meaning(operator: Operator) -> tuple[object, ...]:
 
 
 class Operators:
-    """Shared by both programs, so that what one computes on constants is known about the other's terms."""
+    """Models operator calls. Both programs share it, so that results on constants are known to both."""
 
     def __init__(self, theory: Theory) -> None:
         self.theory = theory
@@ -64,14 +65,15 @@ class Operators:
             if traits.elementwise and traits.keeps_order and not traits.converts and len(operands) == 1:
                 return TRUE, operands[0]
             operands = [_zeros_for(x) if at in traits.type_only else x for at, x in enumerate(operands)]
-        if not is_concrete(tuple(operands)):
+        # The kernel of `unknown` is only one of the functions that it stands for.
+        if operator.name == UNKNOWN_FUNCTION or not is_concrete(tuple(operands)):
             return self._on_terms(call, tuple(operands))
         result = call_kernel(operator, node, operands, None)
         if len(self._runs[key]) < _MOST_REMEMBERED_RUNS:
             self._runs[key].append((call, operands, result))
         return TRUE, result
 
-    def state_runs(self) -> None:
+    def assert_constant_results(self) -> None:
         """Tell the theory what the uninterpreted operators gave when they were run on constants."""
         for key in [key for key in self._runs if key in self._uninterpreted]:
             for call, operands, result in self._runs.pop(key):

@@ -15,7 +15,7 @@ from ...spec.errors import InputError, LimitError, OutOfFuel
 from ...spec.module import Module
 from ...spec.typecheck import typecheck
 from ...spec.types import FunctionType, TupleType
-from .evaluator import Shared, drive
+from .evaluator import Shared, run_with_exceptions
 from .logic import NOTHING, TRUE, VALUE, GaveUp, Model, Term, Theory, both, either, equal, negation
 from .operators import Operators
 from .recursion import RecursiveEvaluator, Strategy
@@ -69,7 +69,7 @@ def prove_equivalent(
 
 
 class _Run:
-    """One program's outcome: where it `returns`, and all that its caller has `seen` by then."""
+    """One program's outcome: the condition under which it `returns`, and what its caller has `seen`."""
 
     def __init__(self, evaluator: RecursiveEvaluator, signature: FunctionType) -> None:
         self.evaluator = evaluator
@@ -77,7 +77,7 @@ class _Run:
         self.args = evaluator.encoding.decode(
             z3.Const("inputs", VALUE), TupleType(signature.parameters), self.start.origin
         )
-        ending = drive(
+        ending = run_with_exceptions(
             evaluator.branch(TRUE, partial(evaluator.run_main, signature, self.args), self.start.branch())
         )
         self.returns: Term = ending.returns
@@ -86,6 +86,8 @@ class _Run:
 
 
 class _Attempt:
+    """A proof attempt with one strategy for recursion."""
+
     def __init__(
         self, before: Module, after: Module, shared: Shared, strategy: Strategy, confirm: Confirm | None
     ) -> None:
@@ -94,7 +96,7 @@ class _Attempt:
         self.signature = typecheck(before)
         self.source = _Run(RecursiveEvaluator(before, shared, strategy, is_target=False), self.signature)
         self.target = _Run(RecursiveEvaluator(after, shared, strategy, is_target=True), self.signature)
-        shared.operators.state_runs()
+        shared.operators.assert_constant_results()
         evaluators = self.source.evaluator, self.target.evaluator
         self.inductions = sorted({each.name_of(f) for each in evaluators for f in set(each.summarised)})
         self.unrolled = any(each.unrolled for each in evaluators)
@@ -106,8 +108,8 @@ class _Attempt:
         source, target = self.source, self.target
         returns = TRUE if target.returns.eq(source.returns) else target.returns
         agrees = both(returns, equal(source.seen, target.seen))
-        if doubt := self._search(both(source.returns, negation(target.is_cut), negation(agrees))):
-            return doubt
+        if unproved := self._search(both(source.returns, negation(target.is_cut), negation(agrees))):
+            return unproved
         # A cut counts as a trap, so a cut in the source would excuse anything.
         for run, premise in ((source, TRUE), (target, source.returns)):
             if (model := self.theory.find_model(both(premise, run.is_cut))) is not None:
@@ -121,13 +123,13 @@ class _Attempt:
         if self.theory.rules_out(self.source.returns):
             if self.theory.rules_out(TRUE):
                 raise GaveUp("an operator gave different results on equal operands")
-            return "the source traps on all inputs, so the target owes nothing"
+            return "the source traps on all inputs, so any target is equivalent to it"
         methods = [f"by induction over {', '.join(self.inductions)}"] if self.inductions else []
         methods += ["with recursion unrolled to its end"] if self.unrolled else []
         return ", ".join(["equivalent on all inputs", *methods])
 
     def _search(self, differs: Term) -> Proof | None:
-        """None if the formula has no model. Floats are given their meaning only if it has one without."""
+        """Look for a difference, first with float operations uninterpreted. None if there is none."""
         for floats in (False, True)[: 1 + bool(self.theory.definitions)]:
             if floats and self.inductions:
                 break

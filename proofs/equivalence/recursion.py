@@ -49,7 +49,7 @@ class Strategy:
 
 
 class _NotInductive(Exception):
-    """The function does something that no symbol can stand for."""
+    """The function has an effect that an uninterpreted function cannot summarise."""
 
 
 class _Activation(NamedTuple):
@@ -155,7 +155,7 @@ class RecursiveEvaluator(OpenEvaluator):
         return super().show_own(value, type_, guard)
 
     def _summarise(self, closure: Closure, args: Sequence[Value]) -> Step[tuple[Hashable, _Loop]]:
-        """Run the body until it changes no more than its recursive calls are assumed to."""
+        """The symbol for a function. Its body is rerun until the set of things that it writes is stable."""
         type_ = self.type_in(closure.frame, closure.function)
         fixed = {at: arg for at, arg in enumerate(args) if not self.encoding.is_plain(type_.parts[at])}
         loop = _Loop(closure, type_, fixed, self.depth + 1)
@@ -166,7 +166,7 @@ class RecursiveEvaluator(OpenEvaluator):
             written = {cell for cell, slot in before.slots.items() if after.slots[cell] is not slot}
             if not loop.changes_world and (after.log is not before.log or after.world is not before.world):
                 # What the heap holds is published now, which the body may not do.
-                self.store.enter_world((yield self.hand_over(NOTHING)), sized=self.shared.sized)
+                self.store.enter_world((yield self.yield_to_caller(NOTHING)), sized=self.shared.sized)
                 loop.cells, loop.changes_world = [], True
             elif not written <= set(loop.cells):
                 loop.cells = in_order(written | set(loop.cells))
@@ -178,7 +178,7 @@ class RecursiveEvaluator(OpenEvaluator):
         raise _NotInductive
 
     def _try_body(self, loop: _Loop) -> Step[Value]:
-        """Nothing that is known about this call's path holds for the calls to come."""
+        """Run the body with an empty path, since this call's conditions need not hold in later calls."""
         outside = self.path, self.branching_in, self._active
         self.path, self.branching_in, self._active = [], [], defaultdict(list)
         self._assumed.append(loop)
@@ -210,7 +210,7 @@ class RecursiveEvaluator(OpenEvaluator):
         """One term for the values and for all that the loop changes."""
         self.store.touched.update(loop.cells)
         term = self.encoding.encode((*values, *(self.store.state.slots[cell].value for cell in loop.cells)))
-        return (yield self.hand_over(term)) if loop.changes_world else term
+        return (yield self.yield_to_caller(term)) if loop.changes_world else term
 
     def _take(self, term: Term, types: Sequence[Type], loop: _Loop) -> Sequence[Value]:
         """Read values of these types out of a term, and after them the contents of the loop's cells."""
@@ -223,10 +223,10 @@ class RecursiveEvaluator(OpenEvaluator):
         return values[: len(types)]
 
     def _symbol_for(self, body: Body) -> Hashable:
-        """The target may use the symbol of a body that traps more often. The source's must be exact."""
+        """The symbol of an equivalent body, or a new one. The target may take that of one that traps more."""
         bodies = self.strategy.bodies
         assert bodies is not None
-        self.shared.operators.state_runs()
+        self.shared.operators.assert_constant_results()
         for number, known in enumerate(bodies):
             if (
                 known.form == body.form

@@ -1,6 +1,6 @@
 """What operators do to scalars, exactly: on booleans, bit-vectors and the bits of IEEE floats.
 
-The tests hold every entry against the operator's kernel.
+The tests compare every entry with the operator's kernel.
 """
 
 from __future__ import annotations

@@ -12,9 +12,10 @@ from typing import NoReturn
 import z3
 
 from ...interp.values import Value
+from ...spec.errors import TypeCheckError
 from ...spec.operators import Operator, Settings
 from ...spec.operators.definition import Violation
-from ...spec.operators.sizes import Condition
+from ...spec.operators.sizes import Condition, SizeNeeded
 from ...spec.types import Size, TensorType, TupleType, Type
 from .. import symbolic as sizes
 from .logic import Term, both
@@ -47,7 +48,7 @@ def size_constraints(operator: Operator, attrs: Settings, operands: Sequence[Val
     token = sizes.FORK.set(_refuse_to_branch)
     try:
         operator.relation(require, attrs, *map(type_of, operands))
-    except (sizes.NotSymbolic, Violation):
+    except (sizes.NotSymbolic, SizeNeeded, TypeCheckError, Violation):
         return None
     finally:
         sizes.FORK.reset(token)

@@ -25,7 +25,7 @@ _NO_ADDRESS: Final = z3.IntVal(-1)
 
 
 class Cell(Ref):
-    """Its contents are in a `State`, since they differ from branch to branch."""
+    """A reference that the program made. Its contents differ by branch, so they are in a `State`."""
 
     __slots__ = ("contents", "number")
 
@@ -35,7 +35,7 @@ class Cell(Ref):
 
 
 class Slot(NamedTuple):
-    """Where `public` holds, the cell is at `address` and `value` means nothing."""
+    """A cell's state. Where `public` holds, the cell is in the heap at `address`, and `value` is unused."""
 
     value: Value
     public: Term = FALSE
@@ -51,8 +51,9 @@ class Write(NamedTuple):
 
 @dataclass
 class State:
-    """`world` stands for all that has passed between program and caller, and determines the caller's heap.
+    """The store on one path.
 
+    `world` stands for the history of the program and its caller, and determines the caller's heap.
     `returns` is the condition under which nothing has trapped since the innermost branch began.
     """
 
@@ -106,7 +107,7 @@ def may_alias(first: Type, second: Type) -> bool:
 
 
 class SymbolicStore(Store):
-    """`touched` collects the cells that were used while they might be private."""
+    """The store of a symbolic run. `touched` collects the cells used while they might be private."""
 
     def __init__(self, encoding: Encoding) -> None:
         super().__init__()
@@ -149,7 +150,7 @@ class SymbolicStore(Store):
         return address
 
     def enter_world(self, world: Term, *, sized: bool) -> None:
-        """The caller has had its turn: it may have written to the heap, and added to it."""
+        """Take control back from the caller, which may have written to the heap, and added to it."""
         state, claimed = self.state, self.theory.apply("addresses in use", [world], INT)
         state.next_address = z3.If(claimed > state.next_address, claimed, state.next_address)
         state.world, state.origin, state.log = world, Origin(state.next_address, sized), ()
@@ -195,5 +196,5 @@ class SymbolicStore(Store):
 
 
 def in_order(cells: Sequence[Cell] | set[Cell]) -> list[Cell]:
-    """In the order in which they were made, which passes keep."""
+    """The cells in order of allocation, which passes usually keep."""
     return sorted(cells, key=lambda cell: cell.number)

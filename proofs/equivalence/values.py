@@ -42,7 +42,7 @@ class Origin(NamedTuple):
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Unknown:
-    """A value that is not the program's own. This class itself is for a type parameter of @main."""
+    """A value that comes from the caller. The base class stands for one of a type parameter's type."""
 
     term: Term
 
@@ -164,7 +164,7 @@ class _Merger:
 
 
 def _kind(value: Value) -> object:
-    """Options of one kind are one option."""
+    """A key that is equal for options of a `Choice` that can be merged."""
     if isinstance(value, Data):
         return value.constructor
     if isinstance(value, Closure):
@@ -173,7 +173,7 @@ def _kind(value: Value) -> object:
 
 
 def is_same(first: Value, second: Value) -> bool:
-    """Whether two values are plainly one value."""
+    """Whether two values are the same, as far as can be seen without the solver."""
     if first is second:
         return True
     if isinstance(first, tuple):

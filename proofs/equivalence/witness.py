@@ -42,12 +42,12 @@ _MOST_CONSTRUCTORS: Final = 300
 _SPECIAL_FLOATS: Final = (0.0, -0.0, 1.0, -1.0, np.inf, -np.inf, np.nan)
 
 
-class _Endless(Exception):
-    """The model leaves a value open that has no end."""
+class _InfiniteValue(Exception):
+    """The model describes data that is infinite or too large."""
 
 
 class Witnesses:
-    """`scalars` collects the terms that the last candidate took from its model."""
+    """Makes candidate inputs from models. `scalars` has the values that the last one took from its model."""
 
     def __init__(self, source: OpenEvaluator, start: State, modules: Sequence[Module]) -> None:
         self.source = source
@@ -58,18 +58,18 @@ class Witnesses:
 
     def candidates(self, model: Model, floats: bool, args: Value, types: Type) -> Iterator[tuple[Value, ...]]:
         for filling in range(_FILLINGS):
-            reading = _Reading(self, model, floats, filling)
+            reader = _ModelReader(self, model, floats, filling)
             try:
-                inputs: tuple[Value, ...] = run(reading.value(args, types))
-            except _Endless:
+                inputs: tuple[Value, ...] = run(reader.value(args, types))
+            except _InfiniteValue:
                 return
-            self.scalars = reading.scalars
+            self.scalars = reader.scalars
             yield inputs
-            if not reading.guessed:
+            if not reader.guessed:
                 return
 
 
-class _Reading:
+class _ModelReader:
     def __init__(self, witnesses: Witnesses, model: Model, floats: bool, filling: int) -> None:
         self.witnesses = witnesses
         self.source = witnesses.source
@@ -118,12 +118,12 @@ class _Reading:
         return self.value(self.source.encoding.decode(term, type_, self.witnesses.start.origin), type_)
 
     def data(self, value: Value, type_: DataType) -> Step[Data]:
-        """Past the part that the programs look at, a model's data may go on for ever. It is ended there."""
+        """The model's data, cut short below the part that the programs match on, since it may be infinite."""
         self.constructors += 1
         variants = self.source.module.variants(type_)
         options = self.source.encoding.variants(value)
         if self.constructors > _MOST_CONSTRUCTORS or not options:
-            raise _Endless
+            raise _InfiniteValue
         if (
             self.evaluate(value.term).get_id() in self.matched
             and self.constructors <= _MOST_CONSTRUCTORS // 2

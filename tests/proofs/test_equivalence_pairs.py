@@ -175,6 +175,7 @@ DIFFERENT = {
 
 # These differ, but only for a caller that a replay is unlikely to be.
 NOT_PROVED = {
+    "an unknown function of constants": ("", 'unknown((1f,), 0f, name="f") == 0f', "False"),
     "a closure's argument": ("", "fn (%n: int32) { %n == 48271 }", "fn (%n: int32) { False }"),
     "a trap added in a closure": ("", "fn (%n: int32) { %n }", "fn (%n: int32) { (1 / (%n - 48271), %n).1 }"),
     "beside a closure that traps": (
