@@ -41,7 +41,7 @@ def main():
     parser.add_argument("--pairs", type=int, default=20_000)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=2)
-    parser.add_argument("--searches", type=int, default=200, help="inputs that the search in float64 tries")
+    parser.add_argument("--searches", type=int, default=100, help="inputs that the search in float64 tries")
     parser.add_argument("--show", action="store_true", help="print each pair that was missed")
     given = parser.parse_args()
     with ProcessPoolExecutor(given.jobs) as pool:

@@ -22,7 +22,7 @@ from relayspec.spec.types import FLOATS
 from relayspec.syntax import ANY, Constant, OpCall, TensorType, map_nodes, walk
 from tests import networks
 
-OPTIONS = Options(size=40).without("main_references", "main_functions", "main_data", "ladders")
+OPTIONS = Options(size=24).without("main_references", "main_functions", "main_data", "ladders", "dead_code")
 NETWORKS = (
     lambda: networks.resnet(width=4, size=16),
     networks.mobilenet,
@@ -30,7 +30,7 @@ NETWORKS = (
     networks.perceptron,
 )
 MUTANTS_PER_PROGRAM = 8
-PROGRAMS_PER_NETWORK = 25
+PROGRAMS_PER_NETWORK = 100
 # A difference is gross if it is this share of the larger value, and at least so large.
 GROSS_SHARE, GROSS_SIZE = 0.05, 1e-3
 
@@ -41,6 +41,8 @@ def gross_pairs(seed, searches):
         is_network = number % PROGRAMS_PER_NETWORK == 0
         chooser = random.Random(f"{seed}/{number}")
         source = network(chooser.choice(NETWORKS)) if is_network else example(f"{seed}/{number}", OPTIONS)
+        # A mutation of dead code would take the whole search, and show nothing.
+        source = source if is_network else rs.transform(source, "dce")
         search = Search(source, np.random.default_rng([seed, number]), searches // (8 if is_network else 1))
         for mutant in mutants(source, chooser):
             if search.finds_gross_difference(mutant):
@@ -147,7 +149,7 @@ class Search:
         self.results = []
 
     def finds_gross_difference(self, mutant):
-        for number in range(self.runs):
+        for number in range(self.runs if self.source.main.params else 1):
             if number == len(self.results):
                 inputs = self.draw_inputs()
                 self.results.append((inputs, self.result(self.source, inputs)))

@@ -7,6 +7,7 @@ the last place. How far an element of the program's result moves is how much it 
 from __future__ import annotations
 
 import math
+import random
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, reduce
 from typing import Any, Final
@@ -38,7 +39,7 @@ class Perturbation:
     """
 
     def __init__(self, seed: int, sign: int, *, unknown_kernels: bool = False) -> None:
-        self.random = np.random.default_rng(seed)
+        self.random = random.Random(seed)
         self.sign = sign
         self.unknown_kernels = unknown_kernels
         # Whether a NaN such as `inf - inf` counts as any value, which another order of operations may give.
@@ -49,7 +50,7 @@ class Perturbation:
 
     def noise(self, shape: Sequence[int]) -> Tensor:
         """Random numbers between -1 and 1."""
-        count, start = math.prod(shape), self.random.integers(_NOISE_POOL // 2)
+        count, start = math.prod(shape), self.random.randrange(_NOISE_POOL // 2)
         pool = _noise_pool()[start:]
         return self.sign * (pool[:count] if count <= len(pool) else np.resize(pool, count)).reshape(shape)
 
@@ -69,7 +70,9 @@ class Perturbation:
         with np.errstate(all="ignore"):
             if operator.traits.may_round([each.dtype.str for each in given], results[0].dtype.str):
                 results = self._rounded_differently(operator, attrs, tuple(operands), results)
-            self.met_non_finite |= not all(np.isfinite(each).all() for each in (*given, *results))
+            self.met_non_finite = self.met_non_finite or not all(
+                np.isfinite(each).all() for each in (*given, *results)
+            )
             return with_leaves(plain, map(self._with_signed_zeros, results))
 
     def _rounded_differently(
@@ -102,7 +105,10 @@ class Perturbation:
             is_function = call.operator.traits.elementwise and len(call.operands) == 1
             floor = 1.0 if is_function and self.has_absolute_errors else 0.0
             scale = np.maximum(scale, 0.0 if call.operator.traits.exact else floor) * call.terms**0.5
-        return self._moved(result, dtype, scale, _is_short(result, dtype) & call.is_exact_on_short_numbers())
+        is_short = _is_short(result, dtype)
+        return self._moved(
+            result, dtype, scale, is_short.any() and is_short & call.is_exact_on_short_numbers()
+        )
 
     def _moved(self, values: Tensor, dtype: np.dtype[Any], scale: Tensor, is_exact: Any) -> Tensor:
         units = _UNKNOWN_KERNEL_UNITS[dtype.itemsize] if self.unknown_kernels else 1
@@ -112,9 +118,10 @@ class Perturbation:
     def _out_of_range(self, result: Tensor, dtype: np.dtype[Any], call: _Call) -> Tensor:
         """What underflows moves by the smallest step, and what overflows could have been anything."""
         limits, magnitude = _limits(dtype), abs(result)
-        tiny, huge = magnitude < float(limits.smallest_normal), magnitude > float(limits.max)
-        if not (tiny.any() or huge.any() or np.isnan(result).any()):
+        smallest, largest = float(limits.smallest_normal), float(limits.max)
+        if smallest <= magnitude.min(initial=1) and magnitude.max(initial=1) <= largest:
             return result
+        tiny, huge = magnitude < smallest, magnitude > largest
         # An exact zero, a pole and a product with an infinity stay what they are at moderate operands.
         moderate = call.result_on(lambda each: np.where(np.isinf(each), each, np.sign(each)), result)
         underflows = tiny & ((result != 0) | (moderate != 0))
@@ -125,7 +132,9 @@ class Perturbation:
             ordinary = call.result_on(_without_zeros_and_infinities, result)
             arbitrary |= np.isnan(result) & ~np.isnan(ordinary)
         self.met_non_finite |= bool(arbitrary.any())
-        values = self.random.choice(_ARBITRARY_VALUES, result.shape) * np.sign(self.noise(result.shape))
+        values = _ARBITRARY_VALUES[(4 * abs(self.noise(result.shape))).astype(int)] * np.sign(
+            self.noise(result.shape)
+        )
         return np.where(arbitrary, values, result)
 
     def _with_signed_zeros(self, result: Tensor) -> Tensor:

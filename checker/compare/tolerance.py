@@ -22,7 +22,8 @@ from .status import Skip
 
 # A few perturbed runs show the usual movement, and the real run may have been less lucky.
 MARGIN: Final = 3
-_LAST_PLACES: Final = 4
+# The least tolerance, in units in the last place, by a float's size in bytes. It saves most perturbed runs.
+_LAST_PLACES: Final = {2: 4, 4: 32, 8: 32}
 
 
 class Rerun(NamedTuple):
@@ -121,7 +122,9 @@ def _last_places(tensor: Tensor) -> Tensor:
     if not is_float(tensor):
         return np.zeros(tensor.shape)
     magnitude = abs(tensor.astype(np.float64))
-    return np.where(np.isfinite(magnitude), _LAST_PLACES * last_place(tensor.dtype) * magnitude, 0.0)
+    return np.where(
+        np.isfinite(magnitude), _LAST_PLACES[tensor.itemsize] * last_place(tensor.dtype) * magnitude, 0.0
+    )
 
 
 class _Gap:

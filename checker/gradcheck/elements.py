@@ -66,10 +66,12 @@ class ElementCheck:
         self.bounds = self.oracle.flatten(self.tolerance.bounds)
         with np.errstate(all="ignore"):
             self._check_non_finite()
-            if not self.is_small:
-                self._widen(_FIRST_RERUNS)
             if self.oracle.size:
+                first_bounds = self.bounds
                 self._check(range(self.oracle.size))
+                if self.bounds is not first_bounds and not self.is_small:
+                    # The directions were weighted by tolerances that have grown since.
+                    self._check(range(self.oracle.size))
         return self._agreement()
 
     def _widen(self, times: int | None) -> None:

@@ -1,5 +1,7 @@
 """Green must be earned: each kind of wrong `passed`, and each kind of false alarm."""
 
+from itertools import islice
+
 import numpy as np
 import pytest
 
@@ -7,6 +9,7 @@ import relayspec as rs
 from relayspec.checker.compare.status import Skip
 from relayspec.checker.compare.tolerance import tolerance_of
 from tests import networks
+from tests.mutated_pairs import gross_pairs
 
 V, Q = "Tensor[(3), float32]", "Tensor[(?), float32]"
 IMAGE = "Tensor[(1, 3, 32, 32), float32]"
@@ -203,3 +206,12 @@ def test_the_tolerance_for_another_compiler_covers_its_order_of_summation():
     result, bounds = rs.run(module, x), tolerance_of(module, [x])
     assert (abs(np.cumsum(x, axis=1)[:, -1] - result) < bounds).all()
     assert (bounds < 1e-3 * result).all()
+
+
+def test_a_gross_difference_that_one_mutation_made_is_found():
+    """benchmarks/verdicts.py does this for 20,000 pairs."""
+    pairs = list(islice(gross_pairs(seed=0, searches=24), 100))
+    assert any(is_network for _, _, is_network in pairs)
+    for exact in (True, False):
+        verdicts = [rs.equivalent(source, mutant, exact=exact, seconds=600) for source, mutant, _ in pairs]
+        assert sum(each.status == "differs" for each in verdicts) >= 98
