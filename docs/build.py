@@ -26,7 +26,7 @@ MANUAL = (
         "pytorch",
         "campaigns",
     ),
-    *("generator", "commands", "python", "architecture", "measurements", "bugs"),
+    *("generator", "search", "commands", "python", "architecture", "measurements", "bugs"),
 )
 
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import time
 import traceback
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Final
 
@@ -17,10 +18,12 @@ from ..properties.pipeline_check import check_pipeline
 from ..reports.reach import Reach
 from ..reports.tally import Tally
 from ..sandbox import Watchdog, WorkerExit
+from ..search import Feedback, Guide, Observer
 from ..subjects.messages import gist
 from ..subjects.pipeline import stages_of
 from ..subjects.program import as_program
-from .plan import Case, Plan, input_choices
+from .cases import Case, draw_case
+from .plan import Plan, input_choices
 from .program_checker import check_of_exit
 from .tasks import Task
 
@@ -37,6 +40,7 @@ class BatchResult:
     tally: Tally = field(default_factory=Tally)
     failures: list[Finding] = field(default_factory=list)
     reach: Reach | None = None
+    feedback: Feedback = field(default_factory=Feedback)
 
 
 @dataclass(frozen=True)
@@ -47,25 +51,33 @@ class Batch(Task[BatchResult]):
     numbers: range
     seconds: float
     seen: frozenset[Signature]
+    guide: Guide
 
     def run(self, plan: Plan, watchdog: Watchdog) -> BatchResult:
         result, start = BatchResult(self.numbers), time.monotonic()
         result.reach = Reach() if plan.reach else None
+        observer = plan.observers[self.lane]
+        observer.start_batch(self.guide.best_sizes, self.guide.mentioned)
         for number in self.numbers:
             watchdog.start_case(number)
             result.left = result.left[1:]
-            self._try(plan, number, watchdog, result)
+            observer.start_case(number)
+            self._try(plan, number, watchdog, observer, result)
             result.tally.seconds = time.monotonic() - start
             news = any(failure.signature not in self.seen for failure in result.failures)
             if news or result.tally.seconds >= self.seconds or len(result.failures) >= _FAILURES_PER_BATCH:
                 break
+        result.feedback = observer.finish_batch()
+        result.tally.lets_only = result.feedback.total("lets only")
         return result
 
-    def _try(self, plan: Plan, number: int, watchdog: Watchdog, result: BatchResult) -> None:
+    def _try(
+        self, plan: Plan, number: int, watchdog: Watchdog, observer: Observer, result: BatchResult
+    ) -> None:
         case = None
         try:
-            case = plan.case(self.lane, number)
-            outcome = _check_case(plan, case, watchdog, result)
+            case = draw_case(plan, self.lane, number, self.guide)
+            outcome = _check_case(plan, case, watchdog, observer, result)
         except Exception as error:
             place = traceback.extract_tb(error.__traceback__)[-1]
             reason = f"{CHECKER_FAILED}: {type(error).__name__} in {place.name}: {gist(str(error))}"
@@ -76,10 +88,23 @@ class Batch(Task[BatchResult]):
                 result.tally.examples[outcome.reason] = str(case.program)
 
 
-def _check_case(plan: Plan, case: Case, watchdog: Watchdog, result: BatchResult) -> Outcome:
+def _check_case(
+    plan: Plan, case: Case, watchdog: Watchdog, observer: Observer, result: BatchResult
+) -> Outcome:
+    @contextmanager
+    def watch(stage: int, seconds: float) -> Iterator[None]:
+        with watchdog(stage, seconds), observer.running(stage):
+            yield
+
     outcome = check_pipeline(
-        case.subject, case.program, input_choices(case.name), effort=plan.effort, watch=watchdog
+        case.subject,
+        case.program,
+        input_choices(case.name),
+        effort=plan.effort,
+        watch=watch,
+        on_output=observer.on_output,
     )
+    observer.finish_case(case.program, case.origin, outcome)
     if outcome.failure:
         result.failures.append(finding_from(stages_of(case.subject), case.program, outcome, case.name))
     if result.reach is not None:
@@ -93,6 +118,7 @@ class CrashReport(Task[BatchResult]):
 
     lane: int
     ended: WorkerExit
+    guide: Guide
 
     def run(self, plan: Plan, watchdog: Watchdog) -> BatchResult:
         result = BatchResult(range(0), Tally(seconds=self.ended.seconds))
@@ -100,8 +126,9 @@ class CrashReport(Task[BatchResult]):
             reason = f"{CHECKER_FAILED}: {self.ended.how}"
             result.tally.add(Outcome(Status.INCONCLUSIVE, reason, internal_error=True))
             return result
-        case = plan.case(self.lane, self.ended.case)
+        case = draw_case(plan, self.lane, self.ended.case, self.guide)
         checked = check_of_exit(self.ended, stages_of(case.subject), as_program(case.program), case.name)
         result.tally.add(Outcome(checked.status))
         result.failures += filter(None, [checked.finding])
+        result.feedback.count(case.program, case.origin, failed=checked.finding is not None)
         return result

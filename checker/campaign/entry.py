@@ -22,6 +22,7 @@ from ..subjects.pipeline import stages_of
 from ..subjects.subject import Stage, Subject
 from .cluster import ClusterPool
 from .corpus import Corpus, PathLike, read_corpus
+from .learning import conclude, read_state
 from .plan import DEFAULT_MEMORY, Lane, Plan, default_lanes, lane_of
 from .supervisor import Budget, Supervisor
 from .targets import Target, outside_subjects, resolve, users_operators
@@ -55,6 +56,7 @@ def check(
     memory: int = DEFAULT_MEMORY,
     save: PathLike | None = None,
     known: PathLike | None = None,
+    state: PathLike | None = None,
     minimise_all: bool = False,
     progress: Callable[[Report], None] | None = None,
 ) -> Report:
@@ -84,6 +86,7 @@ def check(
     takes_relax = all(each.language == "relax" for each in compilers)
     modules, given = read_corpus(() if corpus is None else corpus, options.table, keep_relax=takes_relax)
     plan = Plan(rows_for(subjects, options.table), seed, options, modules, effort, reach, memory, given)
+    plan = replace(plan, progress=read_state(state))
     listed = [] if known is None else load_findings(known)
     directory = None if save is None else Path(save)
     if directory:
@@ -101,7 +104,8 @@ def check(
             operator_files=tuple(map(os.fspath, operator_files)),
             thorough=minimise_all,
         )
-        return replace(supervisor.run(progress), min_changed=min_changed)
+        report = replace(supervisor.run(progress), min_changed=min_changed)
+        return conclude(report, plan, supervisor.schedule.feedback(), state)
 
 
 def assert_sound(target: Target, *, programs: int = 500, **settings: Any) -> Report:

@@ -1,33 +1,31 @@
-"""What a campaign tries. A case is a lane and a number, and any worker makes the same program of it."""
+"""What a campaign checks, and with which settings. Every worker has a copy."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
+from itertools import takewhile
 from typing import Final
 
 from ...passes import PASSES
 from ...spec.module import Module
 from ...spec.operators import OperatorTable
 from ...spec.operators.choices import Choices, SeededChoices
-from ...spec.syntax import Expr, Let, OpCall, Projection, Tuple, Var
-from ...spec.typecheck import typecheck
-from ...spec.types import FLOATS, HAS_ANY, TensorType, TupleType, Type
 from ..findings import Finding
-from ..generate import Options, generate, mutate, new_test_case
+from ..generate import Options
 from ..properties.operator_table import with_accepting_operators
 from ..properties.pipeline_check import CheckSettings
-from ..subjects.pipeline import OurPass, Pipeline, lean, stages_of
+from ..search import Mentions, Observer, Progress, mentions_of
+from ..subjects.pipeline import OurPass, Pipeline, stages_of
 from ..subjects.program import Program
-from ..subjects.subject import CotangentMode, OperatorsUnderTest, Stage, Subject
+from ..subjects.subject import OperatorsUnderTest, Stage, Subject, Transformer
 
 DEFAULT_MEMORY: Final = 2 << 30
 
 _PIPELINES_WEIGHT: Final = 3.0
 _LONGEST_PIPELINE: Final = 5
 _PIPELINES_WITH_A_GRADIENT: Final = 10
-_FROM_THE_CORPUS: Final = 50
 
 
 @dataclass(frozen=True)
@@ -38,6 +36,14 @@ class Lane:
     subjects: tuple[Subject, ...]
     weight: float = 1.0
     mixed: bool = False
+
+    @property
+    def observed_stages(self) -> Sequence[Stage]:
+        """The stages that the search learns from: those up to the first that changes a program's type."""
+        stages = () if self.mixed else stages_of(self.subjects[0])
+        return tuple(
+            takewhile(lambda each: isinstance(each, Transformer) and not each.cotangent_mode, stages)
+        )
 
     def subject(self, choices: Choices) -> Subject:
         if not self.mixed:
@@ -59,13 +65,6 @@ def default_lanes() -> list[Lane]:
     return [*map(lane_of, passes), Lane("random pipelines", passes, _PIPELINES_WEIGHT, mixed=True)]
 
 
-@dataclass(frozen=True)
-class Case:
-    name: str
-    subject: Subject
-    program: Module
-
-
 def input_choices(case_name: str) -> Choices:
     return SeededChoices(f"{case_name}/inputs")
 
@@ -81,11 +80,17 @@ class Plan:
     memory: int = DEFAULT_MEMORY
     # Programs to check as they are, in their own IR, before any is generated.
     given: tuple[Program, ...] = ()
+    progress: Mapping[str, Progress] = field(default_factory=dict)
 
     @cached_property
     def stages(self) -> Mapping[str, Stage]:
         subjects = (subject for lane in self.lanes for subject in lane.subjects)
         return {stage.name: stage for subject in subjects for stage in stages_of(subject)}
+
+    @cached_property
+    def observers(self) -> Sequence[Observer]:
+        """Each lane's observer in this worker."""
+        return [Observer(lane.observed_stages, self.options.table) for lane in self.lanes]
 
     def stages_of(self, finding: Finding) -> list[Stage]:
         return [self.stages[name] for name in finding.pipeline]
@@ -101,65 +106,8 @@ class Plan:
         first, program = self.stages_of(finding)[0], self.attach(finding).program
         return with_accepting_operators(first, program) if isinstance(first, OperatorsUnderTest) else program
 
-    def case(self, lane: int, number: int) -> Case:
-        name = f"{self.seed}/{self.lanes[lane].name}/{number}"
-        choices = new_test_case(name)
-        subject = self.lanes[lane].subject(choices)
-        program = self._program(subject, number, choices)
-        typecheck(program)
-        return Case(name, subject, program)
+    def progress_of(self, lane: Lane) -> Progress:
+        return self.progress.get(lane.name, Progress())
 
-    def _program(self, subject: Subject, number: int, choices: Choices) -> Module:
-        """The corpus comes first, as it is. After that, half of the programs are mutations of it."""
-        if number < len(self.corpus):
-            return self.corpus[number]
-        options = _interned(self._options(subject, choices))
-        if self.corpus and choices.chance(_FROM_THE_CORPUS):
-            return mutate(choices.pick(self.corpus), choices, options)
-        program = generate(choices, options)
-        seeded_with_ones = any(
-            each.cotangent_mode not in (None, CotangentMode.PARAMETER) for each in stages_of(subject)
-        )
-        return with_weighted_result(program) if seeded_with_ones and _can_weight(options) else program
-
-    def _options(self, subject: Subject, choices: Choices) -> Options:
-        options = self.options
-        if isinstance(subject, OperatorsUnderTest):
-            # Only programs made by the table under test can show that it accepts too much.
-            table = subject.table if choices.chance(30) else subject.trusted
-            options = replace(
-                options, table=table, profiles=("operators",), differentiable=choices.chance(60)
-            )
-        elif any(stage.cotangent_mode for stage in stages_of(subject)):
-            options = replace(lean(options, ["operators"]), differentiable=True)
-        return subject.hints.restrict(options)
-
-
-@lru_cache(maxsize=512)
-def _interned(options: Options) -> Options:
-    """The first of equal options, which has its tables worked out already."""
-    return options
-
-
-def _can_weight(options: Options) -> bool:
-    return "multiply" in options.usable_operators and "let" in options.features
-
-
-def with_weighted_result(module: Module) -> Module:
-    """Multiply the float tensors of @main's result by new parameters: a random upstream gradient."""
-    main, result_type = module.main, typecheck(module).result
-    weights: list[Var] = []
-
-    def weighted(value: Expr, of: Type) -> Expr:
-        if isinstance(of, TupleType) and of.fields:
-            return Tuple(tuple(weighted(Projection(value, i), field) for i, field in enumerate(of.fields)))
-        if not isinstance(of, TensorType) or of.dtype not in FLOATS:
-            return value
-        weights.append(
-            Var(f"upstream{len(weights)}", TensorType((), of.dtype) if of.contains & HAS_ANY else of)
-        )
-        return OpCall("multiply", (value, weights[-1]))
-
-    result = Var("result")
-    body = Let(result, main.body, weighted(result, result_type))
-    return module.with_main(replace(main, params=(*main.params, *weights), body=body)) if weights else module
+    def mentions(self, lane: Lane) -> Mentions:
+        return mentions_of(lane.observed_stages, self.options.table)

@@ -69,7 +69,7 @@ class Supervisor:
         self.directory = FindingsDirectory(directory) if directory else None
         self.triage = Triage(thorough=thorough)
         self.known = KnownList(known, plan, self.triage)
-        self.schedule = Schedule(plan.lanes, budget.programs)
+        self.schedule = Schedule(plan, budget.programs)
         self.rows = [Tally() for _ in plan.lanes]
         self.row_of_hang: dict[str, Tally] = {}
         self.follow_ups: deque[Callable[[], None]] = deque()

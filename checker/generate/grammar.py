@@ -28,6 +28,7 @@ from . import (
     values,
 )
 from .draft import Draft
+from .graphs import Graph
 from .options import FEATURES, Options, Profile
 from .scope import Typed
 from .tracing import Trace
@@ -89,7 +90,7 @@ _BACKBONES: Final[Mapping[str, tuple[Callable[[Draft, int], None], int]]] = {
     _OPERATORS: (operators.bind_call, 3),
     "constants": (operators.bind_constant_call, 5),
     "identities": (algebra.bind_identity, 3),
-    "compositions": (compositions.bind_composition, 2),
+    "compositions": (compositions.bind_composition, 1),
     "data": (data.bind_match, 1),
     "closures": (functions.bind_closure, 1),
     "networks": (networks.bind_network, 1),
@@ -234,8 +235,8 @@ def _fill_main(draft: Draft, profile: Profile) -> None:
             return
 
 
-def generate(choices: Choices, options: Options | None = None) -> Module:
-    """A well-typed module whose @main ends on every input. Equal choices give equal modules."""
+def generate(choices: Choices, options: Options | None = None, graph: Graph | None = None) -> Module:
+    """A well-typed module whose @main ends on every input. It ends with `graph`, if its features allow."""
     options = options or _DEFAULT
     profile = choices.pick(options.usable_profiles)
     draft = Generator(choices, options, profile)
@@ -246,6 +247,8 @@ def generate(choices: Choices, options: Options | None = None) -> Module:
 
     def fill() -> Expr:
         _fill_main(draft, profile)
+        if graph and compositions.can_hold(draft, graph):
+            compositions.bind_graph(draft, graph)
         for feature, bind in _ONCE:
             if feature in draft.features:
                 bind(draft)

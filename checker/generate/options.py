@@ -9,8 +9,10 @@ from functools import cached_property, partial
 from typing import Any, Final, NamedTuple
 
 from ...spec.errors import InputError
+from ...spec.module import Module
 from ...spec.operators import OPERATORS, Axes, Axis, Operator, OperatorTable
-from ...spec.types import DTYPES, FLOATS
+from ...spec.syntax import Function, If, Let, Match, OpCall, RefNew, Tuple, walk
+from ...spec.types import DTYPES, FLOATS, TensorType, subtypes
 
 CHECKPOINT: Final = "annotation.checkpoint"
 
@@ -50,7 +52,7 @@ FEATURES: Final[Mapping[str, Feature]] = {
     "repeats": Feature("equal and nearly equal subexpressions", 65),
     "constants": Feature("operators called on constants alone", 40),
     "identities": Feature("added zeros, multiplied ones, cast chains, *_like calls", 30),
-    "compositions": Feature("one operator on another's result, with operands and attributes in common", 10),
+    "compositions": Feature("small graphs of connected calls, with operands and attributes in common", 10),
     "guards": Feature("calls that can trap, behind a condition that rules it out", 25, ("if",)),
     "networks": Feature("convolution, bias, batch norm, pooling and reductions in NCHW or NHWC", 4),
     "histories": Feature(
@@ -59,6 +61,15 @@ FEATURES: Final[Mapping[str, Feature]] = {
     "traces": Feature("writes to a log that show the order of evaluation", 25, _EFFECTS),
     "ladders": Feature("a graph that doubles its sharing at each of up to 24 levels", 2, ("sharing",)),
     "long_chains": Feature("a chain of 1,500 bindings, only in the profile `deep`", 0),
+}
+
+FEATURE_OF_NODE: Final[Mapping[type, str]] = {
+    Let: "let",
+    Tuple: "tuples",
+    If: "if",
+    RefNew: "references",
+    Function: "closures",
+    Match: "data",
 }
 
 # What a gradient is refused for, and what has none.
@@ -98,7 +109,7 @@ PROFILES: Final[Mapping[str, Profile]] = {
     "algebra": Profile(
         ("identities",), ("recursion", "data", "globals", "networks", "references"), length=100
     ),
-    "compositions": Profile(("compositions",), (*_CONTROL, *_IDIOMS, "dead_code"), length=100),
+    "compositions": Profile(("compositions",), (*_CONTROL, *_IDIOMS, "dead_code"), length=50),
     "networks": Profile(("networks",), ("recursion", "data", "globals", "closures", "identities"), length=30),
     "deep": Profile(("long_chains",)),
 }
@@ -107,7 +118,7 @@ MIXED: Final = (
     *("general", "stores", "stores", "order") * 4,
     *("effects", "functions", "data", "repeats", "operators", "constants", "algebra") * 2,
     *("operators", "constants") * 2,
-    *("compositions",) * 7,
+    *("compositions",) * 3,
     *("algebra", "functions", "sharing", "dynamic", "networks"),
 )
 
@@ -156,6 +167,16 @@ class Options:
         kept = self.operators if operators is None else set(allowed).intersection(operators)
         return replace(self, operators=kept, dtypes=set(self.dtypes).intersection(dtypes))
 
+    def allows(self, module: Module) -> bool:
+        """Whether the module has only operators, dtypes and kinds of node that these options allow."""
+        nodes = [node for function in module.functions.values() for node in walk(function.body)]
+        types = {inner for node in nodes for inner in subtypes(module.typing.type_of(node))}
+        return (
+            all(node.op in self.usable_operators for node in nodes if isinstance(node, OpCall))
+            and all(each.dtype in self.dtypes for each in types if isinstance(each, TensorType))
+            and all(FEATURE_OF_NODE.get(type(node)) in (None, *self.usable_features) for node in nodes)
+        )
+
     @cached_property
     def usable_features(self) -> frozenset[str]:
         """`features`, less those that the other options rule out."""
@@ -194,6 +215,12 @@ class Options:
         focused = [usable[name] for name in self.focus if name in usable]
         return (*focused * (2 * len(urn) // max(len(focused), 1)), *urn)
 
+    @cached_property
+    def algebraic_operators(self) -> tuple[Operator, ...]:
+        """The operators with laws that rewrites rest on, each as often as it has such traits."""
+        urn = [each for each in self.usable_operators.values() for _ in range(_laws(each))]
+        return tuple(urn) or self.operator_urn
+
     def __reduce__(self) -> tuple[Any, ...]:
         given = {each.name: getattr(self, each.name) for each in fields(self)}
         if self.table is OPERATORS:
@@ -206,6 +233,18 @@ def _weight(operator: Operator) -> int:
     kinds = [getattr(each.kind, "kind", each.kind) for each in operator.attributes]
     has_axes = any(isinstance(kind, Axis | Axes) for kind in kinds)
     return 2 + min(len(kinds) + len(operator.operands) // 2 + 2 * has_axes, 3)
+
+
+def _laws(operator: Operator) -> int:
+    traits = operator.traits
+    is_arithmetic = traits.elementwise and bool(traits.linear_in) and len(operator.operands) == 2
+    return (
+        bool(traits.linear_in)
+        + traits.commutative
+        + traits.selects_maximum
+        + 2 * traits.bilinear
+        + 6 * is_arithmetic
+    )
 
 
 def _known(kind: str, names: Iterable[str], known: Collection[str]) -> tuple[str, ...]:

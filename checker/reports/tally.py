@@ -19,7 +19,8 @@ class Tally:
     """`reasons` says why programs were inconclusive or unsupported, and `examples` has one such for each.
 
     `changed_undecided` counts the changed programs among them. `internal_errors` are the reasons that are
-    relayspec's own failures. `seconds` is summed over the workers.
+    relayspec's own failures. `seconds` is summed over the workers. In `lets_only` of the changed programs
+    no call or construct changed. `unreached_lines` are those of a Python pass that were not seen to run.
     """
 
     verdicts: Counter[Status] = field(default_factory=Counter)
@@ -28,7 +29,13 @@ class Tally:
     internal_errors: Counter[str] = field(default_factory=Counter)
     changed: int = 0
     changed_undecided: int = 0
+    lets_only: int = 0
     seconds: float = 0.0
+    unreached_lines: list[str] = field(default_factory=list)
+
+    @property
+    def rewritten(self) -> int:
+        return self.changed - self.lets_only
 
     @property
     def tried(self) -> int:
@@ -73,6 +80,7 @@ class Tally:
         self.internal_errors += other.internal_errors
         self.changed += other.changed
         self.changed_undecided += other.changed_undecided
+        self.lets_only += other.lets_only
         self.seconds += other.seconds
 
     def to_json(self) -> dict[str, Any]:
@@ -85,9 +93,11 @@ class Tally:
         return {
             "tried": self.tried,
             "changed": self.changed,
+            "rewritten": self.rewritten,
             **verdicts,
             "changed_undecided": self.changed_undecided,
             "internal_errors": self.internal_errors.total(),
             "seconds": seconds,
             "reasons": reasons,
+            "unreached_lines": self.unreached_lines,
         }

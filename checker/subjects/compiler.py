@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from types import MappingProxyType
 from typing import Final, TypeAlias
 
 from ...interp.values import Value
@@ -67,6 +68,15 @@ class GeneratorHints:
 
     # The stage's share of a campaign's time, against the other subjects'.
     weight: float = 1.0
+
+    # The Python object that implements the stage. The search reads its code and traces its branches.
+    implementation: object = None
+
+    # A name or a sentence that may speak of the operators that the stage rewrites.
+    description: str = ""
+
+    # Our name for each of the compiler's own operator names.
+    operator_names: Mapping[str, str] = MappingProxyType({})
 
     def restrict(self, options: Options) -> Options:
         """The options for one program."""

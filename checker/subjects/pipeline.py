@@ -99,6 +99,8 @@ class PythonPass(ModulePass):
             raise InputError("`requires` names passes that keep a program's meaning, and no gradient")
         self.requires = requires
         self.function = self.identity = function
+        self.hints = GeneratorHints()
+        self.hints.implementation = function
         self.name = name or str(getattr(function, "__name__", type(function).__name__))
         self.exact = exact
         self.cotangent_mode = CotangentMode.ONES if differentiates else None

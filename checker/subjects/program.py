@@ -10,6 +10,7 @@ from typing import Any, ClassVar, TypeAlias
 from ...interp.values import Value
 from ...spec.errors import LimitError, TranslationError, Unsupported
 from ...spec.module import Module, size
+from ...spec.syntax import Function
 
 Inputs: TypeAlias = "tuple[Value, ...] | None"
 
@@ -94,6 +95,20 @@ class RelayProgram(Program):
     @cached_property
     def size(self) -> int:
         return size(self.ir)
+
+    def same_ir(self, other: Program) -> bool:
+        """A pass that finds nothing to do mostly returns a new module around the same bodies."""
+        return isinstance(other, RelayProgram) and _parts(self.ir) == _parts(other.ir)
+
+
+def _parts(module: Module) -> object:
+    functions = [
+        (name, each.params, each.body, each.result_type, each.type_params, each.attrs)
+        if isinstance(each, Function)
+        else None
+        for name, each in module.functions.items()
+    ]
+    return functions, module.data_types
 
 
 def as_program(given: Module | Program) -> Program:

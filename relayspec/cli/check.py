@@ -53,6 +53,12 @@ from .subjects import subject_files, subject_options, take_subjects
     help="Also try, and mutate, this program or the .relay files in this folder.",
 )
 @click.option(
+    "--state",
+    metavar="FILE",
+    type=click.Path(dir_okay=False),
+    help="Keep what the search learns in this file, and start from it.",
+)
+@click.option(
     "--reach", is_flag=True, help="Report what the programs executed, and what reached their results."
 )
 @click.option(

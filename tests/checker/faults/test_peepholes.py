@@ -3,7 +3,6 @@
 import pytest
 
 import relayspec as rs
-from relayspec.checker.generate import Options
 from relayspec.syntax import Call, Function, If, Let, OpCall, Projection, Tuple, map_nodes, walk
 
 
@@ -57,24 +56,23 @@ def a_wrapper_is_its_callee(node, value_of):
 
 
 @pytest.mark.parametrize(
-    ("rule", "profile"),
+    "rule",
     [
-        (log_is_undone, "compositions"),
-        (division_is_undone, "compositions"),
-        (a_factor_is_taken_out, "compositions"),
-        (transposes_commute, "compositions"),
-        (negation_is_dropped, "general"),
-        (two_fields_are_the_tuple, "general"),
-        (a_wrapper_is_its_callee, "functions"),
+        log_is_undone,
+        division_is_undone,
+        a_factor_is_taken_out,
+        transposes_commute,
+        negation_is_dropped,
+        two_fields_are_the_tuple,
+        a_wrapper_is_its_callee,
     ],
 )
-def test_a_wrong_peephole_rule_is_caught(rule, profile):
+def test_a_wrong_peephole_rule_is_caught(rule):
     def peephole(module):
         lets = [node for each in module.functions.values() for node in walk(each) if isinstance(node, Let)]
         values = {let.var: let.value for let in lets}
         return map_nodes(module, lambda node: rule(node, lambda atom: values.get(atom, atom)) or node)
 
-    options = Options(profiles=[profile])
-    (finding,) = rs.check(peephole, programs=10_000, max_findings=1, options=options, jobs=0).findings
+    (finding,) = rs.check(peephole, programs=10_000, max_findings=1, jobs=0).findings
     assert finding.kind in ("differs", "invalid")
     assert rs.size(finding.program) <= 20

@@ -1,0 +1,9 @@
+"""Tensor rewrites in the style of real optimisers, each with one side condition that can be left out.
+
+Without its condition a rewrite is a fault, and with it the fault's sound twin. The search was tuned on these.
+"""
+
+from . import arithmetic, layers, shapes  # noqa: F401
+from .rewrite import REWRITES, Rewrite
+
+__all__ = ["REWRITES", "Rewrite"]

@@ -1,0 +1,99 @@
+"""Draw a case: a lane's subject and a program for it. Any worker draws the same one from the same guide."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+from ...spec.errors import RelayError
+from ...spec.module import Module
+from ...spec.operators.choices import Choices
+from ...spec.syntax import Expr, Let, OpCall, Projection, Tuple, Var
+from ...spec.text import parse
+from ...spec.typecheck import typecheck
+from ...spec.types import FLOATS, HAS_ANY, TensorType, TupleType, Type
+from ..generate import Options, new_test_case
+from ..search import Guide, Origin, propose
+from ..subjects.pipeline import lean, stages_of
+from ..subjects.subject import CotangentMode, OperatorsUnderTest, Subject
+from .plan import Plan
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    subject: Subject
+    program: Module
+    origin: Origin
+
+
+def draw_case(plan: Plan, lane_index: int, number: int, guide: Guide) -> Case:
+    """The corpus comes first, as it is, then the programs kept from earlier runs, then drawn ones."""
+    lane = plan.lanes[lane_index]
+    progress = plan.progress_of(lane)
+    name = f"{plan.seed}/{lane.name}/{progress.tried + number}"
+    choices = new_test_case(name)
+    subject = lane.subject(choices)
+    if number < len(plan.corpus):
+        return Case(name, subject, plan.corpus[number], Origin.CORPUS)
+    options = _options(plan.options, subject, choices)
+    stored = progress.programs[number - len(plan.corpus) :][:1]
+    if stored and (program := _restored(stored[0], options)):
+        return Case(name, subject, program, Origin.STORED)
+    program, origin = propose(choices, options, guide, plan.corpus)
+    if any(each.cotangent_mode not in (None, CotangentMode.PARAMETER) for each in stages_of(subject)):
+        can_weight = "multiply" in options.usable_operators and "let" in options.features
+        program = with_weighted_result(program) if can_weight else program
+    typecheck(program)
+    return Case(name, subject, program, origin)
+
+
+def _restored(text: str, options: Options) -> Module | None:
+    """A kept program, unless this run's operators or options no longer allow it."""
+    try:
+        program = parse(text, operators=options.table)
+        typecheck(program)
+    except RelayError:
+        return None
+    return program if options.allows(program) else None
+
+
+def _options(options: Options, subject: Subject, choices: Choices) -> Options:
+    if isinstance(subject, OperatorsUnderTest):
+        # Only programs made by the table under test can show that it accepts too much.
+        table = subject.table if choices.chance(30) else subject.trusted
+        options = replace(options, table=table, profiles=("operators",), differentiable=choices.chance(60))
+    return _restricted(options, subject)
+
+
+@lru_cache(maxsize=512)
+def _restricted(options: Options, subject: Subject) -> Options:
+    if any(stage.cotangent_mode for stage in stages_of(subject)):
+        options = replace(lean(options, ["operators"]), differentiable=True)
+    return _interned(subject.hints.restrict(options))
+
+
+@lru_cache(maxsize=512)
+def _interned(options: Options) -> Options:
+    """The first of equal options, which has its tables worked out already."""
+    return options
+
+
+def with_weighted_result(module: Module) -> Module:
+    """Multiply the float tensors of @main's result by new parameters: a random upstream gradient."""
+    main, result_type = module.main, typecheck(module).result
+    weights: list[Var] = []
+
+    def weighted(value: Expr, of: Type) -> Expr:
+        if isinstance(of, TupleType) and of.fields:
+            return Tuple(tuple(weighted(Projection(value, i), field) for i, field in enumerate(of.fields)))
+        if not isinstance(of, TensorType) or of.dtype not in FLOATS:
+            return value
+        weights.append(
+            Var(f"upstream{len(weights)}", TensorType((), of.dtype) if of.contains & HAS_ANY else of)
+        )
+        return OpCall("multiply", (value, weights[-1]))
+
+    result = Var("result")
+    body = Let(result, main.body, weighted(result, result_type))
+    return module.with_main(replace(main, params=(*main.params, *weights), body=body)) if weights else module

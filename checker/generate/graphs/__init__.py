@@ -1,0 +1,10 @@
+"""Small graphs of operator calls, which is what tensor rewrites match.
+
+A graph is built and varied by the same edits. After each edit, `fitting` makes it well-typed again.
+"""
+
+from .edits import new_graph, varied
+from .extraction import extract, is_graph
+from .graph import Graph, Interests, to_expressions, to_module
+
+__all__ = ["Graph", "Interests", "extract", "is_graph", "new_graph", "to_expressions", "to_module", "varied"]

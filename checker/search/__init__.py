@@ -1,0 +1,26 @@
+"""Choosing the next program from what a subject did to the earlier ones.
+
+A worker turns each checked program into `Feedback`. The campaign merges it, and sums it up as a `Guide`,
+from which `propose` draws further programs.
+"""
+
+from .feedback import Feedback, Origin
+from .guide import Guide, guide_from
+from .mentions import Mentions
+from .observer import Observer, mentions_of
+from .proposal import propose
+from .storage import Progress, load_progress, save_progress
+
+__all__ = [
+    "Feedback",
+    "Guide",
+    "Mentions",
+    "Observer",
+    "Origin",
+    "Progress",
+    "guide_from",
+    "load_progress",
+    "mentions_of",
+    "propose",
+    "save_progress",
+]

@@ -1,0 +1,104 @@
+"""What checking programs teaches about a subject. Feedback merges to the same result in any order."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum, StrEnum
+from typing import NamedTuple
+
+from ...spec.module import Module
+from ...spec.syntax import OpCall, walk
+from ...spec.types import TensorType
+from ..generate.options import FEATURE_OF_NODE
+from .coverage import Block
+from .mentions import Mentions
+
+
+class Signal(IntEnum):
+    """The kinds of thing that a program can be kept for."""
+
+    REWRITE = 0
+    BRANCH = 1
+    MOVED_LETS = 2
+
+
+class Origin(StrEnum):
+    """Where a program came from."""
+
+    GENERAL = "general"
+    GRAPH = "graph"
+    VARIANT = "variant"
+    CORPUS = "corpus"
+    STORED = "stored"
+
+
+class Example(NamedTuple):
+    """A kept program. Smaller ones are better, and then earlier ones. `rule` is 0 if it was not changed."""
+
+    nodes: int
+    number: int
+    text: str
+    rule: int
+
+
+# Something that a program made the subject do: a signal, and a number that stands for the details.
+Behaviour = tuple[int, int]
+# An operator, a dtype or a feature of the generator, such as ("dtype", "int8").
+Ingredient = tuple[str, str]
+
+
+@dataclass
+class Feedback:
+    """`examples` has the best program for each behaviour, and `hits` counts the programs that showed it."""
+
+    examples: dict[Behaviour, Example] = field(default_factory=dict)
+    hits: Counter[Behaviour] = field(default_factory=Counter)
+    blocks: dict[Behaviour, Block] = field(default_factory=dict)
+    mentions: Mentions = field(default_factory=Mentions)
+    # Programs by their origin and by "tried", "changed", "rewritten", "lets only" or "failed".
+    counts: Counter[tuple[Origin, str]] = field(default_factory=Counter)
+    rewritten_operators: Counter[str] = field(default_factory=Counter)
+    uses: Counter[Ingredient] = field(default_factory=Counter)
+    failed_uses: Counter[Ingredient] = field(default_factory=Counter)
+    failed_rules: Counter[int] = field(default_factory=Counter)
+    failed_examples: dict[int, Example] = field(default_factory=dict)
+
+    def merge(self, other: Feedback) -> None:
+        for behaviour, example in other.examples.items():
+            self.examples[behaviour] = min(example, self.examples.get(behaviour, example))
+        for rule, example in other.failed_examples.items():
+            self.failed_examples[rule] = min(example, self.failed_examples.get(rule, example))
+        self.blocks.update(other.blocks)
+        self.mentions |= other.mentions
+        for name, counter in vars(self).items():
+            if isinstance(counter, Counter):
+                counter.update(getattr(other, name))
+
+    def count(self, program: Module, origin: Origin, *, failed: bool) -> int:
+        """Count a program and its ingredients. Returns its number of nodes."""
+        nodes = [node for function in program.functions.values() for node in walk(function.body)]
+        ingredients = _ingredients(program, nodes)
+        self.counts[origin, "tried"] += 1
+        self.counts[origin, "failed"] += failed
+        self.uses.update(ingredients)
+        self.failed_uses.update(ingredients if failed else ())
+        return len(nodes)
+
+    def total(self, what: str) -> int:
+        return sum(count for (_, counted), count in self.counts.items() if counted == what)
+
+    def unreached_lines(self) -> list[tuple[str, int]]:
+        """The lines of a Python pass that were not seen to run."""
+        reached = {(block.file, line) for block in self.blocks.values() for line in block.lines}
+        return sorted(self.mentions.lines - reached) if reached else []
+
+
+def _ingredients(program: Module, nodes: Sequence[object]) -> set[Ingredient]:
+    found = {("operator", node.op) for node in nodes if isinstance(node, OpCall)}
+    found.update(
+        ("feature", FEATURE_OF_NODE[kind]) for kind in set(map(type, nodes)) if kind in FEATURE_OF_NODE
+    )
+    types = (each.annotation for each in program.main.params)
+    return found | {("dtype", each.dtype) for each in types if isinstance(each, TensorType)}

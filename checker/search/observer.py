@@ -1,0 +1,135 @@
+"""Watch a subject while a program is checked, and turn what it did into feedback."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from typing import Final
+
+from ...spec.module import Module
+from ...spec.operators import OperatorTable
+from ..compare.status import Status
+from ..properties.outcome import Outcome
+from ..subjects.subject import Stage
+from .changes import Change, change_between
+from .coverage import BranchTracer
+from .feedback import Behaviour, Example, Feedback, Origin, Signal
+from .mentions import CodeReader, Mentions, operators_in_text
+
+_MAX_KEPT_NODES: Final = 150
+_TRACED_EVENTS: Final = 15_000
+# One program in so many is traced for that many times as long, to see the later parts of a long pass.
+_LONG_TRACE: Final = 16
+
+
+def _operator_names(stage: Stage, table: OperatorTable) -> dict[str, str]:
+    """The table's name for each spelling of an operator that the stage's code may use."""
+    spellings = {name: name for name in table} | dict(stage.hints.operator_names)
+    return {spelling: name for spelling, name in spellings.items() if name in table}
+
+
+def mentions_of(stages: Sequence[Stage], table: OperatorTable) -> Mentions:
+    """What can be learnt from the stages' descriptions and code before they run."""
+    mentions = Mentions()
+    for stage in stages:
+        names, code = _operator_names(stage, table), stage.hints.implementation
+        mentions |= Mentions(operators_in_text(stage.hints.description, names))
+        mentions |= Mentions() if code is None else CodeReader(code, names).read(code)
+    return mentions
+
+
+class Observer:
+    """Watches the first stages of a subject while programs are checked, and gathers their feedback."""
+
+    def __init__(self, stages: Sequence[Stage], table: OperatorTable) -> None:
+        self._stages = len(stages)
+        self._tracers = {
+            index: BranchTracer(CodeReader(stage.hints.implementation, _operator_names(stage, table)))
+            for index, stage in enumerate(stages)
+            if stage.hints.implementation is not None
+        }
+        self.start_batch({}, frozenset())
+
+    def start_batch(self, best_sizes: Mapping[Behaviour, int], mentioned: frozenset[str]) -> None:
+        """`best_sizes` has the size of the example that the campaign holds for each behaviour."""
+        self.feedback = Feedback()
+        self._best_sizes, self._mentioned = best_sizes, mentioned
+        for tracer in self._tracers.values():
+            tracer.mentions.clear()
+        self.start_case(0)
+
+    def start_case(self, number: int) -> None:
+        self._number = number
+        self._changes: list[tuple[int, Module, Module]] = []
+        self._untraced = set(self._tracers)
+        for tracer in self._tracers.values():
+            tracer.blocks.clear()
+
+    @contextmanager
+    def running(self, stage: int) -> Iterator[None]:
+        """Encloses a stage's own code. Only its first turn, in which it transforms, is traced."""
+        events = _TRACED_EVENTS * (1 if self._number % _LONG_TRACE else _LONG_TRACE)
+        is_traced = stage in self._untraced
+        self._untraced.discard(stage)
+        with self._tracers[stage].tracing(events) if is_traced else nullcontext():
+            yield
+
+    def on_output(self, stage: int, before: Module, after: Module) -> None:
+        if after is not before and stage < self._stages:
+            self._changes.append((stage, before, after))
+
+    def finish_case(self, program: Module, origin: Origin, outcome: Outcome) -> None:
+        feedback = self.feedback
+        changes = [
+            (stage, change_between(before, after, self._mentioned))
+            for stage, before, after in self._changes
+            if outcome.steps[stage].changed
+        ]
+        rewrites = [change for _, change in changes if change.is_rewrite]
+        nodes = feedback.count(program, origin, failed=outcome.failure is not None)
+        feedback.counts[origin, "changed"] += outcome.changed
+        feedback.counts[origin, "rewritten"] += bool(rewrites)
+        feedback.counts[origin, "lets only"] += bool(changes) and not rewrites
+        feedback.rewritten_operators.update({name for each in rewrites for name in each.operators})
+        behaviours = self._behaviours(changes)
+        feedback.hits.update(behaviours)
+        rule = _number_for([each.rule for each in rewrites]) if rewrites else 0
+        feedback.failed_rules[rule] += outcome.failure is not None
+        if nodes > _MAX_KEPT_NODES or outcome.status in (Status.INCONCLUSIVE, Status.UNSUPPORTED):
+            return
+        if outcome.failure:
+            example = Example(nodes, self._number, str(program), rule)
+            feedback.failed_examples[rule] = min(example, feedback.failed_examples.get(rule, example))
+        elif improved := [each for each in behaviours if nodes < self._best_size(each)]:
+            feedback.examples.update(
+                dict.fromkeys(improved, Example(nodes, self._number, str(program), rule))
+            )
+
+    def finish_batch(self) -> Feedback:
+        for tracer in self._tracers.values():
+            for mentions in tracer.mentions.values():
+                self.feedback.mentions |= mentions
+        return self.feedback
+
+    def _best_size(self, behaviour: Behaviour) -> int:
+        own = self.feedback.examples.get(behaviour)
+        return own.nodes if own else self._best_sizes.get(behaviour, _MAX_KEPT_NODES + 1)
+
+    def _behaviours(self, changes: list[tuple[int, Change]]) -> set[Behaviour]:
+        behaviours: set[Behaviour] = set()
+        for stage, change in changes:
+            signal = int(Signal.REWRITE if change.is_rewrite else Signal.MOVED_LETS)
+            behaviours.update((signal, _number_for((stage, fact))) for fact in change.facts)
+        for tracer in self._tracers.values():
+            for number, block in tracer.blocks.items():
+                behaviour = int(Signal.BRANCH), number
+                behaviours.add(behaviour)
+                if behaviour not in self._best_sizes:
+                    self.feedback.blocks[behaviour] = block
+        return behaviours
+
+
+def _number_for(value: object) -> int:
+    """Unlike `hash`, the same in every process."""
+    return zlib.crc32(repr(value).encode())

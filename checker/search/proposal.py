@@ -1,0 +1,144 @@
+"""Draw the next program: a new one, or a variant of one that is kept or that the user gave."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
+from typing import Final
+
+from ...spec.module import Module, size
+from ...spec.operators.choices import Choices
+from ...spec.text import parse
+from ..generate import Options, generate, mutate
+from ..generate.graphs import Graph, Interests, extract, is_graph, new_graph, to_module, varied
+from .feedback import Ingredient, Origin, Signal
+from .guide import Guide
+
+# The shares of the programs, in tenths, by whether the guide favours graphs.
+_ORIGINS: Final = {
+    False: (*[Origin.GENERAL] * 6, Origin.GRAPH, *[Origin.VARIANT] * 3),
+    True: (*[Origin.GENERAL] * 2, *[Origin.GRAPH] * 3, *[Origin.VARIANT] * 5),
+}
+_POOL_SHARES: Final = {Signal.REWRITE: 5, Signal.BRANCH: 4, Signal.MOVED_LETS: 1}
+# The percentage of edits that change the pattern. A program that was rewritten has the right one already.
+_PATTERN_SHARES: Final = {Signal.REWRITE: 25, Signal.BRANCH: 65, Signal.MOVED_LETS: 65}
+_FROM_THE_CORPUS: Final = 40
+# The other programs can still show a second fault in an avoided operator.
+_AVOIDING: Final = 75
+_MAX_MUTATED_NODES: Final = 2000
+
+
+def propose(
+    choices: Choices, options: Options, guide: Guide, corpus: Sequence[Module] = ()
+) -> tuple[Module, Origin]:
+    """A well-typed program, and its origin."""
+    if guide.avoided and choices.chance(_AVOIDING):
+        options = _avoiding(options, guide.avoided)
+    proposer = _Proposer(choices, options, guide, corpus)
+    origin = (
+        Origin.CORPUS
+        if corpus and choices.chance(_FROM_THE_CORPUS)
+        else choices.pick(_ORIGINS[guide.favours_graphs])
+    )
+    if origin == Origin.VARIANT and not guide.pools:
+        origin = Origin.GRAPH if guide.favours_graphs else Origin.GENERAL
+    make = {
+        Origin.CORPUS: proposer.from_corpus,
+        Origin.VARIANT: proposer.variant,
+        Origin.GRAPH: proposer.graph,
+    }.get(origin)
+    program = make() if make else None
+    return (program, origin) if program else (generate(choices, options), Origin.GENERAL)
+
+
+@lru_cache(maxsize=256)
+def _avoiding(options: Options, avoided: frozenset[Ingredient]) -> Options:
+    def kept(kind: str, names: Sequence[str]) -> list[str]:
+        return [each for each in names if (kind, each) not in avoided] or list(names)
+
+    dtypes = list(options.dtypes) if options.differentiable else kept("dtype", list(options.dtypes))
+    narrowed = options.within(operators=kept("operator", list(options.usable_operators)), dtypes=dtypes)
+    return replace(narrowed, features=kept("feature", list(options.features)))
+
+
+@lru_cache(maxsize=2048)
+def parsed(text: str, options: Options) -> Module:
+    return parse(text, operators=options.table)
+
+
+class _Proposer:
+    """Each method gives a program, or None if the options rule out its kind."""
+
+    def __init__(self, choices: Choices, options: Options, guide: Guide, corpus: Sequence[Module]) -> None:
+        self.choices = choices
+        self.options = options
+        self.guide = guide
+        self.corpus = corpus
+        self.allows_graphs = "compositions" in options.features
+
+    def graph(self) -> Module | None:
+        # Some graphs ignore the interests, since a pass may match operators that it does not name.
+        interests = Interests() if self.choices.chance(15) else self.guide.interests
+        return self._finished(
+            new_graph(self.choices, self.options, interests) if self.allows_graphs else None
+        )
+
+    def variant(self) -> Module | None:
+        signal = self.choices.pick([each for each in self.guide.pools for _ in range(_POOL_SHARES[each])])
+        parent = self.guide.pools[signal].pick(self.choices)
+        module, interests = parsed(parent.text, self.options), self.guide.interests
+        if parent.operators and self.choices.chance(60):
+            interests = replace(interests, operators=parent.operators)
+        as_graph = 92 if is_graph(module) else 70 if self.guide.favours_graphs else 10
+        cut = (
+            self._varied_graph(module, interests, _PATTERN_SHARES[signal])
+            if self.choices.chance(as_graph)
+            else None
+        )
+        return cut or self._mutated(module)
+
+    def from_corpus(self) -> Module | None:
+        """A mutation of one of the user's programs, or a few of its calls in another context."""
+        module = self.choices.pick(self.corpus)
+        is_cut = self.choices.chance(60) or _size(module) > _MAX_MUTATED_NODES
+        return (self._varied_graph(module, self.guide.interests, 35) if is_cut else None) or self._mutated(
+            module
+        )
+
+    def _mutated(self, module: Module) -> Module | None:
+        mutant = mutate(module, self.choices, self.options) if _size(module) <= _MAX_MUTATED_NODES else module
+        return None if mutant is module else mutant
+
+    def _varied_graph(self, module: Module, interests: Interests, pattern_share: int) -> Module | None:
+        graph = (
+            extract(module, self.choices, self.options, interests.operators) if self.allows_graphs else None
+        )
+        if graph is None:
+            return None
+        return self._finished(
+            varied(
+                graph, self.choices, self.options, interests, pattern_share=pattern_share, donor=self._donor
+            )
+        )
+
+    def _donor(self) -> Graph | None:
+        """Calls to splice into a graph, from the corpus or from a kept program."""
+        if self.corpus and self.choices.chance(60):
+            module = self.choices.pick(self.corpus)
+        elif self.guide.pools:
+            pool = self.choices.pick(list(self.guide.pools.values()))
+            module = parsed(pool.pick(self.choices).text, self.options)
+        else:
+            return None
+        return extract(module, self.choices, self.options, self.guide.interests.operators)
+
+    def _finished(self, graph: Graph | None) -> Module | None:
+        if graph is None or (self.options.differentiable and not graph.has_gradient()):
+            return None
+        if self.choices.chance(4):
+            return generate(self.choices, self.options, graph)
+        return to_module(graph, self.options)
+
+
+_size = lru_cache(maxsize=2048)(size)
