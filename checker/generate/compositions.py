@@ -13,8 +13,8 @@ def bind_graph(draft: Draft, graph: Graph) -> None:
     """Its inputs are parameters, or values of the program around it."""
 
     def make_input(type_: Type) -> Expr:
-        own = None if draft.choices.chance(30) else draft.new_input(type_)
-        return own or draft.follow(draft.bind(draft.expression(type_, 3), type_, as_let=True))
+        own = None if draft.choices.chance(15) else draft.new_input(type_)
+        return own or draft.follow(draft.bind(draft.expression(type_, 1), type_, as_let=True))
 
     def use(node: Node, value: Expr) -> Expr:
         assert node.type is not None

@@ -71,7 +71,7 @@ _STATEMENTS: Final = (
     Production(reuse.bind_spread, 2, ("repeats",)),
     Production(reuse.bind_spread, 1, ("sharing",)),
     Production(algebra.bind_identity, 5, ("identities",)),
-    Production(compositions.bind_composition, 2, ("compositions",)),
+    Production(compositions.bind_composition, 1, ("compositions",)),
     Production(operators.bind_constant_call, 3, ("constants",)),
     Production(operators.bind_guarded_call, 2, ("guards",)),
     Production(data.bind_data, 1, ("data",)),
