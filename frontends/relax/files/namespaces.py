@@ -121,7 +121,7 @@ def importable() -> Namespace:
         tvm=Namespace(
             script=Namespace(**scripts, parser=Namespace(**scripts), ir_module=script_ir.ir_module),
             ir=_some(tvm.ir, "PrimType Range Var", load_json=load_json),
-            relax=_some(relax, _RELAX, op=operators),
+            relax=_builders(relax, "tvm.relax.op.", op=operators, **vars(_some(relax, _RELAX))),
             runtime=_some(tvm.runtime, "tensor"),
             tirx=scalars,
             tir=scalars,
