@@ -6,14 +6,14 @@ from collections.abc import Callable, Sequence
 from typing import Final
 
 from ...interp.values import Value
-from ...spec.module import Module
+from ...spec.operators import OperatorTable
 from ..compare.trial import Trial
 from ..findings import Finding
 from ..generate import Options
 from ..properties.pipeline_check import CheckSettings
 from ..sandbox import Watchdog
 from ..subjects.pipeline import stages_of
-from ..subjects.program import RelayProgram
+from ..subjects.program import Program
 from ..subjects.subject import Subject
 from .minimizer import Minimizer
 from .plan import Plan, lane_of
@@ -29,26 +29,27 @@ _FIRST_FUEL: Final = 100_000
 
 def reduce_failure(
     subject: Subject,
-    module: Module,
+    program: Program,
     on_improvement: Callable[[Finding], None],
     *,
+    operators: OperatorTable,
     inputs: Sequence[Value] | None = None,
     seconds: float,
     timeout: float | None = None,
     seed: int = 0,
 ) -> Checked:
-    """Check `subject` on `module`. If it fails, the result has the smallest failure of the same kind.
+    """Check `subject` on `program`. If it fails, the result has the smallest failure of the same kind.
 
     `on_improvement` gets the first failure, then each smaller one. `timeout` is for one run of the subject.
     """
-    lanes, options, stages = (lane_of(subject),), Options(table=module.operators), stages_of(subject)
+    lanes, options, stages = (lane_of(subject),), Options(table=operators), stages_of(subject)
     trials = [] if inputs is None else [Trial(tuple(inputs), seed)]
     for fuel in (CheckSettings().fuel, _FIRST_FUEL):
         plan = Plan(lanes, seed, options, effort=CheckSettings(fuel=fuel, patience=timeout))
         load_stages(plan)
         with ProgramChecker(plan, f"{seed}/reduce", Watchdog(armed=False), isolated=True) as checker:
             settings = CheckSettings(_FIRST_INPUTS, fuel, patience=timeout)
-            checked = checker.check(stages, RelayProgram(module), trials, settings, plan.memory)
+            checked = checker.check(stages, program, trials, settings, plan.memory)
             if checked.finding:
                 return Checked(
                     checked.status, finding=_minimized(checker, checked.finding, seconds, on_improvement)

@@ -71,7 +71,7 @@ def validate(
     require_sensible(seconds=seconds, patience=patience, min_changed=min_changed, max_findings=max_findings)
     table = load_operators(operator_files, operators or OPERATORS)
     programs = programs_in(program, table)
-    if programs[0].language == "relax" and not _names_our_passes(pipeline):
+    if programs[0].language == "relax" and not names_our_passes(pipeline):
         subject = subject or "relax"
     settings = CheckSettings(_INPUTS_WHILE_MINIMISING, _FUEL_WHILE_MINIMISING, prove, patience)
     rows = rows_for([resolve(pipeline, exact=exact, subject=subject)], table)
@@ -114,7 +114,7 @@ def programs_in(given: Any, table: OperatorTable) -> list[Program]:
     raise InputError("the module has no Relax function")
 
 
-def _names_our_passes(pipeline: Target) -> bool:
+def names_our_passes(pipeline: Target) -> bool:
     """Our own passes have lower-case names that none of Relax's has. They get a Relax module's reading."""
     return isinstance(pipeline, str) and any(call.name in PASSES for call in parse_calls(pipeline))
 

@@ -11,8 +11,6 @@ from pathlib import Path
 from typing import Final, NamedTuple
 
 from ...spec.errors import InputError
-from ...spec.module import MAIN, Module
-from ...spec.syntax import Function, Tuple
 from ..sandbox.shell import NOT_STARTED, ending, process_group
 from ..subjects.messages import gist
 
@@ -33,13 +31,24 @@ class CommandResult(NamedTuple):
 
 
 class CommandTest:
-    """`{}` in `command` stands for the path of a file that holds the candidate.
+    """`{}` in `command` stands for the path of a file that holds the candidate, and ends in `suffix`.
+
+    `original` is the text of the failing program, and `empty` that of one with nothing in it.
 
     The exit status must stay the same. So must a match for `pattern` in the output or, without a pattern,
     a failing command's last line on standard error, apart from numbers and names.
     """
 
-    def __init__(self, command: str, original: Module, *, timeout: float, pattern: str | None = None) -> None:
+    def __init__(
+        self,
+        command: str,
+        original: str,
+        empty: str,
+        suffix: str,
+        *,
+        timeout: float,
+        pattern: str | None = None,
+    ) -> None:
         if "{}" not in command:
             raise InputError("the test command needs a {} where the program's path goes")
         try:
@@ -47,28 +56,29 @@ class CommandTest:
         except re.error as error:
             raise InputError(f"`{pattern}` is not a regular expression: {error}") from None
         self._command = command
+        self._name = f"candidate{suffix}"
         self._timeout = timeout
         self.ending = self._run(original)
-        self._require_a_failure()
+        self._require_a_failure(empty)
 
-    def __call__(self, candidate: Module) -> bool:
+    def __call__(self, candidate: str) -> bool:
         return self._run(candidate) == self.ending
 
-    def _require_a_failure(self) -> None:
+    def _require_a_failure(self, empty: str) -> None:
         if self.ending.status in NOT_STARTED:
             raise InputError(f"the test command cannot be run: it {self.ending}")
         if self._pattern and not self.ending.marker:
             raise InputError(f"the test command prints nothing that matches `{self._pattern.pattern}`")
-        if self(Module({MAIN: Function((), Tuple(()))})):
+        if self(empty):
             raise InputError(
                 "the program does not fail the test: "
                 f"the command {self.ending}, as it did for an empty program"
             )
 
-    def _run(self, module: Module) -> CommandResult:
+    def _run(self, text: str) -> CommandResult:
         with tempfile.TemporaryDirectory(prefix="relayspec-") as folder:
-            program, output, errors = (Path(folder, name) for name in ("candidate.relay", "output", "errors"))
-            program.write_text(str(module), encoding="utf-8")
+            program, output, errors = (Path(folder, name) for name in (self._name, "output", "errors"))
+            program.write_text(text, encoding="utf-8")
             status = self._status(program, output, errors)
             printed, error_text = (_tail(each).replace(folder, "") for each in (output, errors))
         if self._pattern:

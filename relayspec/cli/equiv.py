@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Final
 
 import click
@@ -14,13 +15,14 @@ from ..checker.compare.status import Status
 from ..checker.findings.encoding import encode
 from ..checker.findings.finding import aligned, label_inputs
 from ..checker.reports.terminal import printable
+from ..frontends.loading import paired_functions
 from ..interp.display import show
-from ..spec.errors import ParseError
+from ..spec.errors import InputError, ParseError
 from ..spec.module import Module
 from ..spec.operators import OperatorTable
 from ..spec.typecheck import typecheck
 from .arguments import gather_arguments
-from .common import fuel_option, input_option, json_option, operators_option, read_module
+from .common import fuel_option, input_option, json_option, operators_option, read_input
 from .exits import Exit
 
 _EXIT_STATUS: Final = {
@@ -70,21 +72,35 @@ def command(
     """
     if before == after == "-":
         raise click.UsageError("only one of the programs can come from standard input")
-    source = read_module(before, operators)
-    typecheck(source)
-    given = gather_arguments(source, inputs, seed) if inputs else None
+    first = read_input(before, operators)
+    if isinstance(first, Module):
+        typecheck(first)
     try:
-        target = read_module(after, operators)
+        pairs = paired_functions(first, read_input(after, operators), operators)
     except ParseError as error:
         # The parser resolves names, so it is the first to see an ill-scoped program.
         if not error.message.startswith("unbound variable"):
             raise
-        verdict = Verdict(Status.INVALID, f"the target is not a valid program: {error}")
+        verdict, source = Verdict(Status.INVALID, f"the target is not a valid program: {error}"), Module({})
     else:
-        verdict = equivalent(source, target, exact=not inexact, inputs=given, seed=seed or 0, **settings)
+        verdict, source = _worst(pairs, inputs, seed, exact=not inexact, **settings)
     click.echo(json.dumps(_as_json(verdict)) if as_json else _as_text(verdict, source))
     unproved = settings["prove"] and verdict.status is Status.PASSED
     sys.exit(Exit.UNDECIDED if unproved else _EXIT_STATUS[verdict.status])
+
+
+def _worst(
+    pairs: Sequence[tuple[str, Module, Module]], inputs: Sequence[str], seed: int | None, **settings: Any
+) -> tuple[Verdict, Module]:
+    """The worst verdict on any of the pairs, and the source of that pair."""
+    if inputs and len(pairs) > 1:
+        raise InputError("--input needs one function: choose it, as in FILE:NAME")
+    found = []
+    for name, source, target in pairs:
+        given = gather_arguments(source, inputs, seed) if inputs else None
+        verdict = equivalent(source, target, inputs=given, seed=seed or 0, **settings)
+        found.append((replace(verdict, message=f"in {name}: {verdict.message}") if name else verdict, source))
+    return max(found, key=lambda each: list(Status).index(each[0].status))
 
 
 def _as_text(verdict: Verdict, source: Module) -> str:

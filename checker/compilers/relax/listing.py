@@ -35,6 +35,13 @@ def imports(module: Any) -> str:
     )
 
 
+def file_text(module: Any) -> str:
+    """TVMScript that holds the whole module, imports and constants included."""
+    if not _CONSTANT.search(text := listing(module)):
+        return f"{imports(module)}\n{text}"
+    return f"import tvm\n{imports(module)}\n{_COMMENTED_IMPORT.sub('', module.script(show_meta=True))}\n"
+
+
 def _printed(module: Any, name: str = "Module") -> str:
     text = str(module.script(name=name, show_meta=True, show_all_ty=False))
     if not (found := _METADATA.match(text)):
