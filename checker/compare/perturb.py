@@ -28,6 +28,7 @@ _PAIRS: Final = 6
 _NOISE_POOL: Final = 1 << 16
 # How many units in the last place another compiler's kernel may be off by, for each size of float in bytes.
 _UNKNOWN_KERNEL_UNITS: Final = {2: 1, 4: 4, 8: 16}
+_TERMS_PER_UNIT: Final = 48
 _LARGEST_WITHOUT_SATURATION: Final = 4
 _ARBITRARY_VALUES: Final = np.array([0.0, 1.0, 1e4, 1e4])
 
@@ -104,7 +105,12 @@ class Perturbation:
             # A function such as tanh may be computed from `exp`, with an absolute error near zero.
             is_function = call.operator.traits.elementwise and len(call.operands) == 1
             floor = 1.0 if is_function and self.has_absolute_errors else 0.0
-            scale = np.maximum(scale, 0.0 if call.operator.traits.exact else floor) * call.terms**0.5
+            scale = np.maximum(scale, 0.0 if call.operator.traits.exact else floor)
+        if self.unknown_kernels or dtype == np.float64:
+            # No wider run shows the error of a long sum here. Equal terms all round the same way.
+            scale = scale * max(
+                call.terms**0.5, call.terms / (_TERMS_PER_UNIT if self.unknown_kernels else 1)
+            )
         is_short = _is_short(result, dtype)
         return self._moved(
             result, dtype, scale, is_short.any() and is_short & call.is_exact_on_short_numbers()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Final
+from typing import Any, Final
 from weakref import WeakKeyDictionary
 
 from ...interp.evaluator import Evaluator
@@ -21,7 +21,8 @@ from ..generate.inputs import Style, draw_inputs, draw_value
 # Three runs, as a campaign makes, meet each of the first three styles.
 _STYLES: Final = (
     *(Style.MIXED, Style.DISTINCT, Style.BOUNDARY),
-    *(Style.DISTINCT, Style.BOUNDARY, Style.MIXED, Style.BOUNDARY, Style.DISTINCT, Style.ORDINARY),
+    *(Style.AT_CONSTANT, Style.DISTINCT, Style.BOUNDARY, Style.MIXED, Style.AT_CONSTANT, Style.BOUNDARY),
+    Style.DISTINCT,
 )
 _KEPT_TRIALS: Final = 8
 
@@ -34,16 +35,9 @@ class Trial:
     seed: int = 0
 
 
-def draw_trial(
-    module: Module,
-    choices: Choices,
-    style: Style = Style.MIXED,
-    *,
-    finite: bool = False,
-    target: Module | None = None,
-) -> Trial:
-    inputs = draw_inputs(module, choices, style, finite=finite, target=target)
-    return Trial(inputs, choices.integer(0, 1 << 30))
+def draw_trial(module: Module, choices: Choices, style: Style = Style.MIXED, **options: Any) -> Trial:
+    """The options are those of `draw_inputs`."""
+    return Trial(draw_inputs(module, choices, style, **options), choices.integer(0, 1 << 30))
 
 
 class Trials:
@@ -70,8 +64,10 @@ class Trials:
         if trial := self._kept.get((number, style)):
             return trial
         choices = SeededChoices(self.seed + (number << 31))
-        trial = draw_trial(self.module, choices, style, finite=self.finite, target=target)
-        if number < _KEPT_TRIALS and style is not Style.BOUNDARY:
+        rounds, position = divmod(number, len(_STYLES))
+        turn = rounds * _STYLES.count(style) + _STYLES[:position].count(style)
+        trial = draw_trial(self.module, choices, style, finite=self.finite, target=target, turn=turn)
+        if number < _KEPT_TRIALS and style not in (Style.BOUNDARY, Style.AT_CONSTANT):
             self._kept[number, style] = trial
         return trial
 

@@ -19,6 +19,7 @@ from .tensors import (
     draw_between,
     draw_near,
     draw_tensor,
+    filled_with,
 )
 
 _OFTEN_SPECIAL: Final = (*ORDINARY_PATTERNS, *SPECIAL_PATTERNS * 12)
@@ -29,7 +30,7 @@ _FEW_PARAMETERS: Final = 12
 # Where the program's text does not show which tensors are weights, one with more elements may be.
 _MANY_ELEMENTS: Final = 512
 _SPREAD: Final = 2.5
-_SAFE_RANGES: Final = ((0.05, 0.95), (0.05, 0.95), (0.05, 0.95), (1.1, 3), (0.001, 0.1), (-1, 1), (-3, -0.1))
+_SAFE_RANGES: Final = (*[(0.05, 0.95)] * 3, (1.1, 3), (0.001, 0.1), (-1, 1), (-3, -0.1), (20, 60))
 _NO_HINT: Final = Hint()
 
 
@@ -38,7 +39,12 @@ class Style(enum.Enum):
     MIXED = "Mostly ordinary numbers, and at times infinities, NaNs and the limits of a dtype."
     DISTINCT = "Elements that all differ, at some magnitude, inside the domains of the operators."
     BOUNDARY = "Both sides of the program's constants, and numbers of every magnitude."
+    AT_CONSTANT = "Mostly one of the program's constants itself."
     IN_DOMAIN = "Whatever is likeliest to give neither a trap nor a NaN."
+
+
+# A hint may mislead, as for `acos(%x * 3f)`, so even a draw inside the domains does without at times.
+_KEEPS_TO_HINTS: Final = {Style.IN_DOMAIN: 70}
 
 
 class TensorDrawing:
@@ -61,18 +67,23 @@ class TensorDrawing:
         self.theme = choices.pick(self.patterns) if choices.chance(45) else None
         self.parameters = module.main.params if module else ()
         self.is_network = len(self.parameters) > _FEW_PARAMETERS
-        keeps_to_hints = self.is_network or style in (Style.DISTINCT, Style.IN_DOMAIN) or choices.chance(30)
+        keeps_to_hints = (
+            self.is_network or style is Style.DISTINCT or choices.chance(_KEEPS_TO_HINTS.get(style, 30))
+        )
         self.hints = InputHints.of(module).parameters if module and keeps_to_hints else {}
         self.magnitude = choices.pick(_MAGNITUDES)
         self.gain = choices.pick((1, 1, 1, 0.5)) if self.is_network else 1
         self.safe_range = choices.pick(_SAFE_RANGES)
+        self.percent_in_style = 1 + 100 // max(1, len(self.parameters))
+        if self.is_network and style in (Style.MIXED, Style.BOUNDARY):
+            self.percent_in_style = choices.pick((self.percent_in_style, 25, 100))
         self.hint, self.is_in_style = _NO_HINT, True
 
     def begin(self, parameter: Var) -> None:
         """The tensors drawn next belong to this parameter."""
         self.hint = self.hints.get(parameter, _NO_HINT)
         if self.is_network:
-            percent = 70 if parameter is self.parameters[0] else 1 + 100 // len(self.parameters)
+            percent = 70 if parameter is self.parameters[0] else self.percent_in_style
             self.is_in_style = self.choices.chance(percent)
 
     def draw(self, type_: TensorType) -> Tensor:
@@ -87,10 +98,13 @@ class TensorDrawing:
             shrinks = self.hint.any_positive and self.is_in_style and self.style is Style.DISTINCT
             scale = self._magnitude(type_) if shrinks else 1
             return draw_between(type_, self.choices, *(scale * each for each in self.hint.domain))
-        if self.hint.terms and type_.dtype in FLOATS:
+        is_unusual = self.style is Style.BOUNDARY and self.is_in_style and self.choices.chance(25)
+        if self.hint.terms and type_.dtype in FLOATS and not is_unusual:
             return self._weights(type_, self.hint.terms)
         if self.style is Style.IN_DOMAIN or not self.is_in_style:
             return self._safe(type_)
+        if self.style is Style.AT_CONSTANT and self.numbers and self.choices.chance(80):
+            return filled_with(type_, self.numbers[0])
         if self.style is Style.DISTINCT:
             return self._distinct(type_)
         return self._boundary(type_) if self.style is Style.BOUNDARY else self._patterned(type_)

@@ -26,18 +26,22 @@ _LONG_SIZES: Final = (5, 6, 8, 9, 17, 17, 33, 70, 130, 300, 1100)
 # A long `?` gives no parameter more elements than this, unless the program's own numbers ask for it.
 _MOST_ELEMENTS: Final = 1 << 12
 _MOST_ELEMENTS_ASKED_FOR: Final = 1 << 20
+# The depth of data values, such as the length of a list.
+_SHALLOW: Final = 5
+_DEEP: Final = (7, 12, 20, 60)
 _FITTING_ATTEMPTS: Final = 24
 _FITTING_FUEL: Final = 2000
 _TRAPS_ON_VALUES: Final = ("E-Op", "E-Match")
 _MAX_CONSTRUCTORS: Final = 20_000
 
 
-def draw_value(module: Module, type_: Type, choices: Choices, style: Style = Style.MIXED) -> Value:
-    """A value of a type. It depends on the module's data types alone, not on its functions.
+def draw_value(module: Module, type_: Type, choices: Choices, style: Style | None = None) -> Value:
+    """A value of a type, by default in any style. It depends on the module's data types alone.
 
     A function is a `Responder`, and a run changes those and references: run on `copy_values` of them. A type
     parameter stands for int32.
     """
+    style = style or choices.pick((Style.MIXED, Style.MIXED, Style.DISTINCT, Style.BOUNDARY))
     size = choices.pick(_SHORT_SIZES) if type_.contains & HAS_ANY else 2
     return trampoline.run(_Drawing(module, TensorDrawing(choices, style), lambda: size).value(type_))
 
@@ -49,12 +53,17 @@ def draw_inputs(
     *,
     finite: bool = False,
     target: Module | None = None,
+    turn: int = 0,
 ) -> tuple[Value, ...]:
     """Arguments for @main, as `draw_value` makes them. `?` sizes are tried until they fit each other.
 
-    `finite` leaves out infinities and NaNs. The constants of `target` count as well as the module's own.
+    `finite` leaves out infinities and NaNs. The constants of `target` count as well as the module's own,
+    and `Style.AT_CONSTANT` takes them in `turn`.
     """
-    numbers = _numbers(module, target) if style is Style.BOUNDARY else []
+    numbers = _numbers(module, target) if style in (Style.BOUNDARY, Style.AT_CONSTANT) else []
+    if numbers and style is Style.AT_CONSTANT:
+        distinct = list(dict.fromkeys(numbers))
+        numbers = [distinct[turn % len(distinct)]]
 
     def draw(size: Callable[[], int]) -> tuple[Value, ...]:
         tensors = TensorDrawing(choices, style, finite=finite, module=module, numbers=numbers)
@@ -72,7 +81,7 @@ def draw_inputs(
 
 
 def _numbers(module: Module, target: Module | None) -> list[float]:
-    """The numbers in both programs. Those that only one of them holds make up at least half of the list."""
+    """The numbers in both programs. Those that only one holds come first, and make up half of the list."""
     own = InputHints.of(module).numbers
     other = own if target is None else InputHints.of(target).numbers
     changed, shared = sorted(own ^ other), sorted(own & other)
@@ -139,6 +148,8 @@ class _Drawing:
         self.tensors = tensors
         self.choices = tensors.choices
         self.size = size
+        is_deep = tensors.style in (Style.DISTINCT, Style.BOUNDARY) and self.choices.chance(40)
+        self.depth = self.choices.pick(_DEEP) if is_deep else _SHALLOW
         # What @main's named sizes make of the tensors that are still to be drawn.
         self.sized: Iterator[Sized] = iter(())
         self.refs: dict[Type, list[Ref]] = {}
@@ -153,7 +164,7 @@ class _Drawing:
         values = []
         for param in self.module.main.params:
             self.tensors.begin(param)
-            values.append(trampoline.run(self.value(self.module.typing.type_of(param))))
+            values.append(trampoline.run(self.value(self.module.typing.type_of(param), self.depth)))
         return tuple(values)
 
     def tensor(self, type_: TensorType) -> Tensor:
@@ -165,7 +176,7 @@ class _Drawing:
             type_ = TensorType([self.size() if size is ANY else size for size in type_.shape], type_.dtype)
         return self.tensors.draw(type_)
 
-    def value(self, type_: Type, room: int = 5) -> Step[Value] | Value:
+    def value(self, type_: Type, room: int = _SHALLOW) -> Step[Value] | Value:
         """`room` bounds the depth of data values."""
         if isinstance(type_, TensorType):
             return self.tensor(type_)
@@ -213,9 +224,8 @@ class _Drawing:
         if room <= 0 or self.constructors > 64:
             name = possible[0]
         else:
-            name = max(
-                self.choices.pick(possible), self.choices.pick(possible), key=lambda n: len(variants[n])
-            )
+            picks = (self.choices.pick(possible) for _ in range(2 if self.depth == _SHALLOW else 6))
+            name = max(picks, key=lambda each: len(variants[each]))
         return Data(name, (yield self.each(variants[name], room - 1)))
 
     @cached_property

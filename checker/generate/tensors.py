@@ -147,7 +147,14 @@ def draw_near(type_: TensorType, choices: Choices, numbers: Sequence[float]) -> 
     return np.asarray(options[(_fractions(type_, choices) * len(options)).astype(np.intp)])
 
 
+def filled_with(type_: TensorType, number: float) -> Tensor:
+    """Every element is the value of the dtype that is nearest to the number."""
+    with np.errstate(all="ignore"):
+        return np.full(type_.shape, _neighbours(number, type_.dtype)[0])
+
+
 def _neighbours(number: float, dtype: str) -> Tensor:
+    """The number itself, and then values on both sides of it."""
     if dtype in INTEGERS:
         limits, whole = np.iinfo(dtype), int(number)
         near = (whole, whole, whole - 1, whole + 1, -whole, 2 * whole + 1)
@@ -157,7 +164,7 @@ def _neighbours(number: float, dtype: str) -> Tensor:
     steps = [np.nextafter(centre, np.array(side, dtype)) for side in (-np.inf, np.inf)] if number else []
     around = [number * factor for factor in (1, 1, -1, 0.5, 0.9, 1.1, 2, 10)] + [number - 1, number + 1]
     return _converted(
-        np.array([*map(float, steps), *around], np.float64), TensorType((len(steps) + 10,), dtype)
+        np.array([*around, *map(float, steps)], np.float64), TensorType((len(steps) + 10,), dtype)
     )
 
 

@@ -62,6 +62,11 @@ def test_nan_against_nan_is_no_comparison(before, after, exact):
     assert (found.status, found.reason) == ("inconclusive", Skip.NOT_A_NUMBER)
 
 
+@pytest.mark.parametrize("inner", ["acos(%x * 3f)", "log(%x - 15f)", "sqrt(-%x)", "acosh(%x)"])
+def test_a_narrow_domain_is_found(inner):
+    assert verdict("%x: Tensor[(500), float32]", f"sum({inner})", f"-sum({inner})").status == "differs"
+
+
 def test_a_nan_that_no_input_can_change_is_compared():
     assert verdict(XY, "(%x, log(-1f))", "(%x, 0f / 0f)", runs=3).status == "passed"
 
@@ -91,6 +96,17 @@ NARROW = {
         "sum(strided_slice(%x, begin=[0], end=[5000], strides=[1]))",
     ),
     "two unknown sizes": (f"%x: {Q}, %y: {Q}", 'shape_of(%x, dtype="int64")', 'shape_of(%y, dtype="int64")'),
+    "a long list": ("%l: List[float32]", "@length(%l)", "minimum(@length(%l), 10)"),
+    "a closure's argument": (
+        "",
+        "fn (%x: float32) { %x }",
+        "fn (%x: float32) { minimum(%x * 1e-3f, 9f) * 1e3f }",
+    ),
+    "one of many parameters": (
+        ", ".join(f"%p{n}: {V}" for n in range(30)),
+        "nn.relu(%p21)",
+        "clip(%p21, a_min=0f, a_max=6f)",
+    ),
     "a narrowing cast": ("%n: int32", "%n", 'cast(cast(%n, dtype="int16"), dtype="int32")'),
     "the upper half": ("%n: int64", "%n", 'cast(cast(%n, dtype="int32"), dtype="int64")'),
     "wrapping": ("%n: uint8", "(%n + %n) / 2u8", "%n"),
@@ -140,6 +156,11 @@ ROUNDING_ONLY = {
         "%x: Tensor[(200000), float32]",
         "sum(%x * 0f + 0.1f)",
         "take(cumsum(%x * 0f + 0.1f), 199999)",
+    ),
+    "a long sum in float64": (
+        "%x: Tensor[(100000), float64]",
+        "sum(%x * 0f64 + 0.1f64)",
+        "take(cumsum(%x * 0f64 + 0.1f64), 99999)",
     ),
     "folded constants": (XY, "(%x + 1073741824f) + 1f", "%x + 1073741824f"),
     "a reciprocal": (XY, "floor(%x / 3f)", "floor(%x * 0.33333334f)"),
