@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Final
 
 import tvm
 from tvm import relax
 
-from ...passes.blocks import roll
+from ...passes.blocks import Binding, roll
 from ...spec import syntax
 from ...spec.errors import TypeCheckError, Unsupported
 from ...spec.module import MAIN, Module
@@ -208,18 +208,22 @@ class FunctionReader:
         return builder.bind(value, var.name, both)
 
     def cast(self, value: Term, binding: Any) -> Term:
-        builder, own = self.builder, self.builder.type_of(value)
-        wanted = read_type(binding.ty, own)
-        both = meet(own, wanted)
-        if both is not None:
-            value = builder.bind(value, type_=both)
-        elif own == OBJECT and is_open(read_type(binding.value.ty)):
-            value = builder.bind(externs.unknown_result(self.context, "match_cast", [value], binding.ty))
-        else:
-            builder.require(builder.constant(False, "bool"), f"a value of {own} is cast to {wanted}")
-            value = builder.bind(externs.unknown_result(self.context, "match_cast", [], binding.ty))
+        own = self.builder.type_of(value)
+        is_object = own == OBJECT and is_open(read_type(binding.value.ty))
+        if is_object and meet(own, read_type(binding.ty, own)) is None:
+            value = externs.unknown_result(self.context, "match_cast", [value], binding.ty)
+        value = self.fitted(value, binding.ty)
         match(self.context, [Subject(str(binding.var.name), value, binding.ty)])
         return value
+
+    def fitted(self, value: Term, type_: Any) -> Term:
+        """The value with the ranks, dtypes and constant sizes of a Relax type. A misfit traps."""
+        builder, own = self.builder, self.builder.type_of(value)
+        wanted = read_type(type_, own)
+        if (both := meet(own, wanted)) is not None:
+            return builder.bind(value, type_=both)
+        builder.require(builder.constant(False, "bool"), f"a value of {own} is cast to {wanted}")
+        return builder.bind(externs.unknown_result(self.context, "match_cast", [], type_))
 
     def local_function(self, node: Any, parameters: Sequence[Type], name: str, key: Any) -> Term:
         """Bind a function with `let`. Inside it and after it, it is in scope under `key`."""
@@ -232,13 +236,13 @@ class FunctionReader:
         return bound
 
     def value(self, node: Any, expected: Any) -> Term:
-        """`expected` is the Relax type for the result of an unknown function."""
+        """`expected` is the best Relax type that is known for the result."""
         if isinstance(node, tvm.ir.Call) and not is_scalar_call(node):
             return self.calls.read(node, expected)
         if isinstance(node, relax.TupleGetItem):
             return self.field(self.context.term(node.tuple_value), node.index)
         if isinstance(node, relax.If):
-            return self.conditional(node)
+            return self.conditional(node, expected)
         return self.callee(node, ()) if isinstance(node, relax.Function) else self.context.term(node)
 
     def field(self, packed: Term, index: int) -> Term:
@@ -248,7 +252,7 @@ class FunctionReader:
             return self.builder.term(syntax.Projection(packed.expr, index), OPEN)
         raise TypeCheckError(f"{packed.type} has no field {index}", self.builder.span, rule="T-Proj")
 
-    def conditional(self, node: Any) -> Term:
+    def conditional(self, node: Any, expected: Any) -> Term:
         builder, condition = self.builder, self.context.term(node.cond)
         if isinstance(condition.type, TensorType) and condition.type != BOOL:
             condition = builder.reshape(condition, []).cast("bool")
@@ -261,15 +265,23 @@ class FunctionReader:
                     continue
         if len(branches) < 2:
             raise DependsOnUnread
+        if join(*(builder.type_of(result) for _, result in branches)) is None:
+            # A later `match_cast` lets only one of the two types through.
+            branches = [self.extended(*each, partial(self.fitted, type_=expected)) for each in branches]
         both = join(*(builder.type_of(result) for _, result in branches))
         if both is None:
             raise Unsupported("an if whose branches differ in rank or dtype")
-        blocks = []
-        for bindings, result in branches:
-            with builder.block() as last:
-                result = self.coerce(result, both)
-            blocks.append(roll(bindings + last, result.expr))
+        branches = [self.extended(*each, partial(self.coerce, type_=both)) for each in branches]
+        blocks = [roll(bindings, result.expr) for bindings, result in branches]
         return builder.term(syntax.If(condition.expr, *blocks), both)
+
+    def extended(
+        self, bindings: list[Binding], result: Term, last: Callable[[Term], Term]
+    ) -> tuple[list[Binding], Term]:
+        """A block with one more step on its result."""
+        with self.builder.block() as added:
+            result = last(result)
+        return bindings + added, result
 
     def callee(self, node: Any, arguments: Sequence[Type]) -> Term:
         """A function, read for arguments of these types where its parameters are open."""

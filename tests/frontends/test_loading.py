@@ -118,6 +118,15 @@ def test_a_mistake_is_named_with_its_place(old, new, message):
 
 
 WRITE = "open('ran', 'w')"
+KERNEL = f"""{MODULE}
+    @T.prim_func(s_tir=True)
+    def kernel(a: T.Buffer(("n", "n * 2"), "float32")):
+        a[0, 0] = T.float32(0)
+"""
+
+
+def test_a_kernel_may_quote_its_sizes():
+    assert rs.run(rs.parse(KERNEL), [[1, 2]]).tolist() == [[2, 4]]
 
 
 @pytest.mark.parametrize(
@@ -132,6 +141,11 @@ WRITE = "open('ran', 'w')"
         MODULE.replace("R.const([2.0, 2.0])", "tvm.ir.base.json.codecs.open('ran', 'w')"),
         MODULE.replace("return y", "import os\n        return y"),
         MODULE.replace("def double(x", f"def double(z={WRITE}, *, x"),
+        KERNEL.replace('"n"', f'"{WRITE}"'),
+        KERNEL.replace("):", ") -> T.Buffer(('open'(name, mode),)):").replace(
+            "@I", "name, mode = 'ran', 'w'\n@I"
+        ),
+        f"f = lambda: 0; g = {WRITE}\n" + MODULE.replace("2.0", "R.function(f)"),
         f"two = {WRITE}\n" + MODULE.replace("2.0", "two"),
         "two = 2.0\nif True:\n    two = 3.0\n" + MODULE.replace("2.0", "two"),
         "import numpy as np\n" + MODULE.replace("[2.0, 2.0]", "np.ones(2).tofile('ran')"),
@@ -139,9 +153,10 @@ WRITE = "open('ran', 'w')"
 )
 def test_what_would_take_running_the_file_is_refused(text, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    (path := tmp_path / "m.py").write_text(text)
     with pytest.raises(rs.ParseError):
-        rs.parse(text)
-    assert list(tmp_path.iterdir()) == []
+        rs.load(path)
+    assert list(tmp_path.iterdir()) == [path]
 
 
 def test_json_that_holds_more_than_ir_is_refused():

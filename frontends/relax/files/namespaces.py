@@ -20,13 +20,24 @@ from .vetting import Namespace, check_size_text
 
 # They compile, register or execute something, or evaluate strings that we do not see.
 _WITHHELD: Final = frozenset(
-    "DTensor call_kernel inline jit macro meta_class pyfunc register_script_namespace rewriter".split()  # noqa: SIM905
+    "DTensor DtypeConstructor call_kernel inline jit macro meta_class pyfunc rewriter".split()  # noqa: SIM905
 )
+_DECORATORS: Final = ("function", "prim_func", "ir_module")
 _RELAX_FAMILIES: Final = ("builtin", "ccl", "grad", "image", "memory", "nn", "vision", "vm")
 _NUMPY: Final = "arange array eye full inf nan ones pi zeros"
 _RELAX: Final = (
     "AnyType Call ExternFunc FuncType ShapeExpr ShapeType TensorType Tuple TupleGetItem TupleType const"
 )
+
+
+class _Decorator:
+    """All that TVM's parser needs of a decorator. A real one would parse the source of what it is given."""
+
+    def __init__(self, real: Any) -> None:
+        self.dispatch_token = getattr(real, "dispatch_token", None)
+
+    def __call__(self, *args: Any, **options: Any) -> _Decorator:
+        return self
 
 
 def _builders(source: Any, home: str = "tvm.", **others: Any) -> Namespace:
@@ -40,7 +51,8 @@ def _builders(source: Any, home: str = "tvm.", **others: Any) -> Namespace:
         and name not in _WITHHELD
         and not name.startswith("register")
     }
-    return Namespace(**kept | others)
+    inert = {name: _Decorator(kept[name]) for name in _DECORATORS if name in kept}
+    return Namespace(**kept | inert | others)
 
 
 def _some(source: Any, names: str | Collection[str], **others: Any) -> Namespace:

@@ -132,7 +132,7 @@ class _Script:
             return
         scope = before | {"__builtins__": {name: getattr(builtins, name) for name in SAFE_BUILTINS}}
         try:
-            exec(compile(ast.Module([plain], []), self.source.name, "exec"), scope)
+            exec(compile(ast.Module([plain], []), "<constant>", "exec"), scope)
         except Exception as error:
             raise ParseError(f"cannot evaluate this: {error}", self.span(statement.lineno)) from None
         names |= {name: scope[name] for name in _changed(statement) if name in scope}

@@ -75,6 +75,8 @@ def complaints(root: ast.AST, names: Mapping[str, Any]) -> Iterator[Complaint]:
             is_allowed = is_function or _is_reachable(node, namespaces)
             if not is_allowed or node.attr.startswith("__") or not isinstance(node.ctx, ast.Load):
                 yield Complaint(node, ast.unparse(node)[-60:])
+        elif isinstance(node, ast.Call) and getattr(node.func, "attr", "") == "Buffer":
+            yield from _complaints_about_buffer(node)
         elif isinstance(node, ast.FunctionDef):
             if [decorator_name(each) for each in node.decorator_list] not in (["function"], ["prim_func"]):
                 yield Complaint(node, f"the Python function {node.name}")
@@ -82,6 +84,14 @@ def complaints(root: ast.AST, names: Mapping[str, Any]) -> Iterator[Complaint]:
             isinstance(node, ast.stmt) and not isinstance(node, _STATEMENTS) and node is not root
         ):
             yield Complaint(node, f"Python's {type(node).__name__.lower()}")
+
+
+def _complaints_about_buffer(call: ast.Call) -> Iterator[Complaint]:
+    """TVM evaluates each string in the shape of a `T.Buffer` as if it stood there without quotes."""
+    for shape in [*call.args[:1], *(each.value for each in call.keywords if each.arg == "shape")]:
+        for node in ast.walk(shape):
+            if isinstance(node, ast.Constant) and isinstance(node.value, str) and not _is_size(node.value):
+                yield Complaint(node, f"the size {node.value[:60]!r}")
 
 
 def decorator_name(decorator: ast.expr) -> str:
@@ -115,13 +125,16 @@ def _resolve(node: ast.expr, namespaces: Mapping[str, Any]) -> Any:
 
 def check_size_text(text: str) -> str:
     """The text, if it is arithmetic on sizes. Raises `ValueError`."""
-    try:
-        tree = ast.parse(text, mode="eval")
-    except SyntaxError:
-        tree = None
-    if not text.isidentifier() and (tree is None or not all(map(_is_arithmetic, ast.walk(tree)))):
+    if not text.isidentifier() and not _is_size(text):
         raise ValueError(f"the size {text[:60]!r} is not arithmetic on sizes")
     return text
+
+
+def _is_size(text: str) -> bool:
+    try:
+        return all(map(_is_arithmetic, ast.walk(ast.parse(text, mode="eval"))))
+    except (SyntaxError, ValueError, RecursionError):
+        return False
 
 
 def _is_arithmetic(node: ast.AST) -> bool:

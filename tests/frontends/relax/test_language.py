@@ -82,6 +82,17 @@ def test_a_name_that_a_branch_binds_ends_with_it_and_branches_may_differ_in_size
     ]
 
 
+def test_branches_may_differ_in_rank_if_the_result_is_cast():
+    lines = "if c:", "    r = R.sum(x)", "else:", "    r = R.negative(x)"
+    parameters = f'c: R.Prim("bool"), x: {VECTOR}'
+    module = read(main(parameters, *lines, f"R.match_cast(r, {PAIR})"))
+    same(rs.run(module, False, [1, 2]), [-1, -2])
+    with pytest.raises(rs.Trap, match="is cast to"):
+        rs.run(module, True, [1, 2])
+    with pytest.raises(UnreadableRelax, match="branches differ in rank"):
+        read(main(parameters, *lines, "r"))
+
+
 def test_a_function_with_open_parameters_is_read_for_each_type_of_argument():
     module = ir_module(f"""
         @R.function(private=True)
