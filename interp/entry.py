@@ -13,7 +13,7 @@ from ..spec.errors import InputError
 from ..spec.module import MAIN, Module
 from ..spec.syntax import Function
 from ..spec.trampoline import Step
-from ..spec.types import DataType, FunctionType, RefType, Tensor, TensorType, TupleType, Type
+from ..spec.types import DataType, FunctionType, RefType, Tensor, TensorType, TupleType, Type, is_float_dtype
 from .evaluator import DEFAULT_FUEL, Evaluator
 from .sizes import shape_fits
 from .values import Closure, Data, Ref, Value
@@ -132,11 +132,13 @@ def exact_array(value: Value, dtype: str) -> Tensor | None:
         exact = np.array(value, dtype=object)
         if not all(isinstance(each, int | float | np.number | np.bool_) for each in exact.flat):
             return None
-        with np.errstate(over="raise"):
+        with np.errstate(over="ignore"):
             converted: Tensor = exact.astype(dtype)
     except (ValueError, ArithmeticError):
         return None
-    return converted if converted.dtype.kind == "f" or np.array_equal(converted, exact) else None
+    if is_float_dtype(converted.dtype):
+        return converted if np.array_equal(np.isinf(converted), np.isinf(exact.astype(float))) else None
+    return converted if np.array_equal(converted, exact) else None
 
 
 def _describe(value: Value) -> str:

@@ -8,13 +8,14 @@ from functools import lru_cache
 from typing import Any, ClassVar, Final, NoReturn, Self, TypeAlias
 from weakref import WeakValueDictionary
 
+import ml_dtypes
 import numpy as np
 
 from .errors import LimitError, Span
 from .limits import MAX_RANK, MAX_SIZE_DIGITS, MAX_TYPE_DEPTH, MAX_TYPE_PARTS, MAX_TYPE_REPETITION
 
-FLOATS: Final = ("float32", "float64", "float16")
-HALF_FLOATS: Final = ("float16",)
+FLOATS: Final = ("float32", "float64", "float16", "bfloat16")
+HALF_FLOATS: Final = ("float16", "bfloat16")
 SIGNED: Final = ("int32", "int64", "int8", "int16")
 UNSIGNED: Final = ("uint8", "uint16", "uint32", "uint64")
 INTEGERS: Final = SIGNED + UNSIGNED
@@ -27,6 +28,17 @@ Tensor: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 
 # `dtype.name` is computed in Python on every access.
 DTYPE_NAMES: Final[Mapping[np.dtype[Any], str]] = {np.dtype(name): name for name in DTYPES}
+
+
+def is_float_dtype(dtype: np.dtype[Any]) -> bool:
+    """To numpy, bfloat16 is of the kind "V"."""
+    return dtype.kind in "fV"
+
+
+@lru_cache
+def float_limits(dtype: np.dtype[Any] | str) -> Any:
+    """`np.finfo`, for bfloat16 too."""
+    return ml_dtypes.finfo(np.dtype(dtype))  # type: ignore[no-untyped-call]
 
 
 class AnySize(enum.Enum):

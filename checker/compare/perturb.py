@@ -22,7 +22,7 @@ from ...spec.errors import Trap
 from ...spec.module import Module
 from ...spec.operators import Operator, Settings
 from ...spec.syntax import OpCall
-from ...spec.types import FLOATS, Tensor
+from ...spec.types import FLOATS, Tensor, float_limits, is_float_dtype
 
 _PAIRS: Final = 6
 _NOISE_POOL: Final = 1 << 16
@@ -123,7 +123,7 @@ class Perturbation:
 
     def _out_of_range(self, result: Tensor, dtype: np.dtype[Any], call: _Call) -> Tensor:
         """What underflows moves by the smallest step, and what overflows could have been anything."""
-        limits, magnitude = _limits(dtype), abs(result)
+        limits, magnitude = float_limits(dtype), abs(result)
         smallest, largest = float(limits.smallest_normal), float(limits.max)
         if smallest <= magnitude.min(initial=1) and magnitude.max(initial=1) <= largest:
             return result
@@ -214,28 +214,23 @@ def widened(value: Value) -> Value:
 
 
 def is_float(value: Value) -> bool:
-    return isinstance(value, np.ndarray | np.generic) and value.dtype.kind not in "biu"
+    return isinstance(value, np.ndarray | np.generic) and is_float_dtype(value.dtype)
 
 
 def last_place(dtype: np.dtype[Any]) -> float:
     """The distance from 1 to the next float."""
-    return float(_limits(dtype).eps)
+    return float(float_limits(dtype).eps)
 
 
 def _is_short(values: Tensor, dtype: np.dtype[Any]) -> Any:
     """Small numbers of few digits, such as 2 and -0.25. Every order of operations gets those exactly."""
-    digits = _limits(dtype).nmant
+    digits = float_limits(dtype).nmant
     scaled = values * (1 << digits // 5)
     return (scaled == np.rint(scaled)) & (abs(values) <= 2 << digits // 3)
 
 
 def _without_zeros_and_infinities(values: Tensor) -> Tensor:
     return np.where(np.isinf(values), np.sign(values), np.where(values == 0, 0.5, values))
-
-
-@cache
-def _limits(dtype: np.dtype[Any]) -> Any:
-    return np.finfo(dtype)
 
 
 @cache

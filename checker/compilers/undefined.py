@@ -20,7 +20,7 @@ from ...spec.errors import OutOfFuel, Trap
 from ...spec.module import Module
 from ...spec.operators import Operator, Settings
 from ...spec.syntax import Constant, Expr, Let, OpCall, Projection, Tuple, walk
-from ...spec.types import Tensor
+from ...spec.types import Tensor, float_limits, is_float_dtype
 from ..subjects.failure import Failure, Kind
 
 FUEL: Final = 10_000
@@ -101,7 +101,7 @@ class _Arbitrary(Evaluator):
     def _other(self, result: Tensor) -> Tensor:
         if result.dtype.kind == "b":
             return np.asarray(~result)
-        limits = np.finfo(result.dtype) if result.dtype.kind == "f" else np.iinfo(result.dtype)
+        limits = float_limits(result.dtype) if is_float_dtype(result.dtype) else np.iinfo(result.dtype)
         return np.asarray((result == 0, limits.max, limits.min)[self.variant], result.dtype)
 
 
@@ -114,16 +114,16 @@ def _undefined_elements(
     def spread(mask: Tensor) -> Tensor:
         return mask if traits.elementwise else np.asarray(mask.any())
 
-    converted = [operands[at] for at in traits.converts if operands[at].dtype.kind == "f"]
+    converted = [operands[at] for at in traits.converts if is_float_dtype(operands[at].dtype)]
     if result.dtype.kind in "iu":
         yield from ((CAST, spread(~_holds(result, np.trunc(each)))) for each in converted)
         if result.itemsize >= 4:
             yield OVERFLOW, _overflows(operator, attrs, operands, result)
     extreme = _EXTREMES.get(operator.name, -np.inf if traits.selects_maximum else None)
     compared = operands if extreme or operator.name in _COMPARING else converted * (result.dtype == bool)
-    yield from ((NAN, spread(np.isnan(each))) for each in compared if each.dtype.kind == "f")
+    yield from ((NAN, spread(np.isnan(each))) for each in compared if is_float_dtype(each.dtype))
     if extreme:
-        yield IDENTITY, result == extreme if result.dtype.kind == "f" else spread(operands[0] == extreme)
+        yield IDENTITY, result == extreme if is_float_dtype(result.dtype) else spread(operands[0] == extreme)
 
 
 def _holds(result: Tensor, exact: Tensor) -> Tensor:

@@ -38,7 +38,7 @@ from ...spec.syntax import (
     Var,
 )
 from ...spec.trampoline import Step
-from ...spec.types import Tensor
+from ...spec.types import Tensor, is_float_dtype
 from .fault import Fault, in_pass
 
 
@@ -149,7 +149,7 @@ def _fold_with(op: str, kernel: Callable[..., Any], module: Module) -> Module:
 
 def _python_division(attrs: Settings, lhs: Tensor, rhs: Tensor) -> Any:
     quotient = OPERATORS["divide"].kernel(attrs, lhs, rhs)
-    return quotient if lhs.dtype.kind == "f" else lhs // rhs
+    return quotient if is_float_dtype(lhs.dtype) else lhs // rhs
 
 
 def _round_to_even(attrs: Settings, data: Tensor) -> Any:

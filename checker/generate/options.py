@@ -12,7 +12,7 @@ from ...spec.errors import InputError
 from ...spec.module import Module
 from ...spec.operators import OPERATORS, Axes, Axis, Operator, OperatorTable
 from ...spec.syntax import Function, If, Let, Match, OpCall, RefNew, Tuple, walk
-from ...spec.types import DTYPES, FLOATS, TensorType, subtypes
+from ...spec.types import DTYPES, FLOATS, NUMPY_DTYPES, TensorType, subtypes
 
 CHECKPOINT: Final = "annotation.checkpoint"
 
@@ -135,7 +135,7 @@ class Options:
 
     features: Collection[str] = frozenset(FEATURES)
     operators: Collection[str] | None = None
-    dtypes: Collection[str] = DTYPES
+    dtypes: Collection[str] = NUMPY_DTYPES
     differentiable: bool = False
     table: OperatorTable = field(default_factory=lambda: OPERATORS, hash=False, repr=False)
     profiles: Collection[str] = MIXED

@@ -8,7 +8,7 @@ from typing import Any, Final
 from ...spec.operators import Operator
 from ...spec.operators.drawing import DrawnCall
 from ...spec.syntax import Call, Constant, Expr, Function, If, OpCall, walk
-from ...spec.types import FunctionType, TensorType, Type
+from ...spec.types import FunctionType, TensorType, Type, is_float_dtype
 from . import palette
 from .calls import call, call_type, mixed, typed
 from .disguises import unknown_condition
@@ -52,7 +52,7 @@ def _nudged(expr: Expr) -> Expr:
         return expr
     value = expr.args[-1].value.copy()
     last = value.reshape(-1)[-1:]
-    last[...] = -last if value.dtype.kind == "f" else last == 0
+    last[...] = -last if is_float_dtype(value.dtype) else last == 0
     return expr.with_children((*expr.args[:-1], Constant(value)))
 
 

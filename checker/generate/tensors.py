@@ -12,7 +12,7 @@ import numpy as np
 from ...spec.errors import LimitError
 from ...spec.limits import MAX_TENSOR_BYTES
 from ...spec.operators.choices import Choices
-from ...spec.types import FLOATS, INTEGERS, Tensor, TensorType
+from ...spec.types import FLOATS, INTEGERS, Tensor, TensorType, float_limits
 
 Fill: TypeAlias = Callable[[np.random.Generator, int], Any]
 
@@ -72,7 +72,7 @@ _CONSTANTS: Final = (*("positive", "small", "halves", "halves") * 5, *ORDINARY_P
 
 def _extremes(dtype: str) -> Tensor:
     if dtype in FLOATS:
-        floats = np.finfo(dtype)
+        floats = float_limits(dtype)
         finite = [
             floats.max,
             floats.min,
@@ -187,7 +187,7 @@ def _converted(values: Tensor, type_: TensorType) -> Tensor:
     if type_.dtype == "bool":
         return np.asarray(values > 0)
     if type_.dtype in FLOATS:
-        high = float(np.finfo(type_.dtype).max)
+        high = float(float_limits(type_.dtype).max)
         low = -high
     else:
         # The largest 64-bit integer rounds up as a float.

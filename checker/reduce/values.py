@@ -12,7 +12,7 @@ import numpy as np
 from ...interp.values import Data, Value
 from ...spec.module import Module
 from ...spec.typecheck import typecheck
-from ...spec.types import ANY, DataType, Tensor, TensorType, TupleType, Type
+from ...spec.types import ANY, DataType, Tensor, TensorType, TupleType, Type, is_float_dtype
 
 # The indices of the fields that lead to a part of a value.
 _Path: TypeAlias = tuple[int, ...]
@@ -55,7 +55,7 @@ def _variations(tensor: Tensor) -> Iterator[Tensor]:
 
 
 def _rounded(tensor: Tensor, decimals: int) -> Tensor:
-    if tensor.dtype.kind != "f":
+    if not is_float_dtype(tensor.dtype):
         return tensor
     with np.errstate(all="ignore"):
         return np.asarray(np.round(tensor.astype(np.float64), decimals)).astype(tensor.dtype)

@@ -14,10 +14,15 @@ import numpy as np
 import z3
 
 from ...spec.operators import OPERATORS, Settings
-from ...spec.types import FLOATS, SIGNED, Tensor
+from ...spec.types import FLOATS, SIGNED, Tensor, is_float_dtype
 from .logic import BOOL, FALSE, TRUE, Sort, Term
 
-_FLOAT_SORTS: Final = {"float16": z3.Float16(), "float32": z3.Float32(), "float64": z3.Float64()}
+_FLOAT_SORTS: Final = {
+    "float16": z3.Float16(),
+    "float32": z3.Float32(),
+    "float64": z3.Float64(),
+    "bfloat16": z3.FPSort(8, 8),
+}
 
 
 class Scalar(NamedTuple):
@@ -36,7 +41,9 @@ def scalar_sort(dtype: str) -> Sort:
 
 def with_one_nan(tensor: Tensor) -> Tensor:
     return (
-        np.where(np.isnan(tensor), tensor.dtype.type("nan"), tensor) if tensor.dtype.kind == "f" else tensor
+        np.where(np.isnan(tensor), tensor.dtype.type(np.nan), tensor)
+        if is_float_dtype(tensor.dtype)
+        else tensor
     )
 
 

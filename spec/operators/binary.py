@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ..errors import Trap
-from ..types import DTYPES, FLOATS, NUMBERS, Tensor, TensorType
+from ..types import DTYPES, FLOATS, NUMBERS, Tensor, TensorType, is_float_dtype
 from .axes import BROADCASTABLE, SAME_DTYPE, broadcast
 from .definition import Operand, Operator, Require, Settings
 from .drawing import Draw, Proposal
@@ -104,7 +104,7 @@ def _division(
     **traits: Any,
 ) -> Operator:
     def function(lhs: Tensor, rhs: Tensor) -> Any:
-        if lhs.dtype.kind == "f":
+        if is_float_dtype(lhs.dtype):
             return on_floats(lhs, rhs)
         if lhs.size and not rhs.all():
             raise Trap(f"{name}: integer division by zero")

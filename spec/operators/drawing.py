@@ -7,7 +7,7 @@ from typing import Any, Final, TypeAlias
 
 from ..errors import LimitError, TypeCheckError
 from ..syntax import Attrs
-from ..types import DTYPES, TensorType, TupleType, Type, subtypes
+from ..types import NUMPY_DTYPES, TensorType, TupleType, Type
 from .attributes import REQUIRED, Kind
 from .choices import Choices
 from .definition import Operand, Operator
@@ -39,7 +39,7 @@ class Draw(Choices):
         return self._choices.integer(low, high)
 
     def dtype(self, options: Sequence[str]) -> str:
-        wanted = options if self._dtypes is DTYPES else [each for each in options if each in self._dtypes]
+        wanted = [each for each in options if each in self._dtypes]
         if not wanted:
             raise NoCall(self.operator.name)
         return super().dtype(wanted)
@@ -87,7 +87,7 @@ class Draw(Choices):
 
 
 def draw_call(
-    operator: Operator, choices: Choices, *, dtypes: Sequence[str] = DTYPES, first: Type | None = None
+    operator: Operator, choices: Choices, *, dtypes: Sequence[str] = NUMPY_DTYPES, first: Type | None = None
 ) -> DrawnCall:
     """The operand types and the attributes of a well-typed call. Raises `NoCall`.
 
@@ -157,5 +157,5 @@ def _is_accepted(operator: Operator, operands: tuple[Type, ...], attrs: Attrs, d
         result = operator.result_type(operator.settings(attrs), operands)
     except (TypeCheckError, LimitError):
         return False
-    parts = () if dtypes is DTYPES else subtypes(TupleType((*operands, result)))
+    parts = (part for each in (*operands, result) for part in each.parts or (each,))
     return all(each.dtype in dtypes for each in parts if isinstance(each, TensorType))

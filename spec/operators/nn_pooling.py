@@ -7,7 +7,7 @@ from typing import Any, Final
 
 import numpy as np
 
-from ..types import FLOATS, NUMBERS, Size, Tensor, TensorType
+from ..types import FLOATS, NUMBERS, Size, Tensor, TensorType, float_limits, is_float_dtype
 from .attributes import Attribute, Flag
 from .axes import SAME_DTYPE, with_size
 from .definition import Operand, Operator, Require, Settings
@@ -73,8 +73,8 @@ class _Grid:
         return divisors
 
     def maxima(self, planes: Tensor) -> Tensor:
-        is_float = planes.dtype.kind == "f"
-        lowest: Any = (np.finfo if is_float else np.iinfo)(planes.dtype).min
+        is_float = is_float_dtype(planes.dtype)
+        lowest: Any = (float_limits if is_float else np.iinfo)(planes.dtype).min
         result = np.full(self.shape, -np.inf if is_float else lowest, planes.dtype)
         for pooled, read in self.regions:
             np.maximum(result[pooled], planes[read], out=result[pooled])

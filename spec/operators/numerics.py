@@ -8,12 +8,12 @@ from typing import Any, Final
 import numpy as np
 
 from ..errors import Trap
-from ..types import Tensor
+from ..types import Tensor, is_float_dtype
 
 
 def convert(data: Tensor, dtype: str | np.dtype[Any]) -> Tensor:
     """`astype`, made total: a float is truncated and wraps into an integer dtype, and is 0 if not finite."""
-    if data.dtype.kind != "f" or np.dtype(dtype).kind not in "iu":
+    if not is_float_dtype(data.dtype) or np.dtype(dtype).kind not in "iu":
         return data.astype(dtype, copy=False)
     whole = np.fmod(np.where(np.isfinite(data), data, 0).astype(np.float64), 2.0**64)
     magnitude = np.abs(whole).astype(np.uint64)
@@ -21,8 +21,8 @@ def convert(data: Tensor, dtype: str | np.dtype[Any]) -> Tensor:
 
 
 def widened(data: Tensor) -> Tensor:
-    """float16 as float32, since a float16 total stops growing at 2048."""
-    return data.astype(np.float32) if data.dtype == np.float16 else data
+    """A 16-bit float as float32, since a float16 total stops growing at 2048, and a bfloat16 one at 256."""
+    return data.astype(np.float32) if data.itemsize == 2 and is_float_dtype(data.dtype) else data
 
 
 def total(data: Tensor, axes: Sequence[int], keepdims: bool = False) -> Any:
@@ -54,7 +54,7 @@ def ordering_zeros(extremum: Callable[..., Any]) -> Callable[..., Any]:
 
     def ordered(*operands: Tensor) -> Any:
         result = extremum(*operands)
-        if result.dtype.kind != "f" or not any(map(_has_negative_zero, operands)):
+        if not is_float_dtype(result.dtype) or not any(map(_has_negative_zero, operands)):
             return result
         # The sign of the extreme is the extreme of the signs.
         return np.copysign(result, extremum(*(np.copysign(np.ones_like(each), each) for each in operands)))

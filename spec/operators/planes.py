@@ -7,7 +7,7 @@ from typing import Any, Final
 
 import numpy as np
 
-from ..types import Size, Tensor, TensorType
+from ..types import Size, Tensor, TensorType, is_float_dtype
 from .attributes import Attribute, Optional
 from .definition import Require, Settings
 from .layouts import FITS_LAYOUT, LayoutName, parse_layout
@@ -57,12 +57,13 @@ def from_planes(attrs: Settings, planes: Tensor) -> Tensor:
 
 def summable(tensor: Tensor) -> Tensor:
     """The tensor in a dtype that is wide enough for a window's sum."""
-    kind = tensor.dtype.kind
-    return widened(tensor) if kind == "f" else tensor.astype(np.int64 if kind == "i" else np.uint64)
+    if is_float_dtype(tensor.dtype):
+        return widened(tensor)
+    return tensor.astype(np.int64 if tensor.dtype.kind == "i" else np.uint64)
 
 
 def average(sums: Tensor, counts: Tensor, dtype: np.dtype[Any]) -> Tensor:
     """`sums / counts` as `dtype`. Integers round towards zero."""
     counts = counts.astype(sums.dtype)
-    quotient: Tensor = sums / counts if dtype.kind == "f" else truncated_quotient(sums, counts)
+    quotient: Tensor = sums / counts if is_float_dtype(dtype) else truncated_quotient(sums, counts)
     return quotient.astype(dtype, copy=False)

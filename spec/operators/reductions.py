@@ -9,7 +9,7 @@ from typing import Any, Final
 
 import numpy as np
 
-from ..types import DTYPES, FLOATS, NUMBERS, Size, Tensor, TensorType
+from ..types import DTYPES, FLOATS, NUMBERS, Size, Tensor, TensorType, is_float_dtype
 from .attributes import Attribute, Axes, Axis, Dtype, Flag, Optional
 from .axes import AXES_DISTINCT, AXIS_IN_RANGE, SAME_DTYPE, axis_index, axis_indices, broadcasts_to
 from .definition import Operand, Operator, Require, Settings
@@ -138,7 +138,7 @@ def _sum(attrs: Settings, data: Tensor) -> Any:
 
 def _mean(attrs: Settings, data: Tensor) -> Any:
     count = _count(attrs, data.shape)
-    if data.dtype.kind == "f":
+    if is_float_dtype(data.dtype):
         return without_overflow(lambda terms: _sum(attrs, terms) / count, widened(data)).astype(data.dtype)
     wide = _sum(attrs, data).astype(np.int64 if data.dtype.kind == "i" else np.uint64)
     return truncated_quotient(wide, count).astype(data.dtype)

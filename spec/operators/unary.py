@@ -8,7 +8,7 @@ from typing import Any, Final, NamedTuple
 
 import numpy as np
 
-from ..types import DTYPES, FLOATS, NUMBERS, Tensor, Type
+from ..types import DTYPES, FLOATS, NUMBERS, Tensor, Type, is_float_dtype
 from .attributes import Attribute, Number
 from .definition import Operand, Operator, Require, Settings
 from .numerics import maximum, minimum, widened
@@ -70,7 +70,7 @@ def _elementwise(
 def _rounding(name: str, direction: str, function: Callable[[Tensor], Any]) -> Operator:
     summary = f"Rounds each element {direction}. Integers stay as they are. The gradient is zero."
     return _elementwise(
-        name, summary, lambda x: function(x) if x.dtype.kind == "f" else x, None, NUMBERS, traits=_STEPS
+        name, summary, lambda x: function(x) if is_float_dtype(x.dtype) else x, None, NUMBERS, traits=_STEPS
     )
 
 
@@ -123,7 +123,7 @@ def _if_negative(data: Term, then: Term | float, otherwise: Term) -> Term:
 
 
 def _bound(value: float, dtype: np.dtype[Any]) -> Any:
-    if dtype.kind == "f":
+    if is_float_dtype(dtype):
         return dtype.type(value)
     limits = np.iinfo(dtype)
     return dtype.type(int(min(max(value, limits.min), limits.max)))

@@ -16,7 +16,7 @@ _MAGIC = 0xDD5E40F096B4A13F
 _CPU = 1
 # Magic, reserved, device type and number, rank, dtype code, bits, lanes. The sizes and byte count follow.
 _HEADER = struct.Struct("<QQiiiBBH")
-_CODES = {"i": 0, "u": 1, "f": 2}
+_CODES = {"i": 0, "u": 1, "f": 2, "V": 4}
 _CODE_AND_BITS = {
     dtype: (_CODES["u"], 1) if name == "bool" else (_CODES[dtype.kind], 8 * dtype.itemsize)
     for dtype, name in DTYPE_NAMES.items()

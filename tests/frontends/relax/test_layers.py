@@ -173,3 +173,17 @@ def test_every_layer_of_the_installed_tvm_has_a_case():
     layers = {name for name in tvm.ir.Op.list_op_names() if re.match(r"relax\.(nn|image|grad)\.", name)}
     tested = {f"relax.{name}" for _, call, _ in CASES for name in re.findall(r"R\.(\w+\.\w+)", call)}
     assert layers == tested
+
+
+def test_bfloat16_parameters_and_constants_are_read_and_written():
+    module = read(
+        main(
+            'a: R.Tensor((3, 5), "bfloat16")',
+            'R.matmul(a, R.permute_dims(R.add(a, R.const(1.5, "bfloat16"))))',
+        )
+    )
+    data = torch.tensor(floats(3, 5)).bfloat16()
+    for each in (module, read(rs.to_relax(module))):
+        result = rs.run(each, data.float().numpy().astype("bfloat16"))
+        assert result.dtype == "bfloat16"
+        np.testing.assert_array_equal(result.astype("float32"), (data @ (data + 1.5).T).float().numpy())

@@ -121,7 +121,7 @@ def test_trap(body, args):
         ("sum(%a, keepdims=2)", "needs True or False for `keepdims`"),
         ("reverse(%a)", "needs the attribute `axis`"),
         ('take(%a, 0, mode="raise")', 'needs one of "clip", "wrap", "fast"'),
-        ('cast(%a, dtype="bfloat16")', "needs a dtype"),
+        ('cast(%a, dtype="float8")', "needs a dtype"),
         ("tile(%a, reps=[0])", "integers of at least 1"),
         ("expand_dims(%a, axis=0, num_newaxis=4000000000000)", "[expand_dims/rank-limit]"),
         ("stack((%a, transpose(%a)))", "[stack/same-sizes]"),

@@ -15,7 +15,7 @@ from relayspec.spec.limits import MAX_RANK
 from relayspec.spec.operators.choices import SeededChoices
 from relayspec.spec.operators.definition import require_now
 from relayspec.spec.operators.drawing import NoCall, draw_call
-from relayspec.spec.types import ANY, DTYPES, TensorType, TupleType, subtypes
+from relayspec.spec.types import ANY, DTYPES, FLOATS, TensorType, TupleType, float_limits, subtypes
 
 each_operator = pytest.mark.parametrize("operator", OPERATORS.values(), ids=OPERATORS)
 
@@ -26,8 +26,8 @@ def awkward_value(of, choices):
         return tuple(awkward_value(field, choices) for field in of.fields)
     if of.dtype == "bool":
         pool = [False, True]
-    elif of.dtype.startswith("float"):
-        pool = [0, 1, 2, -1, -0.0, 0.5, np.nan, np.inf, -np.inf, np.finfo(of.dtype).max]
+    elif of.dtype in FLOATS:
+        pool = [0, 1, 2, -1, -0.0, 0.5, np.nan, np.inf, -np.inf, float_limits(of.dtype).max]
     else:
         pool = [0, 1, 2, max(-1, np.iinfo(of.dtype).min), np.iinfo(of.dtype).min, np.iinfo(of.dtype).max]
     elements = np.array(pool[: choices.integer(1, len(pool))], of.dtype)
@@ -102,7 +102,7 @@ def near_miss(operator, choices):
 @given(st.sampled_from(list(OPERATORS)), st.integers(0, 1 << 32))
 def test_accepted_calls_run_and_have_the_predicted_type(op, seed):
     choices = SeededChoices(seed)
-    assert_runs_as_predicted(OPERATORS[op], *draw_call(OPERATORS[op], choices), choices)
+    assert_runs_as_predicted(OPERATORS[op], *draw_call(OPERATORS[op], choices, dtypes=DTYPES), choices)
 
 
 # Too far from a small well-typed call for one change to reach.

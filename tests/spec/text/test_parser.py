@@ -182,7 +182,7 @@ def test_files_as_people_have_them(variant):
         ("match (1) { Nill => 1 }", "1:13", "did you mean `Nil`?"),
         ("@lenght(Nil)", "1:1", "unknown global `@lenght`; did you mean `@length`?"),
         ("fn (%x: flaot32) { 1 }", "1:9", "did you mean `float32`?"),
-        ("fn (%x: Tensor[(2), bfloat16]) { 1 }", "1:21", "unknown dtype `bfloat16`"),
+        ("fn (%x: Tensor[(2), float128]) { 1 }", "1:21", "unknown dtype `float128`"),
         ("fn (%x: Tensor[(-1), int32]) { 1 }", "1:17", "expected a size"),
         ("fn (%x, %x) { 1 }", "1:9", "bound twice"),
         ("%0 = (%1,); %1 = (%0,); %1", "1:7", "in terms of itself"),
