@@ -3,6 +3,7 @@
 from ..types import DTYPES, FLOATS, INTEGERS, NUMBERS, TensorType, TupleType
 from . import (
     binary,
+    bitwise,
     broadcasting,
     creation,
     gradient_control,
@@ -21,6 +22,7 @@ from . import (
     nn_softmax,
     reductions,
     reshaping,
+    sequential,
     slicing,
     storage,
     unary,
@@ -112,6 +114,8 @@ _FAMILIES = (
     nn_normalisation,
     nn_activations,
     nn_shaping,
+    bitwise,
+    sequential,
     intrinsics,
     kernel_calls,
     storage,

@@ -42,7 +42,7 @@ def _draw_pair(source: Draw) -> Proposal:
     return (first, _partner(source, first, first.dtype)), {}
 
 
-def _binary(
+def binary_operator(
     name: str,
     summary: str,
     function: Callable[[Tensor, Tensor], Any],
@@ -76,14 +76,14 @@ def _binary(
 def _comparison(name: str, symbol: str, function: Callable[[Tensor, Tensor], Any]) -> Operator:
     summary = f"Whether `lhs {symbol} rhs`, element by element. NaN is unordered and differs from itself."
     traits = elementwise(exact=True, piecewise_constant_in=(0, 1), commutative=symbol in ("==", "!="))
-    return _binary(name, summary, function, None, DTYPES, relation=_comparison_type, traits=traits)
+    return binary_operator(name, summary, function, None, DTYPES, relation=_comparison_type, traits=traits)
 
 
 def _connective(name: str, summary: str, function: Callable[[Tensor, Tensor], Any]) -> Operator:
     def relation(require: Require, attrs: Settings, lhs: TensorType, rhs: TensorType) -> TensorType:
         return TensorType(broadcast(require, lhs.shape, rhs.shape), "bool")
 
-    return _binary(
+    return binary_operator(
         name,
         summary,
         function,
@@ -110,7 +110,7 @@ def _division(
             raise Trap(f"{name}: integer division by zero")
         return on_integers(lhs, rhs)
 
-    return _binary(
+    return binary_operator(
         name,
         f"{summary} An integer divisor of zero traps.",
         function,
@@ -131,7 +131,9 @@ def _extremum(name: str, adjective: str, function: Callable[[Tensor, Tensor], An
         f"The {adjective} of two elements, or NaN if either is. -0.0 counts as less than 0.0. "
         "Equal elements split the gradient evenly."
     )
-    return _binary(name, summary, function, rule, DTYPES, traits=elementwise(exact=True, commutative=True))
+    return binary_operator(
+        name, summary, function, rule, DTYPES, traits=elementwise(exact=True, commutative=True)
+    )
 
 
 def _power_rule(g: Term, x: Term, y: Term, result: Term) -> tuple[Term, Term]:
@@ -139,6 +141,13 @@ def _power_rule(g: Term, x: Term, y: Term, result: Term) -> tuple[Term, Term]:
     zero_base = x.apply("equal", 0)
     exponent = zero_base.apply("logical_and", y.apply("equal", 0)).where(0, y - 1)
     return g * (y * x.apply("power", exponent)), g * (result * zero_base.where(1, x).apply("log"))
+
+
+def _atan2_rule(g: Term, y: Term, x: Term, result: Term) -> tuple[Term, Term]:
+    scale = y.apply("abs").apply("maximum", x.apply("abs"))
+    u, v = x / scale, y / scale
+    factor = g / (u * u + v * v) / scale
+    return factor * u, -factor * v
 
 
 def _power(lhs: Tensor, rhs: Tensor) -> Any:
@@ -166,21 +175,21 @@ def _draw_where(source: Draw) -> Proposal:
 
 
 OPERATORS = (
-    _binary(
+    binary_operator(
         "add",
         "`lhs + rhs`, element by element. Integers wrap.",
         np.add,
         lambda g, x, y, r: (g, g),
         traits=elementwise(linear_in=((0, 1),), nonnegative_coefficients=True, commutative=True, wraps=True),
     ),
-    _binary(
+    binary_operator(
         "subtract",
         "`lhs - rhs`, element by element. Integers wrap.",
         np.subtract,
         lambda g, x, y, r: (g, -g),
         traits=elementwise(linear_in=((0, 1),), wraps=True),
     ),
-    _binary(
+    binary_operator(
         "multiply",
         "`lhs * rhs`, element by element. Integers wrap.",
         np.multiply,
@@ -222,13 +231,22 @@ OPERATORS = (
         np.mod,
         lambda g, x, y, r: (g, -g * x.apply("floor_divide", y)),
     ),
-    _binary(
+    binary_operator(
         "power",
         "`lhs` to the power of `rhs`, element by element. At a base of 0, the exponent's gradient is 0.",
         _power,
         _power_rule,
         rule_rounds=True,
         operands=(restricted("lhs", POSITIVE), Operand("rhs", FLOATS)),
+    ),
+    binary_operator(
+        "atan2",
+        "The angle of the point (`rhs`, `lhs`), from -pi to pi.",
+        np.arctan2,
+        _atan2_rule,
+        FLOATS,
+        rule_rounds=True,
+        listed=False,
     ),
     _extremum("maximum", "larger", maximum, "less"),
     _extremum("minimum", "smaller", minimum, "greater"),

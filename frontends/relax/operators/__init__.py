@@ -3,6 +3,7 @@
 from . import (  # noqa: F401
     attention,
     creation,
+    einsum,
     elementwise,
     image,
     indexing,
@@ -11,9 +12,12 @@ from . import (  # noqa: F401
     nn,
     normalization,
     pooling,
+    quantization,
     reductions,
+    scattering,
     sets,
     shapes,
+    vision,
 )
 from .registry import RULES, RelaxCall, rule_for
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from ....spec.operators import Term
@@ -62,3 +63,33 @@ def _triangle(call: RelaxCall, data: Term, diagonal: Term) -> Term:
         "less_equal" if call.name == "tril" else "greater_equal", diagonal.cast("int64")
     )
     return kept.where(data, 0)
+
+
+@operator("eye", "eye_like")
+def _eye(call: RelaxCall, *operands: Term) -> Term:
+    builder, (*given, diagonal) = call.builder, operands
+    sizes = builder.sizes(given[0]) if call.name == "eye_like" else [builder.as_size(each) for each in given]
+    rows, columns = builder.coordinates(sizes)
+    return (columns - rows).apply("equal", diagonal.cast("int64")).cast(call.attrs.dtype or given[0].dtype)
+
+
+@operator("hamming_window")
+def _hamming_window(call: RelaxCall, size: Term, is_periodic: Term, alpha: Term, beta: Term) -> Term:
+    """A window of one element is 1, as in PyTorch."""
+    period = size.cast("float64") - 1 + is_periodic.cast("bool").cast("float64")
+    angles = call.builder.count_to(call.builder.as_size(size)).cast("float64") * (2 * math.pi) / period
+    window = alpha.cast("float64") - beta.cast("float64") * angles.apply("cos")
+    return size.apply("equal", 1).where(1, window).cast(call.attrs.dtype)
+
+
+@operator("meshgrid")
+def _meshgrid(call: RelaxCall, tensors: Term) -> Term:
+    builder, vectors = call.builder, [each.apply("reshape", newshape=[-1]) for each in tensors]
+    axes = list(range(len(vectors)))
+    if call.attrs.indexing == "xy":
+        axes[:2] = reversed(axes[:2])
+    sizes = [builder.sizes(vectors[axis])[0] for axis in axes]
+    return builder.pack(
+        builder.broadcast_to(vector.apply("expand_dims", axis=1, num_newaxis=len(axes) - 1 - axis), sizes)
+        for vector, axis in zip(vectors, axes, strict=True)
+    )

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from ....spec.operators import Term
 from ....spec.types import FLOATS
 from .registry import RelaxCall, operator
@@ -49,3 +51,29 @@ def _clip(call: RelaxCall, data: Term, low: Term, high: Term) -> Term:
     if None in bounds:
         return data.apply("minimum", high.cast(data.dtype)).apply("maximum", low.cast(data.dtype))
     return data.apply("clip", a_min=float(bounds[0]), a_max=float(bounds[1]))
+
+
+@operator("bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_not", "left_shift", "right_shift", "atan2")
+def _same_name(call: RelaxCall, *operands: Term) -> Term:
+    return call.builder.call(call.name, *operands)
+
+
+@operator("logical_and", "logical_or", "logical_xor", "logical_not")
+def _logical(call: RelaxCall, *operands: Term) -> Term:
+    op = "not_equal" if call.name == "logical_xor" else call.name
+    return call.builder.call(op, *(each.cast("bool") for each in operands)).cast(operands[0].dtype)
+
+
+@operator("isnan", "isinf", "isfinite")
+def _classify(call: RelaxCall, data: Term) -> Term:
+    real = data if data.dtype in FLOATS else data.cast("float64")
+    if call.name == "isnan":
+        return real.apply("not_equal", real)
+    return real.apply("abs").apply("equal" if call.name == "isinf" else "less", math.inf)
+
+
+@operator("log_add_exp")
+def _log_add_exp(call: RelaxCall, first: Term, second: Term) -> Term:
+    # Two equal infinities have no difference.
+    gap = first.apply("equal", second).where(0, first - second).apply("abs")
+    return first.apply("maximum", second) + (-gap).apply("nn.softplus")

@@ -45,3 +45,8 @@ def _broadcast(builder: BlockBuilder, first: Size, second: Size) -> Size:
 @operator("matmul")
 def _matmul(call: RelaxCall, left: Term, right: Term) -> Term:
     return matmul(call.builder, left, right, call.attrs.out_dtype)
+
+
+@operator("outer")
+def _outer(call: RelaxCall, left: Term, right: Term) -> Term:
+    return left.apply("expand_dims", axis=1) * right

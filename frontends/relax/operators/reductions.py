@@ -26,3 +26,15 @@ def _variance(call: RelaxCall, data: Term) -> Term:
 @operator("std")
 def _standard_deviation(call: RelaxCall, data: Term) -> Term:
     return _variance(call, data).apply("sqrt")
+
+
+@operator("cumprod")
+def _cumprod(call: RelaxCall, data: Term) -> Term:
+    attrs, axis = call.attrs, call.attrs.axis or 0
+    factors = (data.apply("reshape", newshape=[-1]) if attrs.axis is None else data).cast(
+        attrs.dtype or data.dtype
+    )
+    if attrs.exclusive:
+        shift = [(1, -1) if each == axis % factors.rank else (0, 0) for each in range(factors.rank)]
+        factors = factors.apply("nn.pad", 1, pad_width=shift)
+    return factors.apply("cumprod", axis=axis)

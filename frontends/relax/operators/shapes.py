@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import math
+
+import numpy as np
+
 from ....spec.operators import Term
 from ..builder import is_static
 from .registry import RelaxCall, operator
@@ -95,3 +99,23 @@ def _layout_transform(call: RelaxCall, data: Term) -> Term:
     padding = builder.scalar(call.attrs.pad_value or 0, data.dtype)
     padded = builder.zeros(call.attrs.index_map.shape(sizes), data.dtype).apply("full_like", padding)
     return padded.apply("scatter_nd", builder.pack(places).apply("stack", axis=0), data, mode="update")
+
+
+@operator("inspect.tensor_shape_i", "inspect.tensor_stride_i")
+def _size_or_stride(call: RelaxCall, data: Term, axis: Term) -> Term:
+    sizes = call.builder.sizes(data)
+    strides = [math.prod(sizes[at + 1 :]) for at in range(data.rank)]
+    return call.builder.vector(sizes if "shape" in call.name else strides).apply("take", axis, mode="fast")
+
+
+@operator(*(f"inspect.tensor_{each}" for each in ("ndim", "dtype_code", "dtype_bits", "dtype_lanes")))
+def _type_field(call: RelaxCall, data: Term) -> Term:
+    """A field of the tensor's DLPack header."""
+    dtype = np.dtype(data.dtype)
+    fields = {
+        "ndim": (data.rank, "int32"),
+        "code": ({"i": 0, "u": 1, "f": 2, "V": 4, "b": 6}[dtype.kind], "uint8"),
+        "bits": (8 * dtype.itemsize, "uint8"),
+        "lanes": (1, "uint16"),
+    }
+    return call.builder.constant(*fields[call.name.rpartition("_")[2]])

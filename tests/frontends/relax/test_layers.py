@@ -8,12 +8,11 @@ import numpy as np
 import pytest
 
 import relayspec as rs
+from tests.frontends.relax.one_call import assert_agrees, each_case
 from tests.relax_scripts import floats, main, read, tvm
 
 torch = pytest.importorskip("torch", reason="needs the extra `torch`")
 F = torch.nn.functional
-
-SIZES = {"n": 3, "m": 5, "k": 4}
 
 
 def attention(q, k, v, bias=None, *, mask=None, scale=None):
@@ -152,21 +151,9 @@ CASES = [
 ]  # fmt: skip
 
 
-@pytest.mark.parametrize("named", [False, True], ids=["constant", "named"])
-@pytest.mark.parametrize(("shapes", "call", "reference"), CASES, ids=[each[1] for each in CASES])
+@each_case(CASES)
 def test_a_layer_agrees_with_pytorch(shapes, call, reference, named):
-    shapes = [[size for size in shape.split(",") if size] for shape in shapes.split()]
-    names = sorted({size for shape in shapes for size in shape if named and size in SIZES})
-    actual = [[int(SIZES.get(size, size)) for size in shape] for shape in shapes]
-    written = [[size if size in names else int(SIZES.get(size, size)) for size in each] for each in shapes]
-    parameters = (
-        f'{name}: R.Tensor({shape}, "float32")' for name, shape in zip("abcde", written, strict=False)
-    )
-    call = re.sub(r"\b[nmk]\b", lambda name: name[0] if name[0] in names else str(SIZES[name[0]]), call)
-    module = main(", ".join(parameters), *(f"{name} = T.int64()" for name in names), call)
-    inputs = [floats(*shape, seed=index) for index, shape in enumerate(actual)]
-    expected = reference(*map(torch.tensor, inputs)).detach().numpy()
-    np.testing.assert_allclose(rs.run(read(module), *inputs), expected, rtol=1e-4, atol=1e-5, strict=True)
+    assert_agrees(shapes, call, lambda *inputs: reference(*map(torch.tensor, inputs)).detach().numpy(), named)
 
 
 def test_every_layer_of_the_installed_tvm_has_a_case():

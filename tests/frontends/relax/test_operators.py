@@ -1,14 +1,9 @@
 """Relax's operators against numpy, with constant sizes and with named ones."""
 
-import re
-
 import numpy as np
 import pytest
 
-import relayspec as rs
-from tests.relax_scripts import floats, main, read
-
-SIZES = {"n": 3, "m": 5}
+from tests.frontends.relax.one_call import assert_agrees, each_case
 
 
 def softmax(x):
@@ -76,24 +71,6 @@ CASES = [
 
 
 @pytest.mark.filterwarnings("ignore:invalid value")
-@pytest.mark.parametrize("named", [False, True], ids=["constant", "named"])
-@pytest.mark.parametrize(
-    ("shapes", "call", "reference"), CASES, ids=[f"{each[1]} {each[0]}" for each in CASES]
-)
+@each_case(CASES)
 def test_an_operator_agrees_with_numpy(shapes, call, reference, named):
-    shapes = [[size for size in shape.split(",") if size] for shape in shapes.split()]
-    actual = [[int(SIZES.get(size, size)) for size in shape] for shape in shapes]
-    written = [
-        [size if named and size in SIZES else int(SIZES.get(size, size)) for size in each] for each in shapes
-    ]
-    parameters = ", ".join(
-        f'{name}: R.Tensor({shape}, "float32")' for name, shape in zip("abcde", written, strict=False)
-    )
-    sizes = [f"{name} = T.int64()" for name in SIZES if named]
-    call = call if named else re.sub(r"\b[nm]\b", lambda name: str(SIZES[name[0]]), call)
-    inputs = [floats(*shape, seed=index) for index, shape in enumerate(actual)]
-    ours, expected = rs.run(read(main(parameters, *sizes, call)), *inputs), reference(*inputs)
-    for one, other in zip(
-        *(each if isinstance(each, tuple) else (each,) for each in (ours, expected)), strict=True
-    ):
-        np.testing.assert_allclose(one, other, rtol=1e-4, atol=1e-5, strict=True)
+    assert_agrees(shapes, call, reference, named)
