@@ -25,6 +25,7 @@ MANUAL = (
         "tvm",
         "pytorch",
         "campaigns",
+        "watching",
     ),
     *("generator", "search", "commands", "python", "architecture", "measurements", "bugs"),
 )

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from .checker.generate import programs
     from .checker.reduce import minimize
     from .checker.subjects.pipeline import PythonPass
+    from .checker.watch import watch_tvm
     from .frontends.loading import load, parse
     from .frontends.pytorch import from_torch
     from .frontends.relax import from_relax, to_relax
@@ -81,6 +82,7 @@ __all__ = [
     "typecheck",
     "validate",
     "vjp",
+    "watch_tvm",
 ]
 
 _ON_FIRST_USE = {
@@ -90,6 +92,7 @@ _ON_FIRST_USE = {
     ".checker.findings": ("Finding", "load_findings"),
     ".checker.generate": ("programs",),
     ".checker.subjects.pipeline": ("PythonPass",),
+    ".checker.watch": ("watch_tvm",),
     ".checker.reduce": ("minimize",),
     ".checker.compilers.pytorch": ("compare_with_torch",),
     ".frontends.loading": ("load", "parse"),

@@ -33,6 +33,8 @@ def flatten(findings: Iterable[Finding]) -> list[Finding]:
 
 
 def _resembles(finding: Finding, clearer: Finding) -> bool:
+    if finding.origin != clearer.origin:
+        return False
     if finding.kind not in WRONG_RESULTS or not finding.minimised or clearer.cause.is_part_of(finding.cause):
         return True
     if finding.kind in (Kind.GRADIENT, Kind.RELATION):

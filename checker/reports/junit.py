@@ -35,7 +35,7 @@ def as_junit(report: Report) -> str:
         element = case("subjects", name, row.seconds)
         counts = ", ".join(f"{count} {status}" for status, count in row.verdicts.items()) or "no programs"
         if shortfall := report.shortfall(name):
-            mark(element, "error", f"{shortfall}: {counts}")
+            mark(element, "skipped" if report.watched else "error", f"{shortfall}: {counts}")
         elif row.verdicts[Status.FAILED]:
             mark(element, "skipped", f"see the findings: {counts}")
         ElementTree.SubElement(element, "system-out").text = f"{counts}; {row.changed} changed"
@@ -43,7 +43,8 @@ def as_junit(report: Report) -> str:
         mark(case("run", "the run ended early"), "error", error)
     for finding in report.findings:
         text = f"{finding}{replay_hint(finding)}"
-        mark(case("findings", str(finding.cause)), "failure", finding.title, text).set("type", finding.kind)
+        name = f"{finding.origin}: {finding.cause}" if finding.origin else str(finding.cause)
+        mark(case("findings", name), "failure", finding.title, text).set("type", finding.kind)
     for finding in report.known:
         mark(case("known", str(finding.cause)), "skipped", "known, and still fails", str(finding))
     for finding in report.unchecked:

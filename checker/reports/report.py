@@ -21,7 +21,8 @@ class Report:
 
     Of a list of known findings, `known` still fail, `fixed` no longer do, and `unchecked` could not be tried.
     `rows` has the counts by subject. `errors` says why the run ended early, and `notes` what else a reader
-    should know. Each subject had to change `min_changed` programs.
+    should know. Each subject had to change `min_changed` programs. A `watched` run counts the passes that
+    other code applied.
     """
 
     findings: Sequence[Finding] = ()
@@ -33,6 +34,7 @@ class Report:
     seconds: float = 0.0
     interrupted: bool = False
     min_changed: int = 0
+    watched: bool = False
     errors: Sequence[str] = ()
     notes: Sequence[str] = ()
     reach: Mapping[str, Any] | None = None
@@ -64,8 +66,15 @@ class Report:
     @property
     def shortfalls(self) -> list[str]:
         """Each reason why the run checked too little to count as a success."""
-        rows = [f"{name}: {reason}" for name in self.rows if (reason := self.shortfall(name))]
-        return [*self.errors, *rows, *["no pass was applied"] * (not self.rows)]
+        if not self.rows:
+            return [*self.errors, "no pass was applied"]
+        if self.watched:
+            # Which passes run, and on what, is not the user's choice, so the run is judged as a whole.
+            return [*self.errors, *filter(None, [self.total.shortfall])]
+        return [
+            *self.errors,
+            *(f"{name}: {reason}" for name in self.rows if (reason := self.shortfall(name))),
+        ]
 
     @property
     def exit_status(self) -> int:
@@ -85,6 +94,9 @@ class Report:
         listed = {"known": self.known, "fixed": self.fixed, "known but not checked": self.unchecked}
         parts += [f"{len(findings)} {label}" for label, findings in listed.items() if findings]
         effort = f"{_counted(self.programs, 'program')}, {self.seconds:.1f} s, seed {self.seed}"
+        if self.watched:
+            decided = f"{total.changed - total.changed_undecided:,} of those decided"
+            effort = f"{_counted(total.tried, 'application')}, {total.changed:,} changed, {decided}"
         return f"{'interrupted: ' * self.interrupted}{', '.join(parts)} ({effort})"
 
     def to_json(self) -> dict[str, Any]:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from .tally import Tally
 
 _SHOWN_REASONS: Final = 8
+_SHOWN_REASONS_PER_PASS: Final = 3
 
 
 def as_text(report: Report) -> str:
@@ -47,6 +48,8 @@ def replay_hint(finding: Finding) -> str:
 
 def table(report: Report) -> list[list[str]]:
     """A header, a row for each subject, and their total."""
+    if report.watched:
+        return _table_of_applications(report)
     total = report.total
     always = (Status.UNCHANGED, Status.PASSED, Status.INCONCLUSIVE, Status.FAILED)
     columns = [status for status in COUNTED if status in always or total.verdicts[status]]
@@ -64,8 +67,26 @@ def table(report: Report) -> list[list[str]]:
     ]
 
 
-def remarks(report: Report) -> Iterator[str]:
-    """The lines under the table: reasons, warnings, known findings and notes."""
+def _table_of_applications(report: Report) -> list[list[str]]:
+    def cells(name: str, row: Tally) -> list[str]:
+        counts = [row.tried, row.verdicts[Status.UNCHANGED], row.changed]
+        counts += [row.verdicts[Status.PROVED], row.verdicts[Status.PASSED]]
+        return [name, *(f"{count:,}" for count in (*counts, row.undecided, row.verdicts[Status.FAILED]))]
+
+    header = ["pass", "applied", "unchanged", "changed", "proved", "passed", "undecided", "failed"]
+    return [header, *(cells(name, row) for name, row in report.rows.items()), cells("total", report.total)]
+
+
+def _reasons_by_pass(report: Report) -> Iterator[str]:
+    for name, row in report.rows.items():
+        reasons = row.reasons.most_common()
+        for (_, reason), count in reasons[:_SHOWN_REASONS_PER_PASS]:
+            yield f"undecided in {name}: {reason} ({count:,})"
+        if others := len(reasons[_SHOWN_REASONS_PER_PASS:]):
+            yield f"undecided in {name}: {others} rarer reasons, which the JSON lists"
+
+
+def _reasons(report: Report) -> Iterator[str]:
     total = report.total
     reasons = total.reasons.most_common()
     ours = [each for each in reasons[_SHOWN_REASONS:] if each[0][1] in total.internal_errors]
@@ -76,6 +97,11 @@ def remarks(report: Report) -> Iterator[str]:
     for name, row in report.rows.items():
         if not row.changed and not report.shortfall(name):
             yield f"warning: {name} changed no program"
+
+
+def remarks(report: Report) -> Iterator[str]:
+    """The lines under the table: reasons, warnings, known findings and notes."""
+    yield from _reasons_by_pass(report) if report.watched else _reasons(report)
     yield from (f"not enough checked: {reason}" for reason in report.shortfalls)
     for label, findings in (
         ("known", report.known),

@@ -17,6 +17,7 @@ __all__ = ["main"]
 _COMMANDS = (
     "check",
     "validate",
+    "watch",
     "equiv",
     "reduce",
     "replay",

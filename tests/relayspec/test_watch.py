@@ -1,0 +1,254 @@
+"""`rs.watch_tvm`, `relayspec watch` and `pytest --relayspec`."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+from click.testing import CliRunner
+
+import relayspec as rs
+from relayspec.checker.watch import judging
+from relayspec.cli import main
+
+tvm = pytest.importorskip("tvm", reason="needs the tvm extra")
+from tvm import relax  # noqa: E402
+
+from tests.relayspec import watched_passes as passes  # noqa: E402
+
+ROOT = Path(__file__).parents[2]
+
+
+def counts(report):
+    return {name: dict(row.verdicts) for name, row in report.rows.items()}
+
+
+def test_the_innermost_pass_is_blamed_once():
+    @tvm.transform.module_pass(opt_level=0)
+    def outer(mod, context):
+        inner = tvm.transform.Sequential([relax.transform.DeadCodeElimination(), passes.SwapsOperands()])
+        return inner(mod).with_attr("seen", True)
+
+    with rs.watch_tvm() as report:
+        tvm.transform.Sequential([outer, relax.transform.LegalizeOps()])(passes.Model)
+    (finding,) = report.findings
+    assert (finding.guilty, finding.kind, finding.minimised) == ("relax:SwapsOperands", "differs", True)
+    assert finding.origin.startswith(f"{__file__}:")
+    assert "R.exp" not in str(finding)
+    assert set(report.rows) == {
+        f"relax:{name}" for name in ("DeadCodeElimination", "SwapsOperands", "outer", "LegalizeOps")
+    }
+    assert (report.exit_status, report.total.verdicts["failed"]) == (1, 1)
+
+
+def test_a_pass_that_runs_right_passes_is_blamed_for_its_own_mistake():
+    @tvm.transform.module_pass(opt_level=0)
+    def outer(mod, context):
+        relax.transform.DeadCodeElimination()(mod)
+        return passes.rewritten(mod, passes.swap_operands)
+
+    with rs.watch_tvm() as report:
+        outer(passes.Model)
+    assert [finding.guilty for finding in report.findings] == ["relax:outer"]
+
+
+def test_the_users_instruments_and_modules_are_left_as_they_are():
+    @tvm.ir.instrument.pass_instrument
+    class Log:
+        def enter_pass_ctx(self):
+            events.append("enter")
+
+        def exit_pass_ctx(self):
+            events.append("exit")
+
+        def run_after_pass(self, mod, info):
+            events.append(str(info.name))
+
+    events, before, call = [], passes.Model.script(), tvm.transform.Pass.__call__
+    with tvm.transform.PassContext(instruments=[Log()]) as context, rs.watch_tvm() as report:
+        output = relax.transform.DeadCodeElimination()(passes.Model)
+        assert len(context.instruments) == 1
+    assert events == ["enter", "DeadCodeElimination", "exit"]
+    assert (passes.Model.script(), tvm.transform.Pass.__call__) == (before, call)
+    tvm.ir.assert_structural_equal(output, relax.transform.DeadCodeElimination()(passes.Model))
+    assert (report.exit_status, report.total.changed, report.total.undecided) == (0, 1, 0)
+
+
+def test_a_pass_that_edits_its_input_is_compared_with_the_input_as_it_was():
+    @tvm.transform.module_pass(opt_level=0)
+    def in_place(mod, context):
+        mod["main"] = passes.rewritten(mod, passes.swap_operands)["main"]
+        return mod
+
+    with rs.watch_tvm() as report:
+        in_place(passes.Model.clone())
+    assert [finding.kind for finding in report.findings] == ["differs"]
+
+
+def test_an_expected_error_and_an_ill_formed_input_are_no_findings():
+    ill_formed = passes.rewritten(passes.Model, passes.use_unbound_variable)
+    with rs.watch_tvm() as report:
+        with pytest.raises(Exception, match="nonesuch"):
+            tvm.transform.Sequential([relax.transform.BindParams("main", {"nonesuch": passes.ONES})])(passes.Model)
+        passes.SwapsOperands()(ill_formed)
+    assert report.findings == []
+    assert counts(report) == {
+        "relax:BindParams": {"unsupported": 1},
+        "relax:SwapsOperands": {"unsupported": 1},
+    }
+
+
+def test_a_pass_is_checked_under_its_contract_with_its_arguments():
+    weights = tvm.runtime.tensor(passes.ONES)
+    with rs.watch_tvm() as report:
+        relax.transform.BindParams("main", {"y": weights})(passes.Model)
+        relax.transform.LiftTransformParams()(passes.Model)
+    assert (report.findings, report.total.undecided) == ([], 0)
+    assert {"relax:BindParams", "relax:LiftTransformParams"} <= set(report.rows)
+    assert "relax:PartitionTransformParams" not in report.rows
+
+
+@pytest.mark.parametrize("trouble", [os.abort, lambda: time.sleep(100)])
+def test_a_crash_or_hang_in_checking_costs_one_verdict(monkeypatch, trouble):
+    check = judging.check_pipeline
+
+    def troubled(stage, *args, **settings):
+        return trouble() if "Dead" in stage.name else check(stage, *args, **settings)
+
+    monkeypatch.setattr(judging, "check_pipeline", troubled)
+    with rs.watch_tvm(patience=5) as report:
+        passes.SwapsOperands()(relax.transform.DeadCodeElimination()(passes.Model))
+    assert counts(report) == {
+        "relax:DeadCodeElimination": {"inconclusive": 1},
+        "relax:SwapsOperands": {"failed": 1},
+    }
+
+
+def test_objects_that_are_no_passes_can_still_be_made():
+    with rs.watch_tvm():
+        assert relax.transform.FusionPattern("name", relax.dpl.wildcard()).name == "name"
+
+
+def test_a_block_without_passes_is_no_success():
+    with rs.watch_tvm() as report:
+        pass
+    assert (report.exit_status, report.shortfalls) == (3, ["no pass was applied"])
+
+
+SCRIPT = """
+import os, sys, tvm
+from tests.relayspec import watched_passes as passes
+print("arguments", sys.argv[1:], __name__)
+os.chdir("/")
+tvm.compile(passes.SwapsOperands()(passes.Model) if "--wrong" in sys.argv else passes.Model, "llvm")
+"""
+
+
+def test_the_command_reports_on_each_pass_of_a_build(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("script.py").write_text(SCRIPT)
+    result = CliRunner().invoke(main, ["watch", "--json", "--html", "r.html", "script.py", "--wrong"])
+    report = json.loads(result.stdout)
+    assert (result.exit_code, Path("r.html").exists()) == (1, True)
+    assert "arguments ['--wrong'] __main__" in result.stderr
+    assert [(each["guilty"], each["origin"]) for each in report["findings"]] == [
+        ("relax:SwapsOperands", "script.py:6")
+    ]
+    for name in ("LegalizeOps", "CallTIRRewrite", "StaticPlanBlockMemory"):
+        row = report["subjects"][f"relax:{name}"]
+        assert row["changed"] == row["passed"] + row["proved"] == 1
+
+
+def test_a_script_that_fails_is_no_success(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("script.py").write_text(
+        "from tests.relayspec.watched_passes import *\nrelax.transform.DeadCodeElimination()(Model)\n1 / 0"
+    )
+    result = CliRunner().invoke(main, ["watch", "script.py"])
+    assert result.exit_code == 3
+    assert "ZeroDivisionError" in result.stderr
+    assert "relax:DeadCodeElimination" in result.stdout
+
+
+SUITE = """
+import pytest
+from tvm import relax
+from tests.relayspec import watched_passes as passes
+
+CLEAN = relax.transform.DeadCodeElimination()(passes.Model)
+
+@pytest.mark.parametrize("name", passes.WRONG)
+def test_wrong(name):
+    passes.WRONG[name](CLEAN)
+
+def test_right():
+    relax.transform.LegalizeOps()(CLEAN)
+
+@pytest.mark.relayspec_exempt(reason="wrong on purpose")
+def test_exempt():
+    passes.SwapsOperands()(CLEAN)
+
+@pytest.mark.xfail(strict=True)
+def test_fails():
+    assert False
+"""
+
+
+def run_pytest(folder, *arguments):
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-q",
+        "-p",
+        "relayspec.pytest_plugin",
+        "--strict-markers",
+        *arguments,
+    ]
+    environment = os.environ | {"PYTHONPATH": str(ROOT), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+
+
+def test_a_suite_under_xdist_fails_on_new_findings_and_not_on_known_ones(tmp_path):
+    pytest.importorskip("xdist")
+    (tmp_path / "test_suite.py").write_text(SUITE)
+    reports = [f"--relayspec-{name}={name}" for name in ("json", "junit", "html", "write-known")]
+    done = run_pytest(tmp_path, "-p", "xdist.plugin", "-n", "2", "--relayspec", *reports)
+    assert done.returncode == 1, done.stdout
+    assert "7 passed, 1 xfailed" in done.stdout
+    assert "exempt: wrong on purpose (1)" in done.stdout
+    report = json.loads((tmp_path / "json").read_text())
+    assert {each["origin"]: each["guilty"] for each in report["findings"]} == {
+        f"test_suite.py::test_wrong[{name}]": f"relax:{name}" for name in passes.WRONG
+    }
+    assert report["subjects"]["relax:DeadCodeElimination"]["tried"] == 1
+    assert len(ElementTree.parse(tmp_path / "junit").findall(".//failure")) == len(passes.WRONG)
+    assert "test_wrong[SwapsOperands]" in (tmp_path / "html").read_text()
+    assert len(rs.load_findings(tmp_path / "relayspec-findings")) == len(passes.WRONG)
+
+    fixed = (
+        'passes.WRONG["SwapsOperands"] = tvm.transform.module_pass(lambda mod, _: mod, 0, "SwapsOperands")'
+    )
+    (tmp_path / "test_suite.py").write_text(f"{SUITE}\nimport tvm\n{fixed}")
+    done = run_pytest(tmp_path, "--relayspec", "--relayspec-known=write-known")
+    assert done.returncode == 0, done.stdout
+    assert "no new findings, 4 known, 1 fixed" in done.stdout
+
+
+def test_without_the_flag_nothing_heavy_is_imported(tmp_path):
+    test = "import sys, pytest\n@pytest.mark.relayspec_exempt('x')\ndef test():\n    assert not {'tvm', 'z3', 'numpy'} & set(sys.modules)"
+    (tmp_path / "test_suite.py").write_text(test)
+    done = run_pytest(tmp_path)
+    assert (done.returncode, "relayspec" in done.stdout) == (0, False)
+
+
+def test_an_exemption_needs_a_reason(tmp_path):
+    (tmp_path / "test_suite.py").write_text(
+        "import pytest\n@pytest.mark.relayspec_exempt\ndef test():\n    pass"
+    )
+    done = run_pytest(tmp_path, "--relayspec")
+    assert (done.returncode, "say why" in done.stderr) == (4, True)
