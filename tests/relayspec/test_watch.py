@@ -199,6 +199,8 @@ def test_fails():
 
 
 def run_pytest(folder, *arguments):
+    # TVM would spend seconds importing it, in each process.
+    (folder / "conftest.py").write_text("import sys\nsys.modules['torch'] = None")
     command = [
         sys.executable,
         "-m",
