@@ -93,7 +93,9 @@ def test_an_expected_error_and_an_ill_formed_input_are_no_findings():
     ill_formed = passes.rewritten(passes.Model, passes.use_unbound_variable)
     with rs.watch_tvm() as report:
         with pytest.raises(Exception, match="nonesuch"):
-            tvm.transform.Sequential([relax.transform.BindParams("main", {"nonesuch": passes.ONES})])(passes.Model)
+            tvm.transform.Sequential([relax.transform.BindParams("main", {"nonesuch": passes.ONES})])(
+                passes.Model
+            )
         passes.SwapsOperands()(ill_formed)
     assert report.findings == []
     assert counts(report) == {
