@@ -23,6 +23,7 @@ MANUAL = (
         "proofs",
         "relax",
         "tvm",
+        "contracts",
         "pytorch",
         "campaigns",
         "watching",

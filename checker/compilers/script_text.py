@@ -15,8 +15,11 @@ from ...spec.types import Tensor
 from ..subjects.compiler import SCRIPT_SHOWS, SCRIPT_STARTS
 from ..subjects.failure import Failure
 
+_EXIT_STATUS: Final = (
+    "# Exits with 1 (or dies) if the failure shows, 0 if it does not, and 2 on other errors.\n"
+)
+
 _OPENING: Final = f"""\
-# Exits with 1 (or dies) if the failure shows, with 0 if it does not, and with 2 on any other error.
 import os, runpy, sys, traceback
 
 sys.excepthook = lambda *error: (traceback.print_exception(*error), os._exit(2))
@@ -43,7 +46,7 @@ _WITHIN: Final = "np.all((a == b) | (a != a) & (b != b) | (bound > 0) & (abs(a *
 def opening(title: str) -> str:
     """The first lines of a script. The title is a comment, so it stays text whatever it holds."""
     printable = "".join(char if char.isprintable() else " " for char in title[:300])
-    return f"#\n#\n# {printable}\n{_OPENING}"
+    return f"{_EXIT_STATUS}#\n# {printable}\n{_OPENING}"
 
 
 def agree_function(failure: Failure, tolerances: Iterable[Tensor] | None = None) -> str:

@@ -95,7 +95,7 @@ def _reasons(report: Report) -> Iterator[str]:
     if others := len(reasons[_SHOWN_REASONS:]) - len(ours):
         yield f"and {others} rarer reasons, which --json lists"
     for name, row in report.rows.items():
-        if not row.changed and not report.shortfall(name):
+        if not row.changed and not report.shortfall(name) and report.given_programs is None:
             yield f"warning: {name} changed no program"
 
 

@@ -29,6 +29,7 @@ from .names import BUILD, GRADIENT
 from .passes import call_with, make_pass, makes_a_pass
 from .program import RelaxProgram, has_local_functions
 
+_NO_TORCH: Final = 'sys.modules["torch"] = None  # TVM would spend seconds importing it.\n'
 _IMPORTS: Final = "import numpy as np\nimport tvm, tvm_ffi\nfrom tvm import relax\n"
 
 _REFERENCES: Final = """\
@@ -95,7 +96,8 @@ class _RelaxScripts(Scripts):
         listings = [definition(module, name) for name, module in modules.items()]
         references = _REFERENCES * any("relayspec.ref_" in each for each in listings)
         title = f"{self.label}: {failure.message.splitlines()[0]}"
-        return "\n".join(filter(None, [opening(title), _IMPORTS, references, *listings, *sections]))
+        imports = _IMPORTS if any("sys.path.append" in each for each in sections) else _NO_TORCH + _IMPORTS
+        return "\n".join(filter(None, [opening(title), imports, references, *listings, *sections]))
 
 
 class PassScripts(_RelaxScripts):

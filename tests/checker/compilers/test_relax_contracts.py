@@ -1,5 +1,7 @@
 """Passes that mean to change something are compared through their contracts, and a wrong one is caught."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -141,3 +143,14 @@ def test_only_a_contract_lets_a_pass_round_to_a_narrower_float(monkeypatch):
     assert checked("Mine", WEIGHTS, after)[1].failure.kind == "differs"
     rs.declare_contract("Mine", rs.Contract(precision="float16"))
     assert checked("Mine", WEIGHTS, after)[1].status == "passed"
+
+
+def test_the_manual_shows_the_table_of_contracts():
+    page = (Path(__file__).parents[3] / "docs" / "contracts.md").read_text()
+    for names, contract in contracts.TVM_CONTRACTS.items():
+        fields = [
+            f'`{key}="{value}"`'
+            for key, value in vars(contract).items()
+            if value != getattr(rs.Contract(), key)
+        ]
+        assert f"| {', '.join(f'`{name}`' for name in names)} | {', '.join(fields)} |" in page
