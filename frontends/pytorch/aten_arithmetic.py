@@ -156,6 +156,14 @@ def _clamp(
     return result
 
 
+def _expm1(out: Result, data: Term) -> Term:
+    """Autograd takes the slope as the rounded result plus 1, which is 0 far below zero."""
+    x = out.wide(data)
+    value, power = detached(expm1(x)), x.apply("exp")
+    slope_error = out.wide(value) + 1 - detached(power)
+    return with_gradient_of(power + x * slope_error, value)
+
+
 def _xlogy(offset: int, out: Result, first: Term | float, second: Term | float) -> Term:
     """`x log(offset + y)`, which is 0 where `x` is, unless `y` is NaN."""
     x, y = out.wide(first), out.wide(second)
@@ -193,7 +201,7 @@ CONVERTERS: Final[Mapping[str, Converter]] = {
     "isinf": _is_infinite,
     "reciprocal": lambda out, data: 1 / out.operand(data),
     "log1p": lambda out, data: log1p(out.wide(data)),
-    "expm1": lambda out, data: expm1(out.wide(data)),
+    "expm1": _expm1,
     "xlogy": partial(_xlogy, 0),
     "special_xlog1py": partial(_xlogy, 1),
     "logaddexp": _logaddexp,

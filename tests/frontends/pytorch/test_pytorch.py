@@ -280,6 +280,7 @@ def test_a_pipeline_that_breaks_the_gradient_is_named(torch, monkeypatch):
 def test_autograds_own_rounding_at_saturation_is_no_difference(torch, dtype):
     x = torch.tensor(np.array([0, 0.5, 3, -6, 9, 12], dtype))
     assert_agrees(lambda x, y, z: (x.tanh(), y.sigmoid(), z.softmax(0)), [x, x, x])
+    assert_agrees(lambda x, y: (x.log_softmax(0), (-y).expm1()), [x * 4, x / 2])
 
 
 def test_the_gradient_oracle_knows_that_detach_stops_a_gradient(torch):
