@@ -24,7 +24,7 @@ TESTED_DECOMPOSITIONS: Final = frozenset(
         *("t", "tril", "triu", "roll", "rot90", "split", "unsafe_split", "unbind", "take"),
         *("channel_shuffle", "pixel_shuffle", "pixel_unshuffle", "_unsafe_index"),
         *("upsample_nearest1d", "upsample_linear1d"),
-        *("sinc", "special_entr", "isin", "soft_margin_loss", "multi_margin_loss"),
+        *("sinc", "special_entr", "isin", "soft_margin_loss"),
     )
 )
 _NO_GRAD: Final = "wrap_with_set_grad_enabled"
