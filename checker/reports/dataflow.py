@@ -13,7 +13,7 @@ import networkx as nx
 from ...interp.display import show
 from ...spec import syntax
 from ...spec.syntax import Expr, Function, Let, Var, walk
-from .terminal import printable
+from .text import printable
 
 MAX_NODES: Final = 120
 

@@ -13,7 +13,7 @@ from ..subjects.subject import Kind
 from .dataflow import draw
 from .differences import Part, changed_parts
 from .store_steps import MAX_STEPS, StoreStep, first_different_step, store_steps
-from .terminal import printable, reach_lines, remarks, replay_hint, table
+from .text import printable, reach_lines, replay_hint
 
 if TYPE_CHECKING:
     from .report import Report
@@ -70,7 +70,7 @@ def _row(cells: Iterable[str], cell: str = "td", style: str = "") -> _Markup:
 
 
 def as_html(report: Report) -> str:
-    header, *rows = table(report)
+    header, *rows = report.table()
     labelled = [(finding.title, finding) for finding in report.findings]
     labelled += [(f"known: {finding.title}", finding) for finding in report.known]
     links = (_tag("li", _tag("a", title, href=f"#finding-{n}")) for n, (title, _) in enumerate(labelled, 1))
@@ -82,7 +82,7 @@ def as_html(report: Report) -> str:
             _tag("span", report.summary, class_="bad" if report.exit_status else "good"),
         ),
         _tag("table", _row(header, "th"), *map(_row, rows), class_="counts"),
-        _tag("ul", *(_tag("li", line) for line in (*remarks(report), *reach_lines(report.reach)))),
+        _tag("ul", *(_tag("li", line) for line in (*report.remarks(), *reach_lines(report.reach)))),
         _tag("ol", *links),
         *(_finding(number, title, finding) for number, (title, finding) in enumerate(labelled, 1)),
     )

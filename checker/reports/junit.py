@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from xml.etree import ElementTree
 
 from ..compare.status import Status
-from .terminal import printable, replay_hint
+from .text import printable, replay_hint
 
 if TYPE_CHECKING:
     from .report import Report

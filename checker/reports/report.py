@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Final
 
 from ..findings import Finding
 from ..findings.finding import own_versions
+from .table import campaign_table, watch_table
 from .tally import Tally
-from .terminal import as_text
+from .text import aligned_table, printable, reach_lines, replay_hint
 
 FORMAT: Final = "relayspec-report"
 VERSION: Final = 1
+
+_SHOWN_REASONS: Final = 8
+_SHOWN_REASONS_PER_PASS: Final = 3
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -122,8 +126,53 @@ class Report:
             "versions": own_versions(),
         }
 
+    def table(self) -> list[list[str]]:
+        return (watch_table if self.watched else campaign_table)(self.rows, self.total)
+
+    def _reasons_by_pass(self) -> Iterator[str]:
+        for name, row in self.rows.items():
+            reasons = row.reasons.most_common()
+            for (_, reason), count in reasons[:_SHOWN_REASONS_PER_PASS]:
+                yield f"undecided in {name}: {reason} ({count:,})"
+            if others := len(reasons[_SHOWN_REASONS_PER_PASS:]):
+                yield f"undecided in {name}: {others} rarer reasons, which the JSON lists"
+
+    def _reasons(self) -> Iterator[str]:
+        total = self.total
+        reasons = total.reasons.most_common()
+        ours = [each for each in reasons[_SHOWN_REASONS:] if each[0][1] in total.internal_errors]
+        for (status, reason), count in reasons[:_SHOWN_REASONS] + ours:
+            yield f"{status}: {reason} ({count:,})"
+        if others := len(reasons[_SHOWN_REASONS:]) - len(ours):
+            yield f"and {others} rarer reasons, which --json lists"
+        for name, row in self.rows.items():
+            if not row.changed and not self.shortfall(name) and self.given_programs is None:
+                yield f"warning: {name} changed no program"
+
+    def remarks(self) -> Iterator[str]:
+        """The lines under the table: reasons, warnings, known findings and notes."""
+        yield from self._reasons_by_pass() if self.watched else self._reasons()
+        yield from (f"not enough checked: {reason}" for reason in self.shortfalls)
+        for label, findings in (
+            ("known", self.known),
+            ("fixed", self.fixed),
+            ("not checked", self.unchecked),
+        ):
+            yield from (f"{label}: {finding.cause}" for finding in findings)
+        yield from self.notes
+
     def __str__(self) -> str:
-        return as_text(self)
+        count = len(self.findings)
+        sections = [
+            f"--- finding {number} of {count} ---\n{finding}{replay_hint(finding)}"
+            for number, finding in enumerate(self.findings, 1)
+        ]
+        sections += [
+            aligned_table(self.table()),
+            "\n".join(self.remarks()),
+            "\n".join(reach_lines(self.reach)),
+        ]
+        return printable("\n\n".join([*filter(None, sections), self.summary]))
 
     def __repr__(self) -> str:
         return f"<Report: {self.summary}>"

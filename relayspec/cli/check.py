@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from ..checker.campaign import Report, check
-from ..checker.reports.terminal import printable
+from ..checker.reports.text import printable
 from ..checker.subjects.loading import load_operators
 from ..frontends.loading import RelaxInput
 from ..spec.module import Module

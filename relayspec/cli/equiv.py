@@ -14,7 +14,7 @@ from ..checker.compare.equivalence import Verdict, equivalent
 from ..checker.compare.status import Status
 from ..checker.findings.encoding import encode
 from ..checker.findings.finding import aligned, label_inputs
-from ..checker.reports.terminal import printable
+from ..checker.reports.text import printable
 from ..frontends.loading import paired_functions
 from ..interp.display import show
 from ..spec.errors import InputError, ParseError

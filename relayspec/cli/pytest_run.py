@@ -17,7 +17,6 @@ import pytest
 
 from ..checker.findings import load_findings
 from ..checker.findings.encoding import Json
-from ..checker.reports import as_text
 from ..checker.reports.report import Report
 from ..checker.watch import Collector, Judged, Watcher
 from ..checker.watch.judging import WatchSettings
@@ -146,4 +145,4 @@ class _Reporting:
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         if self.report:
             terminalreporter.section("relayspec", red=bool(self.report.findings))
-            terminalreporter.write_line(as_text(self.report))
+            terminalreporter.write_line(str(self.report))

@@ -13,7 +13,7 @@ import click
 from ..checker.campaign.replaying import CodeNotNamed, Replay, replay
 from ..checker.findings import Finding, load_findings
 from ..checker.findings.replay_options import declared_exactness
-from ..checker.reports.terminal import printable
+from ..checker.reports.text import printable
 from ..checker.subjects.loading import load_operators
 from ..spec.errors import InputError
 from .common import json_option, operator_files_option

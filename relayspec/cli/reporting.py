@@ -13,7 +13,7 @@ import click
 
 from ..checker.findings import known_list
 from ..checker.findings.files import require_writable, write_file
-from ..checker.reports import as_html, as_junit, as_text
+from ..checker.reports import as_html, as_junit
 from ..checker.reports.report import Report
 from ..spec.errors import InputError
 from .common import json_option
@@ -137,7 +137,7 @@ class Destinations:
         finally:
             shown = [render for path, render in self._forms.values() if path == _STANDARD_OUTPUT]
             # A document says that it is UTF-8, whatever the terminal's encoding.
-            click.echo(shown[0](report).encode(errors="replace") if shown else as_text(report))
+            click.echo(shown[0](report).encode(errors="replace") if shown else str(report))
         for problem in problems:
             click.echo(f"error: {problem}", err=True)
         if report.findings:

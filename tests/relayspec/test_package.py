@@ -12,15 +12,13 @@ from relayspec.passes import PASSES
 ROOT = Path(__file__).parents[2]
 
 
-def test_every_package_goes_into_the_wheel():
-    settings = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]
-    found = {"relayspec", "relayspec.cli"}
-    for folder in set(settings["package-dir"].values()) - {"relayspec"}:
-        found |= {
-            ".".join(["relayspec", *each.parent.relative_to(ROOT).parts])
-            for each in (ROOT / folder).rglob("*.py")
-        }
-    assert set(settings["packages"]) == found
+def test_every_linked_folder_goes_into_the_wheel():
+    """.ci/installs builds the wheel, and runs it outside the checkout."""
+    folders = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["package-dir"]
+    linked = {
+        f"relayspec.{each.name}": each.name for each in (ROOT / "relayspec").iterdir() if each.is_symlink()
+    }
+    assert folders == {"relayspec": "relayspec", **linked}
 
 
 def test_every_public_name_exists_and_is_documented():

@@ -14,7 +14,7 @@ from relayspec.checker.findings.finding import finding_from
 from relayspec.checker.generate import generate
 from relayspec.checker.generate.options import Options
 from relayspec.checker.properties.pipeline_check import check_pipeline
-from relayspec.checker.reports import as_html, as_junit, as_text
+from relayspec.checker.reports import as_html, as_junit
 from relayspec.checker.reports.dataflow import draw
 from relayspec.checker.subjects.pipeline import PythonPass
 from relayspec.interp.comparison import first_difference
@@ -115,7 +115,7 @@ def test_text_stays_text_in_every_report(finding):
     assert "script" not in [tag for tag, _ in page.tags]
     assert '<script>alert("x")</script>' in page.text
     assert "<script>" in ElementTree.fromstring(as_junit(report).encode()).find(".//failure").text
-    assert "\x1b" not in as_text(report)
+    assert "\x1b" not in str(report)
 
 
 def test_junit_counts_new_known_and_fixed(finding):
