@@ -9,6 +9,7 @@ import shlex
 from pathlib import Path
 
 from ...passes.pipeline_text import parse_calls
+from ..compilers.relax.names import WITH_OUTSIDE_EFFECTS
 from ..subjects.subject import Description
 from .finding import Finding
 
@@ -20,7 +21,7 @@ def is_built_in(stage: Description) -> bool:
         return (
             isinstance(passes, str)
             and bool(passes)
-            and not any(call.is_users for call in parse_calls(passes))
+            and not any(call.is_users or call.name.startswith(WITH_OUTSIDE_EFFECTS) for call in parse_calls(passes))
         )
     return stage.get("kind") in ("pass", "fault", "operators")
 

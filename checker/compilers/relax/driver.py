@@ -26,10 +26,8 @@ from .errors import as_failure_of, as_our_failure
 from .hints import our_operators
 from .installation import tvm_versions
 from .names import BUILD
+from .outside_calls import require_no_outside_calls
 from .program import RelaxProgram, has_local_functions, nodes_in, restore
-
-_KNOWN_FUNCTIONS: Final = ("vm.builtin.", "relax.run.", "tvm.contrib.sort.", *PACKED.values())
-_KERNEL_CALL: Final = re.compile(r'\b(?:call_\w*(?:extern|packed|llvm)\w*|pragma_import_\w+)\W[^"]*"([^"]*)"')
 
 
 class RelaxCompiler(Compiler):
@@ -82,17 +80,6 @@ class RelaxCompiler(Compiler):
                 return _from_tvm(machine[program.entry](*given))
 
         return run
-
-
-def require_no_outside_calls(module: Any, *, only_in_kernels: bool = False) -> None:
-    """A module may come from a stranger's finding, so the functions that it names are never called."""
-    nodes = [] if only_in_kernels else [*module.functions.values(), *nodes_in(module)]
-    names = [str(each.global_symbol) for each in nodes if isinstance(each, relax.ExternFunc)]
-    for _, kernel in module.functions_items():
-        if isinstance(kernel, tvm.tirx.PrimFunc):
-            names += _KERNEL_CALL.findall(kernel.script())
-    if outside := sorted({name for name in names if not name.startswith(_KNOWN_FUNCTIONS)}):
-        raise Unsupported(f"it calls the outside function {outside[0]}, so it is not compiled and run")
 
 
 def _to_tvm(value: Value, of: Any) -> Any:

@@ -20,3 +20,6 @@ REARRANGING: Final = (
     LIFT,
     "TopologicalSort",
 )
+
+# They run code, or read and write files, that their arguments or the module name.
+WITH_OUTSIDE_EFFECTS: Final = ("MetaSchedule", "RunCodegen", "AttachExternModules")

@@ -26,6 +26,7 @@ from . import loss
 from .bug_report import bug_report
 from .listing import definition
 from .names import BUILD, GRADIENT
+from .outside_calls import outside_call
 from .passes import call_with, make_pass, makes_a_pass
 from .program import RelaxProgram, has_local_functions
 
@@ -122,6 +123,8 @@ class PassScripts(_RelaxScripts):
         if failure.kind not in (Kind.DIFFERS, Kind.GRADIENT):
             checks = _form_checks(failure, before.entry) if failure.kind is Kind.INVALID else []
             return self._script(failure, modules, setup, _expecting_an_error(failure, [*steps, *checks]))
+        if any(outside_call(each.ir) for each in (before, after) if each):
+            return None
         reference, target, _ = self.relation.sides(before, after) if after else (before, None, False)
         assert isinstance(reference, RelaxProgram)
         names, entry = ["before", "after"], before.entry

@@ -22,7 +22,8 @@ from . import loss
 from .adapters import ContractRelation
 from .causes import ErrorGrouping, KernelGrouping, RuleGrouping
 from .contracts import contract_of
-from .driver import RelaxCompiler, require_no_outside_calls
+from .driver import RelaxCompiler
+from .outside_calls import require_no_outside_calls
 from .errors import as_failure_of, as_our_failure
 from .hints import RelaxHints
 from .limitations import RelaxLimitations
