@@ -15,6 +15,7 @@ from ...spec.module import Module
 from ..compare.trial import Trial, draw_trial
 from ..findings import Cause, Finding
 from ..properties.pipeline_check import needs_finite_inputs
+from ..properties.samples import are_arguments
 from ..reduce import Reduction, minimize_inputs, minimize_pipeline
 from ..subjects.pipeline import Pipeline
 from ..subjects.program import Inputs, Program, RelayProgram
@@ -121,6 +122,17 @@ class Minimizer:
     def _needs_one_input(self) -> bool:
         return self.first.killed_process and isinstance(self.stages[-1], Runner)
 
+    @property
+    def _inputs_of_the_program(self) -> Inputs:
+        """The failure's inputs, unless they are for other parameters, which some stages give a program."""
+        inputs = self.best.inputs
+        fit = (
+            inputs is not None
+            and not self.program.why_unreadable
+            and are_arguments(inputs, self.program.module)
+        )
+        return inputs if fit else None
+
     def _trials(self, inputs: Inputs) -> list[Trial]:
         return [] if inputs is None else [Trial(inputs, self.best.caller_seed)]
 
@@ -143,9 +155,9 @@ class Minimizer:
         if isinstance(self.program, RelayProgram):
             self._reduce_module(self.program.module, seconds)
         else:
-            self.program.minimize(self._keep_program, self.best.inputs, seconds)
+            self.program.minimize(self._keep_program, self._inputs_of_the_program, seconds)
         # The inputs that the reducer carried are not the witness if a drawn one took their place.
-        if (inputs := self.best.inputs) and seconds > 0 and not self.program.why_unreadable:
+        if (inputs := self._inputs_of_the_program) and seconds > 0:
             minimize_inputs(self.program.module, inputs, self._keep_inputs, seconds=_SECONDS_FOR_INPUTS)
 
     def _reduce_module(self, start: Module, seconds: float) -> None:
@@ -154,13 +166,13 @@ class Minimizer:
                 # Two values side by side are easier to read than a caller's steps, even at a node more.
                 return False
             only = inputs is None or self._needs_one_input or module is reduction.module
-            only, trials = only and self.best.inputs is not None, self._trials(inputs)
+            only, trials = only and self._inputs_of_the_program is not None, self._trials(inputs)
             control = control_for(self.program.module, module)
             if control and not self._failure_on(self.stages, RelayProgram(control), trials, only=only):
                 return False
             return self._keep_if_fails(self.stages, RelayProgram(module), trials, only=only)
 
-        reduction = Reduction(start, still_fails, self.best.inputs, seconds=seconds)
+        reduction = Reduction(start, still_fails, self._inputs_of_the_program, seconds=seconds)
         with suppress(InputError):
             reduction.run()
 

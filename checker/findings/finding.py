@@ -52,7 +52,7 @@ class NativeProgram:
 class Finding:
     """`pipeline` fails on `program`, and its last stage is the `guilty` one.
 
-    `before_text` is what that stage was given, if it is not the first, and `output_text` what it made.
+    `before_text` is what that stage was given, if that is not the program, and `output_text` what it made.
     These are Relay text. `native` has those of "program", "before" and "after" that are in another IR.
     `values` holds the encoded values of the `Failure`. `plain` says that no function or reference goes into
     or comes out of @main. `unconfirmed` says why the failure could not be shown a second time, if it could
@@ -190,7 +190,7 @@ class Finding:
             native["program"] = native.pop("before")
         listings = [
             (f"program ({self.nodes:,} nodes{shrunk})", native.get("program", self.text)),
-            (f"given to {self.guilty}", native.get("before", self.before_text)),
+            (f"given to {self.guilty}", native.get("before", None if native else self.before_text)),
             (f"after {self.guilty}", native.get("after", self.output_text)),
         ]
         return [
@@ -262,6 +262,7 @@ def finding_from(stages: Sequence[Stage], given: Module | Program, outcome: Outc
     failure, kept, program = outcome.failure, stages[: outcome.guilty + 1], as_program(given)
     assert failure is not None
     module = program.module_or_empty
+    text, before_text = _printed(module) or "", _printed(failure.program) or ""
     programs = {"program": program, "before": failure.before, "after": failure.after}
     return Finding(
         kind=failure.kind,
@@ -270,8 +271,8 @@ def finding_from(stages: Sequence[Stage], given: Module | Program, outcome: Outc
         cause=cause_of(kept[-1], failure),
         pipeline=tuple(stage.name for stage in kept),
         subjects=tuple({**stage.description(), "exact": stage.exact} for stage in kept),
-        text=_printed(module) or "",
-        before_text=(_printed(failure.program) or "") if outcome.guilty else None,
+        text=text,
+        before_text=before_text if outcome.guilty or before_text != text else None,
         output_text=_printed(failure.output),
         native={role: native for role, each in programs.items() if (native := _native(each))},
         values={name: encode(getattr(failure, name)) for name in _VALUES},

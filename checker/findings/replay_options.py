@@ -21,7 +21,9 @@ def is_built_in(stage: Description) -> bool:
         return (
             isinstance(passes, str)
             and bool(passes)
-            and not any(call.is_users or call.name.startswith(WITH_OUTSIDE_EFFECTS) for call in parse_calls(passes))
+            and not any(
+                call.is_users or call.name.startswith(WITH_OUTSIDE_EFFECTS) for call in parse_calls(passes)
+            )
         )
     return stage.get("kind") in ("pass", "fault", "operators")
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from ...interp.entry import main_arguments
 from ...interp.evaluator import Evaluator
-from ...interp.values import copy_values
+from ...interp.values import Value, copy_values
 from ...spec.errors import InputError, Trap
 from ...spec.module import Module
 from ...spec.operators.choices import Choices
@@ -34,16 +34,16 @@ class Samples:
                 return each
         parameters = typecheck(module).parameters
         if parameters not in self._trials:
-            given = [trial for trial in self.given if _fits(trial, module)]
+            given = [trial for trial in self.given if are_arguments(trial.inputs, module)]
             self._trials[parameters] = Trials(module, self.choices, given, finite=self.finite)
         self._latest = [*self._latest[-1:], Sampled(module, self._trials[parameters])]
         return self._latest[-1]
 
 
-def _fits(trial: Trial, module: Module) -> bool:
+def are_arguments(inputs: Sequence[Value], module: Module) -> bool:
     """Whether these are arguments of @main. A stage may change the parameters that later stages see."""
     try:
-        main_arguments(Evaluator(module), copy_values(trial.inputs))
+        main_arguments(Evaluator(module), copy_values(inputs))
     except (InputError, Trap):
         return False
     return True

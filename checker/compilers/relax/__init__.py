@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Final
 
-from ....frontends.relax import as_ir_module, entry_names, to_relax
+from ....frontends.relax import as_ir_module, to_relax
 from ....passes.pipeline_text import parse_calls
 from ....spec.errors import InputError, RelayError
 from ....spec.operators import OPERATORS, OperatorTable
@@ -76,11 +76,11 @@ def programs_of(
 ) -> list[Program]:
     """A program for `entry`, or for each public function. Raises `InputError` if the module is ill-formed."""
     require_tvm()
-    from .program import RelaxProgram, require_valid_input
+    from .program import RelaxProgram, entries_of, require_valid_input
 
     module = as_ir_module(ir_module)
     require_valid_input(module, entry)
-    return [RelaxProgram(module, name, operators) for name in ([entry] if entry else entry_names(module))]
+    return [RelaxProgram(module, name, operators) for name in ([entry] if entry else entries_of(module))]
 
 
 def can_be_mutated(program: Program) -> bool:

@@ -218,7 +218,7 @@ def _bound_by(transform: Transform, program: RelaxProgram) -> dict[str, Any]:
 
 def _expression(value: Any) -> Any:
     return (
-        relax.const(value)
+        relax.const(value, str(value.dtype))
         if isinstance(value, np.ndarray | tvm.runtime.Tensor)
         else relax.utils.convert_to_expr(value)
     )
@@ -234,6 +234,7 @@ def _specializes(application: Application) -> Sides:
     for old, new in zip(before.function.params, after.function.params, strict=False):
         for was, size in zip(_shape(old), _shape(new), strict=False):
             owed = sizes.get(str(getattr(was, "name", "")))
+            owed = getattr(owed, "value", owed)
             if isinstance(owed, int) and isinstance(size, tvm.tirx.IntImm) and size.value != owed:
                 raise Malformed(f"the size {was} became {size}, and not {owed}", rule="breaks its contract")
     return Sides(_reference(before, after.function, lambda params: _entry(before)(*params)), after)
@@ -263,11 +264,11 @@ def _casts_parameters(application: Application) -> Sides:
 
 def _loads_lazily(application: Application) -> Sides:
     """`new` is `old`, once its requests for weights are answered and its results are collected."""
-    before, after, arguments = application
+    before, after, _ = application
     if tvm_ffi.structural_equal(before.function, after.function):
         return _same(application)
     module = after.ir.clone()
-    module[after.entry] = made_eager(before.function, after.function, arguments or {})
+    module[after.entry] = made_eager(before.function, after.function)
     return Sides(before, before.output_of(after.made_by, module))
 
 
@@ -286,7 +287,7 @@ def _adds_gradient(application: Application) -> Sides:
         raise Unsupported("a gradient in a variable that is no parameter")
     positions = [names.index(str(each.name)) for each in wanted]
     # The other parameters have no gradient to compare, so they are held constant.
-    constants = draw_inputs(before.module, SeededChoices(0), Style.ORDINARY)
+    constants = draw_inputs(before.module, SeededChoices(0), Style.IN_DOMAIN)
     like = relax.Function([params[at] for at in positions], relax.Tuple([]), relax.TupleType([]))
 
     def all_of(chosen: list[Any]) -> list[Any]:
@@ -306,7 +307,7 @@ def _adds_gradient(application: Application) -> Sides:
 
 
 def _constant(value: Any) -> Any:
-    return relax.Tuple(list(map(_constant, value))) if isinstance(value, tuple) else relax.const(value)
+    return relax.Tuple(list(map(_constant, value))) if isinstance(value, tuple) else _expression(value)
 
 
 _SIGNATURES: Final[Mapping[str, Callable[[Application], Sides]]] = {

@@ -36,7 +36,7 @@ def bug_report(stage: str, failure: Failure) -> str:
     if failure.after:
         sections += ["## After", _block(failure.after.text, "python")]
     if failure.inputs is not None:
-        names = (str(param.name) for param in before.function.params)
+        names = (param.name for param in failure.program.main.params)
         values = [
             *zip(names, failure.inputs, strict=False),
             ("expected", failure.expected),

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
 from functools import cache
-from typing import Any, Final
+from typing import Any
 
 import numpy as np
 import tvm
@@ -27,7 +26,7 @@ from .hints import our_operators
 from .installation import tvm_versions
 from .names import BUILD
 from .outside_calls import require_no_outside_calls
-from .program import RelaxProgram, has_local_functions, nodes_in, restore
+from .program import RelaxProgram, has_local_functions, restore
 
 
 class RelaxCompiler(Compiler):

@@ -13,11 +13,11 @@ from ...subjects.failure import Malformed
 from .editing import substituted
 
 
-def made_eager(old: Any, lazy: Any, arguments: Mapping[str, Any]) -> Any:
+def made_eager(old: Any, lazy: Any) -> Any:
     """`lazy`, with the parameters of `old` in place of its requests, and returning what it hands over."""
     inputs = int(old.attrs.get("num_input", 0))
     callbacks = [each for each in lazy.params if isinstance(each.ty, relax.FuncType)][-1:]
-    names = {arguments.get("fget_item", "get_item"): True, arguments.get("fset_item", "set_item"): False}
+    called_before = _packed_functions(old)
     weights = list(old.params[inputs:])
     if not callbacks and len(weights) == 1 and isinstance(weights[0].ty, relax.TupleType):
         weights = [relax.TupleGetItem(weights[0], at) for at in range(len(weights[0].ty.fields))]
@@ -25,7 +25,7 @@ def made_eager(old: Any, lazy: Any, arguments: Mapping[str, Any]) -> Any:
     replaced = {
         new: was for was in old.params for new in lazy.params if new.name == was.name and not new.same_as(was)
     }
-    bindings = []
+    bindings, used = [], {var.id_ for var in relax.analysis.used_vars(lazy.body)}
     for binding in (each for block in lazy.body.blocks for each in block.bindings):
         call = binding.value
         if not isinstance(call, relax.Call):
@@ -36,8 +36,9 @@ def made_eager(old: Any, lazy: Any, arguments: Mapping[str, Any]) -> Any:
                 replaced[binding.var] = _weight(weights, index)
             else:
                 results[index] = call.args[1]
-        elif isinstance(call.op, relax.ExternFunc) and call.op.global_symbol in names:
-            if names[call.op.global_symbol]:
+        elif isinstance(call.op, relax.ExternFunc) and call.op.global_symbol not in called_before:
+            # A request ends with an index, and a result is handed over after one.
+            if isinstance(call.args[-1], tvm.tirx.IntImm) and binding.var.id_ in used:
                 replaced[binding.var] = _weight(weights, _index(call.args[-1]))
             else:
                 results[_index(call.args[-2])] = call.args[-1]
@@ -55,6 +56,12 @@ def made_eager(old: Any, lazy: Any, arguments: Mapping[str, Any]) -> Any:
     }
     body = relax.SeqExpr([relax.BindingBlock([_rebound(each, replaced) for each in bindings])], result)
     return substituted(relax.Function(old.params, body, old.ret_ty, False, old.attrs), replaced)
+
+
+def _packed_functions(function: Any) -> set[str]:
+    nodes: list[Any] = []
+    relax.analysis.post_order_visit(function, nodes.append)
+    return {str(node.global_symbol) for node in nodes if isinstance(node, relax.ExternFunc)}
 
 
 def _rebound(binding: Any, replaced: Mapping[Any, Any]) -> Any:

@@ -53,7 +53,11 @@ def _printed(module: Any, name: str = "Module") -> str:
 def _constant(node: Any) -> str | None:
     if not isinstance(node, tvm.ir.GenericConst) or not isinstance(node.value, tvm.runtime.Tensor):
         return None
-    return f"R.const({array(node.value.numpy())})" if np.prod(node.value.shape) <= _LARGEST_SHOWN else None
+    return (
+        f'R.const({array(node.value.numpy())}, "{node.value.dtype}")'
+        if np.prod(node.value.shape) <= _LARGEST_SHOWN
+        else None
+    )
 
 
 def definition(module: Any, name: str) -> str:

@@ -67,12 +67,22 @@ def arguments_by_name(builtin: str | None, args: Sequence[Any], named: Mapping[s
 
 def call_with(builtin: str, args: Sequence[Any], named: Mapping[str, Any]) -> PassCall | None:
     """How a pipeline names one of TVM's passes, or None if an argument is no Python literal."""
+    if not _is_literal([*args, *named.values()]):
+        return None
     listed = ", ".join([*map(repr, args), *(f"{key}={value!r}" for key, value in named.items())])
     call = PassCall(builtin, f"({listed})" if listed else "")
     with suppress(InputError):
         make_pass(call)
         return call
     return None
+
+
+def _is_literal(value: object) -> bool:
+    if type(value) is dict:
+        return _is_literal(list(value.items()))
+    if isinstance(value, list | tuple):
+        return all(map(_is_literal, value))
+    return value is None or type(value) in (bool, int, float, str)
 
 
 def run_pipeline(pipeline: str, module: Any) -> Any:

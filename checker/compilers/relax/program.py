@@ -10,7 +10,7 @@ import tvm
 import tvm_ffi
 from tvm import relax
 
-from ....frontends.relax import from_relax, pure_packed_functions
+from ....frontends.relax import entry_names, from_relax, pure_packed_functions
 from ....frontends.relax.entry import has_open_parameters
 from ....frontends.relax.files.saved_json import load_json
 from ....spec.errors import InputError, TranslationError, TypeCheckError, Unsupported
@@ -85,7 +85,7 @@ class RelaxProgram(Program):
                     operators=self.operators,
                 )
         except TypeCheckError as error:
-            if self.made_by:
+            if self.made_by and self._source and not self._source.why_unreadable:
                 raise
             raise TranslationError(f"our reading is ill-typed: {error.message}") from None
 
@@ -168,6 +168,12 @@ def require_valid_input(ir: Any, entry: str | None) -> None:
         relax.analysis.well_formed(ir)
     except Exception as error:
         raise InputError(f"the module is not well-formed Relax: {error}") from None
+
+
+def entries_of(ir: Any) -> list[str]:
+    """The public functions, without those that are public only so that an outside compiler can build them."""
+    names = entry_names(ir)
+    return [name for name in names if "Codegen" not in ir[name].attrs] or names
 
 
 def relax_functions(ir: Any) -> dict[str, Any]:

@@ -23,11 +23,11 @@ from .adapters import ContractRelation
 from .causes import ErrorGrouping, KernelGrouping, RuleGrouping
 from .contracts import contract_of
 from .driver import RelaxCompiler
-from .outside_calls import require_no_outside_calls
 from .errors import as_failure_of, as_our_failure
 from .hints import RelaxHints
 from .limitations import RelaxLimitations
 from .names import BUILD, FOLD, GRADIENT, PREFIX, REARRANGING
+from .outside_calls import require_no_outside_calls
 from .passes import Transform, arguments_by_name, builtin_name, call_with, known_name, make_pass, run_pipeline
 from .pattern_rewrites import CLEAN_UP, Usage, watching_rewrite_call
 from .program import RelaxProgram

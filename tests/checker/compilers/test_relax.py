@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from relayspec import validate
 from relayspec.checker.campaign.targets import rebuild
 from relayspec.checker.compare.status import Status
 from relayspec.checker.compare.trial import Trial
@@ -20,9 +21,8 @@ from relayspec.checker.subjects.pipeline import stages_of
 from relayspec.spec.errors import InputError, Unsupported
 from relayspec.spec.operators.choices import SeededChoices
 from relayspec.spec.text import parse
-from tests.checker.scripts import run_script, shows
-
-tvm = pytest.importorskip("tvm")
+from tests.checker.scripts import run_in_a_fork, run_script, shows
+from tests.relax_scripts import ir_module, main, tvm
 
 MINE = Path(__file__).with_name("relax_passes.py")
 CUMSUM = "def @main(%x: Tensor[(3), float32]) { cumsum(%x, axis=0, exclusive=True) }"
@@ -213,3 +213,50 @@ def test_every_default_subject_is_rebuilt_from_its_description():
 def test_a_whole_pipeline_in_one_description_is_rebuilt_as_its_passes():
     stored = {"kind": "relax", "passes": "FoldConstant,EliminateCommonSubexpr", "exact": False}
     assert check_pipeline(rebuild(stored), parse(CAPTURED), SeededChoices(0)).guilty == 1
+
+
+KERNEL = """
+@T.prim_func(private=True, s_tir=True)
+def kernel(X: T.Buffer((1,), "float32"), Y: T.Buffer((1,), "float32")):
+    T.evaluate({})
+    Y[0] = X[0]
+
+@R.function
+def main():
+    with R.dataflow():
+        y = R.call_tir(Module.kernel, (R.const([1.0], "float32"),), R.Tensor((1,), "float32"))
+        R.output(y)
+    return y
+"""
+
+
+@pytest.mark.parametrize("passes", ["build", "FoldConstant", f"{MINE}:commute"])
+def test_a_stored_module_cannot_make_us_call_outside_code(passes, tmp_path):
+    marker = tmp_path / "marker"
+    tvm.register_global_func("test.touch", lambda *_: marker.touch() or 0, override=True)
+    x = 'x: R.Tensor((), "int32")'
+    modules = [
+        ir_module(KERNEL.format('T.call_packed("test.touch")')),
+        ir_module(KERNEL.format(f'T.call_extern("int32", "creat", "{marker}", 384)')),
+        main(x, 'y = R.call_packed("test.touch", x, ty_args=R.Any)', "R.add(x, x)", pure=False),
+        main(
+            x,
+            'y = R.call_py_func("test.touch", (x,), out_ty=R.Tensor((), "int32"))',
+            "R.add(x, x)",
+            pure=False,
+        ),
+    ]
+    compiler = stages_of(subject(passes))[0].compiler
+    for module in modules:
+        stored = compiler.restore(relax.programs_of(module)[0].stored)
+        check_pipeline(subject(passes), stored, SeededChoices(0))
+        with pytest.raises(Unsupported, match="outside function"):
+            compiler.compile(stored)
+    assert not marker.exists()
+
+
+def test_a_failure_after_a_change_of_signature_is_minimised(monkeypatch):
+    monkeypatch.setattr("relayspec.checker.campaign.failure_tasks._script_problem", run_in_a_fork)
+    program = parse("def @main(%x: float32, %y: float32) { tanh(sin(%x) - cos(%y)) }")
+    (finding,) = validate(program, f"Gradient,{MINE}:swap", subject="relax", jobs=0, seconds=0).findings
+    assert finding.nodes < finding.original_nodes
