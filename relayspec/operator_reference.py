@@ -19,8 +19,9 @@ from .passes import transform
 from .passes.gradient import vjp
 from .proofs.catalogue import theorems
 from .spec.errors import RelayError
+from .spec.formulas import formulas, has_formula, notation
 from .spec.module import MAIN, Module
-from .spec.operators import OPERATORS, Operator, OperatorTable
+from .spec.operators import OPERATORS, Operator, OperatorTable, Settings, expand
 from .spec.operators.attributes import REQUIRED
 from .spec.operators.choices import SeededChoices
 from .spec.operators.drawing import NoCall, draw_call
@@ -53,6 +54,8 @@ def operator_page(name: str, operators: OperatorTable = OPERATORS) -> str:
         "Attributes": _table(("Attribute", "Is", "Default", "Meaning"), attributes),
         "Constraints": _table(("Constraint", "Demands"), constraints),
         "Example": _example(example) if example else "",
+        "Formula": _formula(example) if example and has_formula(operator) else "",
+        "Decomposition": _decomposition(example) if example and operator.decomposition else "",
         "Gradient": _gradient(operator, example),
         "Theorems": _table(("Theorem", "States", "Status"), list(_theorems(name, operators))),
     }
@@ -61,7 +64,7 @@ def operator_page(name: str, operators: OperatorTable = OPERATORS) -> str:
 
 
 def worked_example(operator: Operator, operators: OperatorTable) -> Example | None:
-    """The most readable of some drawn calls that runs to finite values."""
+    """The most readable of some drawn calls that runs to finite values. A product must give no zeros."""
     calls = []
     for seed in range(_ATTEMPTS):
         with suppress(NoCall):
@@ -76,7 +79,8 @@ def worked_example(operator: Operator, operators: OperatorTable) -> Example | No
         )
         with suppress(RelayError):
             result = run(module, *inputs)
-            if "nan" not in show(result) and "inf" not in show(result):
+            is_blank = operator.traits.bilinear and not np.all(result)
+            if "nan" not in show(result) and "inf" not in show(result) and not is_blank:
                 return Example(module, inputs, result)
     return None
 
@@ -111,6 +115,31 @@ def _example(example: Example) -> str:
         f"result = {show(example.result)}",
     ]
     return f"{_program(example.module)}\n\n```text\n" + "\n".join(lines) + "\n```"
+
+
+def _call_of(example: Example) -> tuple[Operator, Settings, tuple[Type, ...]]:
+    call = example.module.main.body
+    assert isinstance(call, OpCall)
+    operator = example.module.operators[call.op]
+    return operator, operator.settings(call.attrs), tuple(map(example.module.typing.type_of, call.args))
+
+
+def _formula(example: Example) -> str:
+    operator, attrs, types = _call_of(example)
+    result, found = operator.result_type(attrs, types), formulas(operator, attrs, types)
+    lines = [notation(each, f"result.{each.output.field}" if result.parts else "result") for each in found]
+    text = f"In the example the result is a `{result}`, with these elements:\n\n"
+    text += "```{formula}\n" + "\n".join(lines) + "\n```"
+    if not all(each.is_exact for each in found):
+        text += "\n\nFor floats this holds over the reals. The order of the operations is not specified."
+    return text
+
+
+def _decomposition(example: Example) -> str:
+    operator, attrs, types = _call_of(example)
+    table = example.module.operators
+    function = expand(table, operator.name, attrs, types).function
+    return f"The example, in primitive operators:\n\n{_program(Module({MAIN: function}, operators=table))}"
 
 
 def _gradient(operator: Operator, example: Example | None) -> str:

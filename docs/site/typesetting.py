@@ -1,4 +1,4 @@
-"""A Sphinx extension: the `rule` directive, as static MathML, and highlighting for Relay."""
+"""A Sphinx extension: the `rule` and `formula` directives, as static MathML, and highlighting for Relay."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from relayspec.spec.reference import Figure, parse_figures
 _SUBSCRIPTS = "₀₁₂₃₄₅₆₇₈₉ᵢₖₙ₋"
 _PLAIN = str.maketrans(_SUBSCRIPTS, "0123456789ikn−")
 _TOKEN = re.compile(rf"`[^`]*`| {{3,}}| |[A-Za-z]{{2,}}|[^\s{_SUBSCRIPTS}]′?[{_SUBSCRIPTS}]*")
+_FORMULA_PART = re.compile(r"(?P<name>[\w.]+)(?:\{(?P<bounds>[^}]*)\}|\[(?P<index>[^]]*)\])?|.")
 
 
 def _element(token: str) -> str:
@@ -62,6 +63,31 @@ class RuleDirective(SphinxDirective):
         return [box]
 
 
+def _formula_part(part: re.Match[str]) -> str:
+    name, bounds, index = part["name"], part["bounds"], part["index"]
+    if bounds:
+        return f"<munder><mtext>{escape(name)}</mtext><mrow>{_line(bounds)}</mrow></munder>"
+    if index:
+        return f"<msub><mtext>{escape(name)}</mtext><mrow>{_line(index)}</mrow></msub>"
+    return _line(part[0])
+
+
+class FormulaDirective(SphinxDirective):
+    """Lines in the notation of `spec/formulas`. Each word is its own `math` element, so that lines wrap."""
+
+    has_content = True
+
+    def run(self) -> list[nodes.Node]:
+        lines = (
+            "".join(
+                " " if part[0] == " " else f'<math displaystyle="true">{_formula_part(part)}</math>'
+                for part in _FORMULA_PART.finditer(line)
+            )
+            for line in self.content
+        )
+        return [nodes.raw("", f'<p class="formula">{line}</p>', format="html") for line in lines]
+
+
 class RelayLexer(RegexLexer):
     _KEYWORDS = ("def", "type", "let", "fn", "if", "else", "match", "ref", "ref_read", "ref_write")
     tokens: ClassVar[dict[str, Any]] = {
@@ -79,5 +105,6 @@ class RelayLexer(RegexLexer):
 
 def setup(app: Sphinx) -> dict[str, Any]:
     app.add_directive("rule", RuleDirective)
+    app.add_directive("formula", FormulaDirective)
     app.add_lexer("relay", RelayLexer)
     return {"parallel_read_safe": True}
