@@ -25,6 +25,7 @@ from relayspec.spec.operators.choices import SeededChoices
 from relayspec.spec.typecheck import typecheck
 
 TARGET = 30
+CORRECT = (Status.UNCHANGED, Status.PROVED, Status.PASSED)
 
 
 class Row(NamedTuple):
@@ -47,7 +48,7 @@ def judged(passes, last, seed):
     start = time.process_time()
     outcome = check_pipeline(subject, module, SeededChoices(seed))
     seconds = time.process_time() - start
-    return Row(seconds, outcome.changed, size(module)) if outcome.status is Status.PASSED else None
+    return Row(seconds, outcome.changed, size(module)) if outcome.status in CORRECT else None
 
 
 def measure(passes, last, programs):

@@ -11,8 +11,8 @@ from typing import Final
 from ..findings import Cause, Finding
 from ..sandbox import Watchdog
 from ..subjects.compiler import script_shows_failure
+from ..subjects.failure import Kind
 from ..subjects.messages import gist
-from ..subjects.subject import Kind
 from .minimizer import Minimizer
 from .plan import Plan
 from .program_checker import Checked, ProgramChecker, program_of

@@ -13,7 +13,7 @@ from ..compilers.relax.names import PREFIX
 from ..findings import Finding, flatten
 from ..findings.cause import operators_made
 from ..sandbox import Job, Result, Returned
-from ..subjects.subject import Kind
+from ..subjects.failure import Kind
 from .failure_tasks import Rerun
 from .plan import Plan
 from .program_checker import Checked

@@ -17,9 +17,10 @@ from ..findings import Cause, Finding
 from ..properties.pipeline_check import needs_finite_inputs
 from ..properties.samples import are_arguments
 from ..reduce import Reduction, minimize_inputs, minimize_pipeline
+from ..subjects.failure import Kind
 from ..subjects.pipeline import Pipeline
 from ..subjects.program import Inputs, Program, RelayProgram
-from ..subjects.subject import Kind, Runner, Stage
+from ..subjects.subject import Runner, Stage
 from .operator_edits import control_for, without_operators
 from .plan import input_choices
 from .program_checker import ProgramChecker, program_of

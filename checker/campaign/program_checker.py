@@ -15,9 +15,10 @@ from ..properties.outcome import Outcome, failed
 from ..properties.pipeline_check import CheckSettings, check_pipeline
 from ..sandbox import Raised, Returned, Watchdog, Worker, WorkerExit, limit_memory
 from ..subjects.compiler import Compiler
+from ..subjects.failure import Failure, Kind
 from ..subjects.pipeline import Pipeline, given_to_last
 from ..subjects.program import Program, RelayProgram
-from ..subjects.subject import Failure, Kind, OperatorsUnderTest, Stage
+from ..subjects.subject import OperatorsUnderTest, Stage
 from .plan import Plan, input_choices
 from .tasks import Task
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Final
 
 from ..findings import Cause, Finding, Signature, group
-from ..subjects.subject import Kind
+from ..subjects.failure import Kind
 
 _WAITING_PER_SIGNATURE: Final = 12
 _REPEATS_WITHOUT_SPARE_TIME: Final = 3

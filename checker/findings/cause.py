@@ -24,7 +24,8 @@ from ...spec.syntax import (
     Tuple,
     walk,
 )
-from ..subjects.subject import Failure, Kind, Stage
+from ..subjects.failure import Failure, Kind
+from ..subjects.subject import Stage
 
 # For these kinds the message says little, so the program must tell one bug from another.
 WRONG_RESULTS: Final = (Kind.DIFFERS, Kind.GRADIENT, Kind.INVALID, Kind.RELATION)

@@ -23,8 +23,9 @@ from ...spec.text import parse
 from ..compare.trial import Trial
 from ..properties.outcome import Outcome
 from ..subjects.compiler import Compiler
+from ..subjects.failure import Failure, Kind
 from ..subjects.program import Program, RelayProgram, as_program
-from ..subjects.subject import Description, Failure, Kind, Stage
+from ..subjects.subject import Description, Stage
 from .cause import Cause, cause_of
 from .encoding import Json, decode, encode
 

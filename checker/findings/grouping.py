@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Final
 
 from ...spec.operators import OPERATORS
-from ..subjects.subject import Kind
+from ..subjects.failure import Kind
 from .cause import WRONG_RESULTS
 from .finding import Finding
 

@@ -1,12 +1,22 @@
-"""Check a stage whose input or output we cannot read, by having its own compiler run the output."""
+"""Check a stage whose input or output we cannot read, by having its own compiler run them."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from itertools import product
 
+from ...interp.leaves import map_leaves
+from ...interp.values import Handle, Value
 from ...spec.errors import RelayError
+from ..compare.mismatch import Mismatch
+from ..compare.perturb import perturbations
+from ..compare.run_both import RunResult
 from ..compare.status import Skip, Status
-from ..compare.trial import Trials
+from ..compare.tolerance import Excess, Rerun, compare_values
+from ..compare.trial import Trial, Trials
+from ..subjects.failure import Crash
 from ..subjects.messages import gist
 from ..subjects.program import Program
 from ..subjects.relation import Sides
@@ -17,22 +27,62 @@ from .samples import Samples
 
 
 def compare_compiled(stage: Transformer, sides: Sides, samples: Samples, settings: CheckSettings) -> Outcome:
-    """Compare the compiled output with the input's reading. If that cannot be done, say why."""
+    """Compare the compiled output with the input's reading, or else with the compiled input."""
     before, after, differentiates = sides
-    if reason := before.why_unreadable:
-        return undecided(f"the input cannot be read: {gist(reason)}")
-    why = after.why_unreadable
-    unread = f"the output cannot be read: {gist(why)}" if why else str(Skip.TARGET_TOO_SLOW)
+    role, why = (
+        ("input", before.why_unreadable) if before.why_unreadable else ("output", after.why_unreadable)
+    )
+    unread = f"the {role} cannot be read: {gist(why)}" if why else str(Skip.TARGET_TOO_SLOW)
     if stage.cotangent_mode or differentiates:
         return undecided(unread)
-    source = samples.of(before.module)
     try:
+        if before.why_unreadable:
+            return _compare_both_compiled(stage, sides, samples, settings)
+        source = samples.of(before.module)
         outcome = ResultCheck(source, settings, exact=False).compiled(stage.compiler.compile(after))
         if outcome.trial and not _compiles_correctly(stage, before, outcome, samples, settings):
             return undecided(f"{unread}; and the compiler also gets the input wrong")
     except RelayError as error:
         return undecided(f"{unread}; nor can it be compiled and run: {gist(error.message)}")
     return outcome
+
+
+def _compare_both_compiled(
+    stage: Transformer, sides: Sides, samples: Samples, settings: CheckSettings
+) -> Outcome:
+    """With no reading to perturb, the tolerance comes from running both on slightly moved inputs."""
+    programs = [stage.compiler.compile(each) for each in (sides.reference, sides.target)]
+
+    def reruns(trial: Trial, results: Sequence[Value]) -> Iterator[Rerun]:
+        for perturbation, side in product(perturbations(), (0, 1)):
+            with suppress(Crash):
+                yield Rerun(
+                    side, results[side], programs[side](map_leaves(perturbation.off_ties, trial.inputs))
+                )
+
+    def compare(trial: Trial, _fuel: int) -> RunResult:
+        try:
+            expected = programs[0](trial.inputs)
+        except Crash:
+            return Skip.SOURCE_TRAPPED
+        try:
+            actual = programs[1](trial.inputs)
+        except Crash as error:
+            return Mismatch(
+                "the target raises an error where the source returns",
+                expected,
+                Handle(f"<{gist(error.message)}>"),
+                stopped=True,
+            )
+        found = compare_values(expected, actual, None if stage.exact else reruns(trial, (expected, actual)))
+        return (
+            Mismatch("the results of the compiled programs differ", expected, actual)
+            if isinstance(found, Excess)
+            else found
+        )
+
+    results = ResultCheck(samples.of(sides.reference.signature), settings, exact=stage.exact)
+    return replace(results.on_inputs(compare), changed=True)
 
 
 def _compiles_correctly(

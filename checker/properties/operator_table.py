@@ -18,7 +18,8 @@ from ...spec.syntax import Attrs, OpCall, walk
 from ...spec.types import ANY, TensorType, TupleType, Type
 from ..compare.run_both import RunResult, compare_observations
 from ..compare.trial import Trial, observe
-from ..subjects.subject import CotangentMode, Description, Failure, Kind, ModulePass, OperatorsUnderTest
+from ..subjects.failure import Failure, Kind
+from ..subjects.subject import CotangentMode, Description, ModulePass, OperatorsUnderTest
 
 
 class Differentiator(ModulePass):

@@ -12,8 +12,8 @@ from ...spec.errors import RelayError
 from ...spec.module import Module
 from ..compare.status import Status
 from ..compare.trial import Trial
+from ..subjects.failure import Crash, Failure, Kind, Malformed
 from ..subjects.messages import gist
-from ..subjects.subject import Crash, Failure, Kind, Malformed
 
 _SHOWN_FRAMES = 4
 

@@ -23,7 +23,8 @@ from ..compare.tolerance import tolerance_of
 from ..compare.trial import Runs, Trial, Trials
 from ..compare.verdict import Budget, Verdict, decide
 from ..gradcheck import compare_gradient
-from ..subjects.subject import CotangentMode, Failure, Kind
+from ..subjects.failure import Failure, Kind
+from ..subjects.subject import CotangentMode
 from .outcome import Outcome, failed
 from .structure import outline
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Final
 
 from ...spec.module import Module
 from ..findings import Finding
-from ..subjects.subject import Kind
+from ..subjects.failure import Kind
 from .dataflow import draw
 from .differences import Part, changed_parts
 from .store_steps import MAX_STEPS, StoreStep, first_different_step, store_steps

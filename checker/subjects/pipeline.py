@@ -17,8 +17,9 @@ from ...spec.text import parse
 from ...spec.trampoline import collector_paused
 from ..generate.options import MIXED, Options
 from .compiler import GeneratorHints
+from .failure import Malformed
 from .program import Program, RelayProgram, as_program
-from .subject import CotangentMode, Description, Malformed, ModulePass, Stage, Subject, Transformer
+from .subject import CotangentMode, Description, ModulePass, Stage, Subject, Transformer
 
 __all__ = ["OurPass", "Pipeline", "PythonPass", "lean", "stages_of"]
 

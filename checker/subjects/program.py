@@ -58,6 +58,11 @@ class Program(ABC):
         """The reading, or a module without functions if there is none."""
         return Module({}) if self.why_unreadable else self.module
 
+    @property
+    def signature(self) -> Module:
+        """A module with this program's parameters, to draw inputs for even if it has no reading."""
+        return self.module
+
     def require_well_formed(self) -> None:  # noqa: B027
         """Raises `Malformed` if the compiler's own verifier refuses the program."""
 

@@ -49,7 +49,7 @@ class CallReader:
             case "make_closure":
                 return self.closure(args[0], context.spread(args[1]))
             case "invoke_closure" | "invoke_pure_closure" | "call_dps_packed" | "call_py_func":
-                is_pure = name in ("invoke_pure_closure", "call_dps_packed")
+                is_pure = name != "invoke_closure"
                 return self.apply(args[0], context.spread(args[1]), expected, is_pure)
             case "call_pure_packed":
                 return self.packed(args[0], args[1:], expected, is_pure=True)
@@ -68,7 +68,7 @@ class CallReader:
             case "vm.builtin.invoke_closure":
                 return self.apply(args[0], self.terms(args[1:]), expected)
             case "vm.builtin.call_py_func" if isinstance(args[0], relax.Tuple):
-                return self.apply(args[0].fields[0], context.spread(args[0].fields[1]), expected)
+                return self.apply(args[0].fields[0], context.spread(args[0].fields[1]), expected, True)
             case "vm.builtin.cuda_graph.get_cached_alloc":
                 return self.apply(args[0], [], expected)
             case "vm.builtin.cuda_graph.run_or_capture":

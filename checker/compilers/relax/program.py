@@ -99,6 +99,12 @@ class RelaxProgram(Program):
         return [known.get(str(param.name)) for param in self.function.params]
 
     @property
+    def signature(self) -> Module:
+        function, unit = self.function, relax.BlockBuilder().normalize(relax.SeqExpr([], relax.Tuple([])))
+        stub = tvm.IRModule({self.entry: relax.Function(function.params, unit, None, True, function.attrs)})
+        return RelaxProgram(stub, self.entry, self.operators).module
+
+    @property
     def function(self) -> Any:
         return self.ir[self.entry]
 

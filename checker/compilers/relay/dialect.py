@@ -9,7 +9,7 @@ from typing import Any, Final
 
 import numpy as np
 
-from ....spec.errors import TypeCheckError
+from ....spec.errors import TypeCheckError, Unsupported
 from ....spec.module import Module
 from ....spec.syntax import Expr, Function, OpCall, Var, walk
 from ....spec.text import Printer
@@ -24,7 +24,6 @@ from ....spec.types import (
     Type,
     subtypes,
 )
-from ...subjects.subject import Unsupported
 
 # Operators that do not declare their class of attributes, which a call must then name.
 _ATTRIBUTE_CLASSES: Final = {

@@ -13,8 +13,8 @@ from relayspec.checker.compare.equivalence import equivalent
 from relayspec.checker.findings import known_list, load_findings
 from relayspec.checker.generate import Options
 from relayspec.checker.subjects.pipeline import PythonPass
-from relayspec.checker.subjects.subject import Unsupported
 from relayspec.passes import PASSES
+from relayspec.spec.errors import Unsupported
 from relayspec.spec.syntax import If
 from relayspec.syntax import Let, Tuple, Var
 from tests.checker import wrong_passes as wrong

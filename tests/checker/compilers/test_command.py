@@ -6,7 +6,7 @@ from relayspec.checker.campaign import check
 from relayspec.checker.compare.status import Status
 from relayspec.checker.compilers.command import rebuild, select
 from relayspec.checker.properties.pipeline_check import check_pipeline
-from relayspec.checker.subjects.subject import Kind
+from relayspec.checker.subjects.failure import Kind
 from relayspec.spec.errors import InputError
 from relayspec.spec.module import size
 from relayspec.spec.operators.choices import SeededChoices

@@ -171,17 +171,18 @@ def test_a_users_pass_inherits_no_excuse(name, text, kind):
     assert checked(f"{MINE}:{name}", text).failure.kind is kind
 
 
-def test_output_that_cannot_be_read_is_compiled_and_run(monkeypatch):
+@pytest.mark.parametrize("input_too", [False, True])
+def test_output_that_cannot_be_read_is_compiled_and_run(monkeypatch, input_too):
     from relayspec.checker.compilers.relax.program import RelaxProgram
 
     def read(program):
-        if program.made_by:
+        if program.made_by or (input_too and program.is_translated):
             raise Unsupported("a new operator")
         return reading(program)
 
     reading = RelaxProgram.module.func
     monkeypatch.setattr(RelaxProgram, "module", property(read))
-    text = "def @main(%x: int32, %y: int32) { %x + %y }"
+    text = "def @main(%x: float32, %y: float32) { %x + %y }"
     assert checked(f"{MINE}:commute", text).status is Status.PASSED
     assert checked(f"{MINE}:add_to_subtract", text).failure.kind is Kind.DIFFERS
     monkeypatch.setattr(tvm, "compile", None)

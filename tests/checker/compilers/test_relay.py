@@ -14,8 +14,8 @@ from relayspec.checker.compilers.relay.bridge import bridge_to, cause_of
 from relayspec.checker.compilers.relay.dialect import for_tvm, without_boolean_sums
 from relayspec.checker.generate import Options, generate
 from relayspec.checker.properties.pipeline_check import check_pipeline
-from relayspec.checker.subjects.subject import Kind, Unsupported
-from relayspec.spec.errors import InputError
+from relayspec.checker.subjects.failure import Kind
+from relayspec.spec.errors import InputError, Unsupported
 from relayspec.spec.operators.choices import SeededChoices
 from relayspec.spec.text import parse
 from relayspec.spec.typecheck import typecheck

@@ -7,7 +7,8 @@ from relayspec import gradient, parse, run
 from relayspec.checker.campaign.targets import resolve
 from relayspec.checker.properties.pipeline_check import CheckSettings, check_pipeline
 from relayspec.checker.subjects.pipeline import PythonPass
-from relayspec.checker.subjects.subject import OperatorsUnderTest, Runner, TranslationError, Unsupported
+from relayspec.checker.subjects.subject import OperatorsUnderTest, Runner
+from relayspec.spec.errors import TranslationError, Unsupported
 from relayspec.spec.operators import OPERATORS
 from relayspec.spec.operators.choices import SeededChoices
 from relayspec.spec.syntax import OpCall, Var
