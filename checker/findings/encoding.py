@@ -21,7 +21,7 @@ Json: TypeAlias = dict[str, Any]
 
 
 def encode(value: Value) -> Json | None:
-    """What has no stored form, such as a closure, is stored as the text that shows it."""
+    """A value as JSON. What cannot be stored, such as a closure, is kept as its printed text."""
     if value is None:
         return None
     parts: list[Json] = []
@@ -61,7 +61,7 @@ def encode(value: Value) -> Json | None:
 
 
 def decode(encoded: Json | None) -> Value:
-    """Raises `ValueError`, `LookupError`, `TypeError` or `ArithmeticError` on a damaged value."""
+    """The value back. Damaged JSON raises `ValueError`, `LookupError`, `TypeError` or `ArithmeticError`."""
     if encoded is None:
         return None
     parts: list[Json] = encoded["parts"]

@@ -1,4 +1,4 @@
-"""Writing files so that a failure, or a kill, leaves no half of one."""
+"""Writing files atomically, so that an error or a kill never leaves a partial file."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ __all__ = ["require_writable", "temporary_name", "write_file", "write_through", 
 
 
 def write_file(path: Path, text: str) -> None:
-    """Replace a file all at once."""
+    """Replace a file atomically."""
     with writing(path):
         if path.exists() and not path.is_file():
             path.write_text(text, encoding="utf-8", errors="replace")

@@ -106,7 +106,7 @@ class FindingsDirectory:
 
 
 def _delete(folder: Path) -> None:
-    """The folder is hidden first, so that a kill leaves no half of a finding."""
+    """The folder is hidden first, so that a kill never leaves a partial finding."""
     with suppress(OSError):
         shutil.rmtree(folder.rename(temporary_name(folder)))
 

@@ -1,4 +1,4 @@
-"""A function's dataflow graph as SVG: values flow downwards, and a let is only a name on its value."""
+"""A function's dataflow graph as SVG: values flow downwards, and a let is drawn as its value's label."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ _STYLES: Final = {
 
 
 def draw(name: str, function: Function) -> str | None:
-    """None if the function is too large for a picture to help."""
+    """The function's graph as SVG, or None if it is too large to be readable."""
     nodes = walk(function)
     if len(nodes) > MAX_NODES:
         return None

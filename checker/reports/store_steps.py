@@ -71,7 +71,7 @@ class _RecordingStore(Store):
 
 
 def store_steps(module: Module, trial: Trial) -> list[StoreStep]:
-    """Those of @main, and of the calls that the caller makes afterwards."""
+    """The steps of @main, followed by those of the calls that its caller makes afterwards."""
     store = _RecordingStore()
     with suppress(RelayError):
         evaluator = Evaluator(module, _FUEL)

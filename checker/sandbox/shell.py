@@ -1,4 +1,4 @@
-"""Child processes: running a shell command so that nothing is left of it, and saying how one ended."""
+"""Child processes: running a shell command in a process group, and describing an exit status."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ NOT_STARTED: Final = (126, 127)
 
 @contextmanager
 def process_group(line: str, **streams: Any) -> Iterator[subprocess.Popen[bytes]]:
-    """On leaving, also after Ctrl-C, the shell is killed with all that it started."""
+    """Start a shell command. On leaving, also after Ctrl-C, it is killed with all that it started."""
     with subprocess.Popen(line, shell=True, start_new_session=True, **streams) as process:
         try:
             yield process
@@ -27,7 +27,7 @@ def process_group(line: str, **streams: Any) -> Iterator[subprocess.Popen[bytes]
 
 
 def ending(status: int) -> str:
-    """A negative status is a signal's number."""
+    """How a process ended, in words. A negative status is a signal's number."""
     if status >= 0:
         return f"exited with status {status}"
     return (

@@ -26,7 +26,9 @@ def function_names(module: Any) -> list[str]:
         if isinstance(each, relax.Function)
     }
     public = [name for name, each in functions.items() if "global_symbol" in each.attrs]
-    return sorted(public or _uncalled(functions))
+    # The symbol of a function with a `Codegen` names a kernel for that compiler, and passes may replace it.
+    entries = [name for name in public if "Codegen" not in functions[name].attrs]
+    return sorted(entries or public or _uncalled(functions))
 
 
 def _uncalled(functions: dict[str, Any]) -> list[str]:

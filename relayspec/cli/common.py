@@ -90,7 +90,7 @@ def read_module(path: str, operators: OperatorTable = OPERATORS) -> Module:
 
 
 def output_path(output: str | None) -> Path | None:
-    """None for standard output."""
+    """The file that `-o` names, or None for standard output."""
     if output is None or output == "-":
         return None
     if not Path(output).resolve().parent.is_dir() or Path(output).is_dir():

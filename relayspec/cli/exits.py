@@ -54,11 +54,11 @@ def exit_on_error() -> Iterator[None]:
             Exit.BAD_INPUT,
         )
     except Exception as error:
-        _fail_unforeseen(error)
+        _fail_unexpectedly(error)
 
 
-def _fail_unforeseen(error: Exception) -> NoReturn:
-    """Python's own status for an exception is 1, which would pass for a finding."""
+def _fail_unexpectedly(error: Exception) -> NoReturn:
+    """Report an unexpected exception. Python would exit with 1, which here means a finding."""
     from ..checker.subjects.loading import users_line
 
     what = f"{type(error).__name__}: {error}"

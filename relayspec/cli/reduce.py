@@ -78,7 +78,7 @@ class _Best:
             click.echo(f"{nodes:,} nodes", err=True)
 
     def listing(self) -> str:
-        """The notes are comments, so that the whole is a program."""
+        """The program, followed by its failure as comments, so that it can still be parsed."""
         found = self.finding
         notes = f"{found.title}: {found.message}\n{aligned(found.facts())}" if found else self.notes
         lines = notes.strip().splitlines() if self.form.comment else []

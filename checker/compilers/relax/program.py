@@ -174,6 +174,11 @@ def require_valid_input(ir: Any, entry: str | None) -> None:
         relax.analysis.well_formed(ir)
     except Exception as error:
         raise InputError(f"the module is not well-formed Relax: {error}") from None
+    for name, function in names.items():
+        # TVM's own check lets this through.
+        fit = relax.analysis.type_base_check(function.ret_ty, function.body.ty)
+        if fit == relax.analysis.BaseCheckResult.FAIL_L0:
+            raise InputError(f"the module is ill-typed: `{name}` returns another type than it declares")
 
 
 def entries_of(ir: Any) -> list[str]:
