@@ -17,6 +17,8 @@ from .parameters import candidate_types, leaves_a_choice
 from .places import Problems
 from .reader import ModuleReader
 
+_KERNEL_ATTRIBUTES = ("Primitive", "Codegen")
+
 
 def function_names(module: Any) -> list[str]:
     """The Relax functions that can be called from outside; if none is public, those that nothing calls."""
@@ -26,8 +28,8 @@ def function_names(module: Any) -> list[str]:
         if isinstance(each, relax.Function)
     }
     public = [name for name, each in functions.items() if "global_symbol" in each.attrs]
-    # The symbol of a function with a `Codegen` names a kernel for that compiler, and passes may replace it.
-    entries = [name for name in public if "Codegen" not in functions[name].attrs]
+    # A function that is to become a kernel may have a symbol too, but passes are free to replace it.
+    entries = [name for name in public if not any(key in functions[name].attrs for key in _KERNEL_ATTRIBUTES)]
     return sorted(entries or public or _uncalled(functions))
 
 
