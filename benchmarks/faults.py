@@ -13,7 +13,7 @@ from relayspec.checker.findings import Finding
 
 
 def hunt(name: str, seeds: range, seconds: float) -> list[Finding]:
-    reports = (check(select(name), seconds=seconds, max_findings=1, seed=seed) for seed in seeds)
+    reports = (check(select(name), jobs=1, seconds=seconds, max_findings=1, seed=seed) for seed in seeds)
     return [report.findings[0] for report in reports if report.findings]
 
 

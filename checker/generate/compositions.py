@@ -1,12 +1,18 @@
-"""A graph of operator calls inside a general program."""
+"""Graphs of operator calls inside a general program. Operators are chosen by their traits."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+
+from ...spec.operators import Operator
+from ...spec.operators.traits import Fusion
 from ...spec.syntax import Expr
 from ...spec.types import Type
 from .draft import Draft
 from .graphs import Graph, Interests, new_graph, to_expressions
 from .graphs.graph import Node
+from .options import Options
 
 
 def bind_graph(draft: Draft, graph: Graph) -> None:
@@ -31,10 +37,51 @@ def bind_composition(draft: Draft, size: int) -> None:
     _bind_new_graph(draft, Interests())
 
 
-def _bind_new_graph(draft: Draft, interests: Interests) -> None:
-    graph = new_graph(draft.choices, draft.options, interests)
+def bind_identity(draft: Draft, size: int) -> None:
+    """Arithmetic with zeros and ones, and calls that can leave their operand as it is."""
+    _bind_new_graph(draft, Interests(_named(draft.options, _may_be_identity), (0, 1, 0, 1, -1)))
+
+
+def bind_network(draft: Draft, size: int) -> None:
+    """A convolution or a pooling, with the layers and reductions that are found around one."""
+    first = _named(draft.options, _has_layout)
+    _bind_new_graph(draft, Interests(_named(draft.options, _is_layer)), first)
+
+
+def _bind_new_graph(draft: Draft, interests: Interests, first: Sequence[str] = ()) -> None:
+    graph = new_graph(draft.choices, draft.options, interests, first)
     if graph and can_hold(draft, graph):
         bind_graph(draft, graph)
+
+
+@lru_cache(maxsize=256)
+def _named(options: Options, weight: Callable[[Operator], int]) -> tuple[str, ...]:
+    """The names of the usable operators, each as often as its weight."""
+    return tuple(name for name, each in options.usable_operators.items() for _ in range(weight(each)))
+
+
+def _may_be_identity(operator: Operator) -> int:
+    traits = operator.traits
+    is_arithmetic = traits.elementwise and bool(traits.linear_in)
+    return 4 * is_arithmetic + traits.keeps_order + bool(traits.type_only) + bool(traits.moves)
+
+
+def _has_layout(operator: Operator) -> int:
+    """Layers on images count for most, and convolutions for more than poolings."""
+    layouts = [each.default for each in operator.attributes if each.name in ("layout", "data_layout")]
+    return sum((1 + 3 * (each == "NCHW")) * (1 + 2 * operator.traits.bilinear) for each in layouts)
+
+
+def _is_layer(operator: Operator) -> int:
+    has_axis = any(each.name == "axis" for each in operator.attributes)
+    per_channel = has_axis and len(operator.operands) > 1 and not operator.traits.moves
+    reduces = operator.traits.fusion is Fusion.REDUCTION
+    return (
+        6 * per_channel
+        + 2 * reduces
+        + bool(_has_layout(operator))
+        + 2 * bool(operator.traits.elementwise and operator.traits.linear_in)
+    )
 
 
 def can_hold(draft: Draft, graph: Graph) -> bool:

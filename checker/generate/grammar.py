@@ -11,14 +11,12 @@ from ...spec.operators.choices import Choices
 from ...spec.syntax import ATOMS, Expr, Function, Var, walk
 from ...spec.types import UNIT, RefType, TensorType, Type
 from . import (
-    algebra,
     compositions,
     data,
     dynamic,
     effects,
     functions,
     histories,
-    networks,
     operators,
     palette,
     recursion,
@@ -70,7 +68,7 @@ _STATEMENTS: Final = (
     Production(reuse.bind_twins, 2, ("repeats",)),
     Production(reuse.bind_spread, 2, ("repeats",)),
     Production(reuse.bind_spread, 1, ("sharing",)),
-    Production(algebra.bind_identity, 5, ("identities",)),
+    Production(compositions.bind_identity, 2, ("identities",)),
     Production(compositions.bind_composition, 1, ("compositions",)),
     Production(operators.bind_constant_call, 3, ("constants",)),
     Production(operators.bind_guarded_call, 2, ("guards",)),
@@ -81,7 +79,7 @@ _STATEMENTS: Final = (
     Production(recursion.bind_loop, 3, ("recursion", "closures", "let")),
     Production(recursion.bind_recursive_globals, 2, ("recursion", "globals")),
     Production(recursion.bind_generic_fold, 2, ("recursion", "globals", "polymorphism", "data")),
-    Production(networks.bind_network, 2, ("networks",)),
+    Production(compositions.bind_network, 2, ("networks",)),
 )
 
 # Under a profile that stresses the feature, @main consists mostly of this statement, so many to a part.
@@ -89,11 +87,12 @@ _BACKBONES: Final[Mapping[str, tuple[Callable[[Draft, int], None], int]]] = {
     "histories": (histories.bind_history, 1),
     _OPERATORS: (operators.bind_call, 3),
     "constants": (operators.bind_constant_call, 5),
-    "identities": (algebra.bind_identity, 3),
+    "identities": (compositions.bind_identity, 1),
     "compositions": (compositions.bind_composition, 1),
     "data": (data.bind_match, 1),
     "closures": (functions.bind_closure, 1),
-    "networks": (networks.bind_network, 1),
+    "nesting": (values.bind_nested, 1),
+    "networks": (compositions.bind_network, 1),
 }
 _ONCE: Final = (("ladders", scale.bind_ladder), ("long_chains", scale.bind_chain))
 
@@ -119,11 +118,23 @@ _TENSORS: Final = (
     Production(operators.constant_arithmetic, 1, ("constants",)),
     Production(operators.checkpoint, 4, ("checkpoint",)),
     Production(dynamic.resized, 3, ("dynamic",)),
-    Production(algebra.identity, 2, ("identities",)),
     *_ANY_TYPE,
 )
 _OTHERS: Final = (Production(values.introduce, 12), *_ANY_TYPE)
 _UNITS: Final = (Production(effects.unit_write, 12, ("references",)), *_ANY_TYPE)
+# With the feature `nesting`, every construct is about equally likely in every position.
+_CONSTRUCTS: Final = (
+    Production(values.single_let, 3, ("let",)),
+    Production(values.branch, 3, ("if",)),
+    Production(values.plain_value, 2),
+    Production(values.eliminate, 1),
+    Production(values.projection, 1, ("tuples",)),
+    Production(effects.around_a_write, 2, ("references",)),
+    Production(effects.through_a_cell, 1, ("references",)),
+    Production(functions.applied_function, 2, ("closures",)),
+    Production(data.match, 2, ("data",)),
+    Production(reuse.shared, 1, ("sharing",)),
+)
 
 
 class Generator(Draft):
@@ -133,9 +144,9 @@ class Generator(Draft):
         # Sizes are only aims. These two make sure that generation ends, whatever the choices.
         self._depth = 0
         self._steps_left = options.size
-        self._statements, self._tensors, self._others, self._units = map(
-            self._urn, (_STATEMENTS, _TENSORS, _OTHERS, _UNITS)
-        )
+        self._statements, self._units = self._urn(_STATEMENTS), self._urn(_UNITS)
+        by_type = (_CONSTRUCTS, _CONSTRUCTS) if "nesting" in self.features else (_TENSORS, _OTHERS)
+        self._tensors, self._others = map(self._urn, by_type)
 
     def _urn(self, productions: Sequence[Production]) -> list[Callable[..., Any]]:
         available = self.features | {_OPERATORS}
@@ -181,6 +192,11 @@ class Generator(Draft):
             size -= spent if self.progress() > before else 1
         self._depth -= 1
 
+    def block(self, goal: Type, size: int, since: int | None = None) -> Expr:
+        if "nesting" in self.features and not self.choices.chance(15):
+            return self.sequence(lambda: self.expression(goal, size))
+        return super().block(goal, size, since)
+
     def disturb(self) -> None:
         if self._has_room() and (effect := effects.write(self, 3)):
             effects.perform(self, effect)
@@ -217,14 +233,14 @@ def _parameters(draft: Draft) -> list[Var]:
 def _fill_main(draft: Draft, profile: Profile) -> None:
     stressed = [name for name in profile.stressed if name in draft.features or name == _OPERATORS]
     backbone = next((_BACKBONES[name] for name in stressed if name in _BACKBONES), None)
-    if backbone is None and draft.may("references", 60):
+    if (backbone is None or "nesting" in draft.features) and draft.may("references", 60):
         effects.bind_cell(draft, 2)
     # A gradient costs several times what other passes do, and grows with the program.
     length = profile.length // 2 if draft.options.differentiable else profile.length
     choices = draft.choices
     for at in range(math.ceil((1 + draft.options.size // 16) * length / 100)):
         choices.begin_group()
-        goes_on = not at or choices.chance(88)
+        goes_on = not at or choices.chance(85)
         if goes_on and backbone and not (at and choices.chance(20 if profile.length == 100 else 65)):
             for _ in range(backbone[1]):
                 backbone[0](draft, choices.integer(3, 8))

@@ -1,4 +1,4 @@
-"""What programs may hold, and what they lean towards."""
+"""What programs may hold, and what they should have more of."""
 
 from __future__ import annotations
 
@@ -51,14 +51,15 @@ FEATURES: Final[Mapping[str, Feature]] = {
     "dead_code": Feature("bindings and globals left unused on purpose", 50),
     "repeats": Feature("equal and nearly equal subexpressions", 65),
     "constants": Feature("operators called on constants alone", 40),
-    "identities": Feature("added zeros, multiplied ones, cast chains, *_like calls", 30),
+    "identities": Feature("graphs of arithmetic with zeros and ones, casts and reshapes", 20),
     "compositions": Feature("small graphs of connected calls, with operands and attributes in common", 10),
     "guards": Feature("calls that can trap, behind a condition that rules it out", 25, ("if",)),
-    "networks": Feature("convolution, bias, batch norm, pooling and reductions in NCHW or NHWC", 4),
+    "networks": Feature("graphs around a convolution or a pooling", 4),
     "histories": Feature(
-        "dense runs of writes and reads, under several names and in odd places", 25, _EFFECTS
+        "many writes and reads of a few references, through aliases and inside other constructs", 25, _EFFECTS
     ),
     "traces": Feature("writes to a log that show the order of evaluation", 25, _EFFECTS),
+    "nesting": Feature("any construct directly inside any other, only in the profile `nesting`", 0),
     "ladders": Feature("a graph that doubles its sharing at each of up to 24 levels", 2, ("sharing",)),
     "long_chains": Feature("a chain of 1,500 bindings, only in the profile `deep`", 0),
 }
@@ -72,7 +73,7 @@ FEATURE_OF_NODE: Final[Mapping[type, str]] = {
     Match: "data",
 }
 
-# What a gradient is refused for, and what has none.
+# Features that `gradient` refuses, or that leave nothing to differentiate.
 _NOT_DIFFERENTIABLE: Final = frozenset(
     {"main_references", "main_functions", "dynamic", "constants", "compositions", "guards", "traces"}
 )
@@ -91,13 +92,13 @@ class Profile(NamedTuple):
     length: int = 65
 
 
-_HIDING: Final = ("if", "closures", "higher_order", "recursion", "globals", "sharing")
+_INDIRECTION: Final = ("if", "closures", "higher_order", "recursion", "globals", "sharing")
 _IDIOMS: Final = ("identities", "constants", "compositions", "guards", "networks", "checkpoint")
 
 PROFILES: Final[Mapping[str, Profile]] = {
     "general": Profile(),
     "effects": Profile(("references",), ("networks",)),
-    "stores": Profile(("histories",), (*_IDIOMS, "traces", "dynamic"), _HIDING, length=30),
+    "stores": Profile(("histories",), (*_IDIOMS, "traces", "dynamic"), _INDIRECTION, length=30),
     "order": Profile(("traces",), _IDIOMS, ("if", "closures", "sharing", "dead_code"), length=50),
     "functions": Profile(("closures", "globals", "recursion"), _IDIOMS, length=50),
     "data": Profile(("data",), _IDIOMS, ("main_data",), length=50),
@@ -107,10 +108,13 @@ PROFILES: Final[Mapping[str, Profile]] = {
     "constants": Profile(("constants",), (*_CONTROL, "identities", "networks"), length=100),
     "operators": Profile(("operators",), (*_CONTROL, *_IDIOMS[:-1], "dead_code"), length=100),
     "algebra": Profile(
-        ("identities",), ("recursion", "data", "globals", "networks", "references"), length=100
+        ("identities",), ("recursion", "data", "globals", "networks", "references"), length=50
     ),
     "compositions": Profile(("compositions",), (*_CONTROL, *_IDIOMS, "dead_code"), length=50),
     "networks": Profile(("networks",), ("recursion", "data", "globals", "closures", "identities"), length=30),
+    "nesting": Profile(
+        ("nesting",), (*_IDIOMS, "dynamic", "histories"), ("if", "references", "closures", "data"), length=15
+    ),
     "deep": Profile(("long_chains",)),
 }
 
@@ -119,6 +123,7 @@ MIXED: Final = (
     *("effects", "functions", "data", "repeats", "operators", "constants", "algebra") * 2,
     *("operators", "constants") * 2,
     *("compositions",) * 3,
+    *("nesting",) * 6,
     *("algebra", "functions", "sharing", "dynamic", "networks"),
 )
 
@@ -190,12 +195,12 @@ class Options:
 
     @cached_property
     def usable_profiles(self) -> tuple[Profile, ...]:
-        """`profiles`. One that is about nothing usable gives its share to `functions`, if that is named."""
+        """`profiles`. One whose stressed features are all off is replaced by `functions`, if that is named."""
         named = [PROFILES[name] for name in self.profiles]
         usable = self.usable_features | {"operators"}
         kept = [each for each in named if not each.stressed or usable.intersection(each.stressed)]
-        heirs = [PROFILES["functions"]] if PROFILES["functions"] in kept else []
-        return tuple(kept + heirs * (len(named) - len(kept)) or named)
+        substitutes = [PROFILES["functions"]] if PROFILES["functions"] in kept else []
+        return tuple(kept + substitutes * (len(named) - len(kept)) or named)
 
     @cached_property
     def usable_operators(self) -> Mapping[str, Operator]:
@@ -229,7 +234,7 @@ class Options:
 
 
 def _weight(operator: Operator) -> int:
-    """More attributes, more operands and, above all, a choice of axes are more ways to go wrong."""
+    """How often to draw an operator: more often the more attributes, operands and axes it has."""
     kinds = [getattr(each.kind, "kind", each.kind) for each in operator.attributes]
     has_axes = any(isinstance(kind, Axis | Axes) for kind in kinds)
     return 2 + min(len(kinds) + len(operator.operands) // 2 + 2 * has_axes, 3)

@@ -11,7 +11,7 @@ from .calls import call, literal, mixed, typed
 from .data import construct
 from .draft import Draft
 from .functions import function
-from .operators import comparison
+from .operators import arithmetic, comparison
 from .scope import Typed
 
 
@@ -66,6 +66,22 @@ def nested_let(draft: Draft, goal: Type, size: int) -> Expr | None:
     return draft.block(goal, size + 2) if size > 2 else None
 
 
+def single_let(draft: Draft, goal: Type, size: int) -> Expr | None:
+    """One let, whose value and body are any expressions."""
+
+    def fill() -> Expr:
+        type_ = goal if draft.choices.chance(60) else palette.result_type(draft)
+        draft.bind(*typed(draft, type_, size // 2), as_let=True)
+        return draft.expression(goal, size // 2 + 2)
+
+    return draft.sequence(fill)
+
+
+def plain_value(draft: Draft, goal: Type, size: int) -> Expr | None:
+    """Arithmetic for a tensor, and the constructor of any other type."""
+    return arithmetic(draft, goal, size) if isinstance(goal, TensorType) else introduce(draft, goal, size)
+
+
 def projection(draft: Draft, goal: Type, size: int) -> Expr | None:
     """Builds a tuple only to drop its other fields, which may have effects."""
     fields = [palette.result_type(draft) for _ in range(draft.choices.integer(1, 2))]
@@ -80,6 +96,11 @@ def projection(draft: Draft, goal: Type, size: int) -> Expr | None:
 
 def bind_value(draft: Draft, size: int) -> None:
     draft.bind(*typed(draft, palette.any_type(draft), size))
+
+
+def bind_nested(draft: Draft, size: int) -> None:
+    """An expression that is large enough for three or four constructs inside each other."""
+    bind_value(draft, 8 + 2 * size)
 
 
 def bind_fields(draft: Draft, size: int) -> None:

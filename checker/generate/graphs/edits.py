@@ -99,6 +99,9 @@ class _Editor:
         operand = node.operands[at]
         if operand.op == CONSTANT and self.choices.chance(60):
             operand = Node(INPUT, type=node.type if isinstance(node.type, TensorType) else None)
+        elif operand.is_leaf and operand.tensor_type.dtype == "bool" and self.choices.chance(70):
+            # A condition mostly compares the values that it chooses between.
+            operand = self.choices.pick(self.leaves)
         node.operands[at] = self.new_call(self.vocabulary.operator(self.calls), operand)
         return True
 
@@ -226,11 +229,13 @@ class _Editor:
         return call.attrs != old
 
     def _with_one_element_of(self, old: tuple[object, ...], new: tuple[object, ...]) -> tuple[object, ...]:
-        """The old list with one element from the new one, or from elsewhere in itself, or with a zero."""
+        """The old list with one element from the new one or from itself, or with zeros in one place or more."""
         if not old:
             return new
         at = self.choices.integer(0, len(old) - 1)
         zero = (0,) * len(inner) if isinstance(inner := old[at], tuple) else 0
+        if self.choices.chance(30):
+            return (*[zero] * at, *old[at:])
         return (*old[:at], self.choices.pick((zero, self.choices.pick((*new, *old)))), *old[at + 1 :])
 
     def redraw_attributes(self) -> bool:
@@ -352,7 +357,8 @@ _DETAILS: Final = _urn(
         _Editor.change_one_shape: 5,
         _Editor.change_all_shapes: 5,
         _Editor.redraw_attributes: 3,
-        _Editor.change_dtype: 3,
+        _Editor.change_dtype: 4,
+        _Editor.swap_operands: 2,
         _Editor.return_intermediate: 1,
         _Editor.toggle_lets: 1,
     }
@@ -373,12 +379,15 @@ def _edited(
     return graph
 
 
-def new_graph(choices: Choices, options: Options, interests: Interests) -> Graph | None:
-    """A graph of about two to five calls. None if the options allow none."""
+def new_graph(
+    choices: Choices, options: Options, interests: Interests, first: Sequence[str] = ()
+) -> Graph | None:
+    """A graph of about two to five calls, grown around one of `first`. None if the options allow none."""
     vocabulary = Vocabulary(choices, options, interests)
     for _ in range(_ATTEMPTS if options.operator_urn else 0):
         graph = Graph([], uses_lets=choices.chance(25))
-        graph.outputs.append(_Editor(graph, vocabulary).new_call(vocabulary.operator()))
+        operator = options.usable_operators[choices.pick(first)] if first else vocabulary.operator()
+        graph.outputs.append(_Editor(graph, vocabulary).new_call(operator))
         if fit(graph, vocabulary):
             for _ in range(choices.pick((1, 1, 2, 2, 3, 4))):
                 graph = _edited(graph, vocabulary, _GROWTH)

@@ -9,9 +9,10 @@ from typing import Any, Final, TypeAlias
 from ....spec.errors import LimitError, TypeCheckError
 from ....spec.operators import Operator
 from ....spec.operators.attributes import REQUIRED
+from ....spec.operators.definition import Settings
 from ....spec.operators.drawing import NoCall, draw_call
-from ....spec.types import DTYPES, TensorType, TupleType, Type
-from ..domains import constant_that_cannot_trap
+from ....spec.types import TensorType, TupleType, Type
+from ..domains import constant_in_domain, constant_that_cannot_trap, is_restricted
 from .graph import CONSTANT, FIELD, MAX_CALLS, TUPLE, Graph, Node
 from .values import Vocabulary, converted
 
@@ -153,7 +154,7 @@ class _Fitter:
     ) -> _Proposal | None:
         """A call drawn from the table entry. The last attempt lets a free first operand have any type."""
         first = self._first_type(node, tensors, model, attempt)
-        dtypes = DTYPES if len(self.options.dtypes) == len(DTYPES) else tuple(self.options.dtypes)
+        dtypes = tuple(self.options.dtypes)
         try:
             operands, attrs = draw_call(operator, self.choices, dtypes=dtypes, first=first)
         except NoCall:
@@ -226,10 +227,8 @@ class _Fitter:
         if not self._is_allowed(result) or not all(map(self._is_allowed, operands)):
             return False
         for position, operand in enumerate(node.operands):
-            is_new = operand.is_leaf and operand not in self.settled and operand.type != operands[position]
-            safe = is_new and constant_that_cannot_trap(operator, settings, operands, position, self.choices)
-            if safe and (operand.op == CONSTANT or self.choices.chance(70)):
-                operand.op, operand.value = CONSTANT, safe.value
+            if operand.is_leaf and operand not in self.settled and operand.type != operands[position]:
+                self._keep_in_domain(operand, operator, settings, operands, position)
             operand.type = operands[position]
         for tensor, type_ in types.items():
             tensor.type = type_
@@ -238,6 +237,21 @@ class _Fitter:
         node.attrs, node.type = attrs, result
         self.settled.update(types, [node])
         return True
+
+    def _keep_in_domain(
+        self, leaf: Node, operator: Operator, settings: Settings, types: tuple[Type, ...], position: int
+    ) -> None:
+        """A leaf that has a new type becomes a constant on which the call neither traps nor gives NaN."""
+        declared, type_ = operator.operands[position], types[position]
+        if not isinstance(type_, TensorType):
+            return
+        if leaf.value is not None and converted(leaf.value, type_).all() and operator.traits.divides:
+            return
+        safe = constant_that_cannot_trap(operator, settings, types, position, self.choices)
+        if leaf.op == CONSTANT and leaf.value is None and is_restricted(declared, type_):
+            safe = constant_in_domain(declared, type_, self.choices)
+        if safe and (leaf.op == CONSTANT or self.choices.chance(70)):
+            leaf.op, leaf.value = CONSTANT, safe.value
 
     def _fill(self, constant: Node) -> None:
         type_, old = constant.tensor_type, constant.value

@@ -49,6 +49,17 @@ def two_fields_are_the_tuple(node, value_of):
     return None
 
 
+def a_let_sinks_into_one_branch(node, value_of):
+    if isinstance(node, Let) and isinstance(test := node.body, If):
+        is_used_there = node.var not in (*walk(test.condition), *walk(test.otherwise))
+        return (
+            If(test.condition, Let(node.var, node.value, test.then), test.otherwise)
+            if is_used_there
+            else None
+        )
+    return None
+
+
 def a_wrapper_is_its_callee(node, value_of):
     if isinstance(node, Function) and isinstance(node.body, Call) and node.body.args == node.params:
         return None if set(node.params) & set(walk(node.body.callee)) else node.body.callee
@@ -65,6 +76,7 @@ def a_wrapper_is_its_callee(node, value_of):
         negation_is_dropped,
         two_fields_are_the_tuple,
         a_wrapper_is_its_callee,
+        a_let_sinks_into_one_branch,
     ],
 )
 def test_a_wrong_peephole_rule_is_caught(rule):

@@ -1,16 +1,17 @@
 import pickle
+from collections import Counter
 from functools import cache
 
 import pytest
 from hypothesis import HealthCheck, given, settings
 
+import relayspec as rs
 from relayspec.checker.compare.mismatch import Mismatch
 from relayspec.checker.compare.run_both import compare_observations
 from relayspec.checker.compare.trial import draw_trial, observe
 from relayspec.checker.generate import FEATURES, PROFILES, Options, example, generate, new_test_case, programs
 from relayspec.checker.generate.inputs import draw_inputs
 from relayspec.checker.reports.reach import Reach
-from relayspec.checker.subjects.pipeline import OurPass
 from relayspec.interp.evaluator import Evaluator
 from relayspec.interp.sizes import SizeChecker
 from relayspec.passes import PASSES
@@ -217,9 +218,22 @@ def test_every_operator_attribute_and_dtype_is_reached():
 
 @pytest.mark.parametrize("name", [name for name, each in PASSES.items() if each.gradient_mode is None])
 def test_each_pass_changes_a_quarter_of_the_programs_that_it_is_given(name):
-    options = OurPass(PASSES[name]).hints.restrict(Options())
-    modules = [example(seed, options) for seed in range(40)]
-    assert sum(str(PASSES[name].run(module)) != str(module) for module in modules) >= len(modules) / 4
+    assert rs.check(name, programs=120, jobs=0).total.changed >= 30
+
+
+def test_any_construct_is_the_body_of_a_let():
+    lets = [
+        node
+        for each in sample(150, profiles=["nesting"])
+        for node in nodes(each)
+        if isinstance(node, syntax.Let)
+    ]
+    bodies = Counter(type(each.body) for each in lets)
+    assert all(
+        bodies[each] >= 3
+        for each in (syntax.If, syntax.Match, syntax.Call, syntax.Projection, syntax.RefRead)
+    )
+    assert bodies[syntax.If] > len(lets) / 25
 
 
 def test_a_users_operator_needs_only_its_table_entry():
