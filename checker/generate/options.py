@@ -195,7 +195,7 @@ class Options:
 
     @cached_property
     def usable_profiles(self) -> tuple[Profile, ...]:
-        """`profiles`. One whose stressed features are all off is replaced by `functions`, if that is named."""
+        """`profiles`. One whose stressed features are off is replaced by `functions`, if that is named."""
         named = [PROFILES[name] for name in self.profiles]
         usable = self.usable_features | {"operators"}
         kept = [each for each in named if not each.stressed or usable.intersection(each.stressed)]

@@ -11,7 +11,7 @@ from ...spec.module import Module, size
 from ...spec.operators.choices import Choices
 from ...spec.text import parse
 from ..generate import Options, generate, mutate
-from ..generate.graphs import Graph, Interests, extract, is_graph, new_graph, to_module, varied
+from ..generate.graphs import Graph, Interests, extract, is_graph, new_graph, placed, to_module, varied
 from .feedback import Ingredient, Origin, Signal
 from .guide import Guide
 
@@ -138,7 +138,8 @@ class _Proposer:
             return None
         if self.choices.chance(4):
             return generate(self.choices, self.options, graph)
-        return to_module(graph, self.options)
+        module = to_module(graph, self.options)
+        return placed(module, self.choices, self.options) if self.choices.chance(8) else module
 
 
 _size = lru_cache(maxsize=2048)(size)

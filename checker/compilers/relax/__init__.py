@@ -16,6 +16,7 @@ from ...subjects.pipeline import Pipeline
 from ...subjects.program import Program
 from ...subjects.subject import Description, Stage, Subject
 from .contracts import Contract, declare_contract
+from .defaults import DEFAULT_PIPELINES
 from .detection import is_relax_pass
 from .installation import require_tvm
 from .names import BUILD, FOLD, GRADIENT, PREFIX, REARRANGING
@@ -32,8 +33,6 @@ __all__ = [
     "subject_of",
 ]
 
-_DEFAULT: Final = (GRADIENT, *REARRANGING, FOLD, BUILD, f"{GRADIENT},{BUILD}")
-
 
 def select(passes: str | None = None, **settings: str) -> list[Subject]:
     """The subject for a pipeline of Relax passes, or one for each default pipeline."""
@@ -41,7 +40,7 @@ def select(passes: str | None = None, **settings: str) -> list[Subject]:
         raise InputError(
             f"the subject relax takes no --{min(settings)}: it uses the TVM that is installed here"
         )
-    return [_subject(each) for each in (_DEFAULT if passes is None else [passes])]
+    return [_subject(each) for each in (DEFAULT_PIPELINES if passes is None else [passes])]
 
 
 def rebuild(description: Description) -> Subject:

@@ -22,6 +22,7 @@ from ....spec.typecheck import typecheck
 from ...subjects.compiler import Compiler, Executable
 from ...subjects.program import Program
 from .errors import as_failure_of, as_our_failure
+from .features import with_features
 from .hints import our_operators
 from .installation import tvm_versions
 from .names import BUILD
@@ -52,7 +53,7 @@ class RelaxCompiler(Compiler):
             relax.analysis.well_formed(written)
         except Exception as error:
             raise TranslationError(f"what we wrote is not well-formed Relax\n{error}") from None
-        translated = RelaxProgram(written, operators=module.operators)
+        translated = RelaxProgram(with_features(written, module.main.attrs), operators=module.operators)
         translated.is_translated = True
         return translated
 

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import inspect
 import re
 from collections import defaultdict
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from difflib import get_close_matches
 from functools import cache
 from itertools import product
-from typing import Final
+from types import MappingProxyType
+from typing import Any, Final
+
+from tvm import relax
 
 from ....frontends.relax import to_relax
 from ....frontends.relax.mappings import DIFFERENTIATED
@@ -17,11 +22,12 @@ from ....frontends.relax.writer_rules import shared_operators
 from ....spec.errors import InputError, Unsupported
 from ....spec.module import MAIN, Module
 from ....spec.operators import OPERATORS
-from ....spec.operators.choices import SeededChoices
+from ....spec.operators.choices import Choices, SeededChoices
 from ....spec.operators.drawing import draw_call
 from ....spec.syntax import Function, OpCall, Var
 from ...generate import Options
 from ...subjects.compiler import GeneratorHints
+from .features import KERNELS, MATCH_CAST, NAMED_SIZE, NUM_INPUT
 from .names import BUILD, FOLD, GRADIENT, REARRANGING
 from .program import calls_in
 
@@ -47,11 +53,44 @@ _PROFILES: Final = {
 
 
 class RelaxHints(GeneratorHints):
-    """`name` is that of one of TVM's own passes, or None for a user's."""
+    """`name` is that of one of TVM's own passes, or None for a user's. `transform` is the pass."""
 
-    def __init__(self, name: str | None) -> None:
+    def __init__(self, name: str | None, transform: Any = None) -> None:
         self.name = name
-        self.weight = 12.0 if name == BUILD else 1.0 if name in REARRANGING else 3.0
+        self.weight = 12.0 if name == BUILD else 3.0 if name in (None, FOLD, GRADIENT) else 1.0
+        self.implementation = None if name else getattr(transform, "_inst", transform)
+        source = getattr(relax.transform, name, None) if name else self.implementation
+        own_name = name or getattr(getattr(transform, "info", None), "name", "")
+        # The first paragraph says what a pass does. The rest is about its parameters.
+        summary = (inspect.getdoc(source) or "").partition("\n\n")[0]
+        # Only code counts, since "all", "copy" and "reverse" are also plain English.
+        self.description = " ".join([own_name, *re.findall(r"`[^`]*`|\w+_\w+", summary)])
+        self._takes_weights = bool(re.search("param|weight|lazy", f"{own_name} {summary}", re.IGNORECASE))
+
+    @property
+    def operator_names(self) -> Mapping[str, str]:  # type: ignore[override]
+        written = {theirs: ours[0] for theirs, ours in _written_as().items()}
+        # An operator of ours with the same name is the closest.
+        written |= {
+            spelling: name for name in shared_operators() for spelling in (name, name.removeprefix("nn."))
+        }
+        return written | {f"relax.{theirs}": ours for theirs, ours in written.items()}
+
+    def adapt(self, module: Module, choices: Choices) -> Module:
+        main = module.main
+        if self.name == GRADIENT or not main.params:
+            return module
+        attrs: dict[str, int] = {}
+        if choices.chance(80 if self._takes_weights else 25):
+            attrs[NUM_INPUT] = choices.integer(min(1, len(main.params) - 1), len(main.params) - 1)
+        sizes = [size for each in main.params for size in getattr(each.annotation, "shape", ()) if size != 1]
+        if sizes and choices.chance(15):
+            attrs[NAMED_SIZE] = choices.pick(sizes)
+        if choices.chance(10):
+            attrs[MATCH_CAST] = choices.integer(0, 5)
+        if self.name in (None, *REARRANGING) and choices.chance(5):
+            attrs[KERNELS] = 1
+        return module.with_main(replace(main, attrs=MappingProxyType(attrs))) if attrs else module
 
     def restrict(self, options: Options) -> Options:
         operators, options = shared_operators(), options.without(*_NOT_TRANSLATED)

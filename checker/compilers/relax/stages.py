@@ -124,6 +124,7 @@ class RelaxPass(_RelaxStage, Transformer):
     ) -> None:
         super().__init__(label, call, builtin)
         self.transform = transform
+        self.hints = RelaxHints(builtin, transform)
         self.identity = None if call and label == str(call) else transform
         names = [
             label,

@@ -6,5 +6,16 @@ A graph is built and varied by the same edits. After each edit, `fitting` makes 
 from .edits import new_graph, varied
 from .extraction import extract, is_graph
 from .graph import Graph, Interests, to_expressions, to_module
+from .placement import placed
 
-__all__ = ["Graph", "Interests", "extract", "is_graph", "new_graph", "to_expressions", "to_module", "varied"]
+__all__ = [
+    "Graph",
+    "Interests",
+    "extract",
+    "is_graph",
+    "new_graph",
+    "placed",
+    "to_expressions",
+    "to_module",
+    "varied",
+]

@@ -229,7 +229,7 @@ class _Editor:
         return call.attrs != old
 
     def _with_one_element_of(self, old: tuple[object, ...], new: tuple[object, ...]) -> tuple[object, ...]:
-        """The old list with one element from the new one or from itself, or with zeros in one place or more."""
+        """The old list with one element from the new one or from itself, or with some zeros."""
         if not old:
             return new
         at = self.choices.integer(0, len(old) - 1)

@@ -33,11 +33,13 @@ class Vocabulary:
         self._favoured = [
             each for each in (*interests.operators, *options.focus) if each in options.usable_operators
         ]
+        # A pass may name only some of the operators in its pattern.
+        self._other_share = choices.pick((10, 10, 50)) if len(set(self._favoured)) > 2 else 30
 
     def operator(self, present: Sequence[Node] = ()) -> Operator:
         """A favoured operator, one that is present, its neighbour in the table, or any other."""
         choices, usable = self.choices, self.options.usable_operators
-        if self._favoured and not choices.chance(15):
+        if self._favoured and not choices.chance(self._other_share):
             return usable[choices.pick(self._favoured)]
         if present and choices.chance(30):
             names = list(usable)
