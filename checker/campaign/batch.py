@@ -45,9 +45,9 @@ class BatchResult:
 
 @dataclass(frozen=True)
 class Batch(Task[BatchResult]):
-    """Cases of a lane. It ends early after `seconds`, or with a failure whose signature is not `seen`."""
+    """Cases of a row. It ends early after `seconds`, or with a failure whose signature is not `seen`."""
 
-    lane: int
+    row: int
     numbers: range
     seconds: float
     seen: frozenset[Signature]
@@ -56,7 +56,7 @@ class Batch(Task[BatchResult]):
     def run(self, plan: Plan, watchdog: Watchdog) -> BatchResult:
         result, start = BatchResult(self.numbers), time.monotonic()
         result.reach = Reach() if plan.reach else None
-        observer = plan.observers[self.lane]
+        observer = plan.observers[self.row]
         observer.start_batch(self.guide.best_sizes, self.guide.mentioned)
         for number in self.numbers:
             watchdog.start_case(number)
@@ -76,7 +76,7 @@ class Batch(Task[BatchResult]):
     ) -> None:
         case = None
         try:
-            case = draw_case(plan, self.lane, number, self.guide)
+            case = draw_case(plan, self.row, number, self.guide)
             outcome = _check_case(plan, case, watchdog, observer, result)
         except Exception as error:
             place = traceback.extract_tb(error.__traceback__)[-1]
@@ -116,7 +116,7 @@ def _check_case(
 class CrashReport(Task[BatchResult]):
     """Make the program again on which a worker crashed or hung, and count it."""
 
-    lane: int
+    row: int
     ended: WorkerExit
     guide: Guide
 
@@ -126,7 +126,7 @@ class CrashReport(Task[BatchResult]):
             reason = f"{CHECKER_FAILED}: {self.ended.how}"
             result.tally.add(Outcome(Status.INCONCLUSIVE, reason, internal_error=True))
             return result
-        case = draw_case(plan, self.lane, self.ended.case, self.guide)
+        case = draw_case(plan, self.row, self.ended.case, self.guide)
         checked = check_of_exit(self.ended, stages_of(case.subject), as_program(case.program), case.name)
         result.tally.add(Outcome(checked.status))
         result.failures += filter(None, [checked.finding])

@@ -1,4 +1,4 @@
-"""Draw a case: a lane's subject and a program for it. Any worker draws the same one from the same guide."""
+"""Draw a case: a row's subject and a program for it. Any worker draws the same one from the same guide."""
 
 from __future__ import annotations
 
@@ -27,13 +27,13 @@ class Case:
     origin: Origin
 
 
-def draw_case(plan: Plan, lane_index: int, number: int, guide: Guide) -> Case:
+def draw_case(plan: Plan, row_index: int, number: int, guide: Guide) -> Case:
     """The corpus comes first, as it is, then the programs kept from earlier runs, then drawn ones."""
-    lane = plan.lanes[lane_index]
-    progress = plan.progress_of(lane)
-    name = f"{plan.seed}/{lane.name}/{progress.tried + number}"
+    row = plan.rows[row_index]
+    progress = plan.progress_of(row)
+    name = f"{plan.seed}/{row.name}/{progress.tried + number}"
     choices = new_test_case(name)
-    subject = lane.subject(choices)
+    subject = row.subject(choices)
     if number < len(plan.corpus):
         return Case(name, subject, plan.corpus[number], Origin.CORPUS)
     options = _options(plan.options, subject, choices)

@@ -23,7 +23,7 @@ from ..subjects.subject import Stage, Subject
 from .cluster import ClusterPool
 from .corpus import Corpus, PathLike, read_corpus
 from .learning import conclude, read_state
-from .plan import DEFAULT_MEMORY, Lane, Plan, default_lanes, lane_of
+from .plan import DEFAULT_MEMORY, Plan, Row, default_rows, row_of
 from .supervisor import Budget, Supervisor
 from .targets import Target, outside_subjects, resolve, users_operators
 from .tasks import local_pool
@@ -92,7 +92,7 @@ def check(
     if directory:
         require_writable(directory, directory=True)
     seconds = DEFAULT_SECONDS if seconds is None and programs is None else seconds
-    to_generate = None if programs is None else max(0, programs - len(given) * len(plan.lanes))
+    to_generate = None if programs is None else max(0, programs - len(given) * len(plan.rows))
     budget = Budget(seconds, to_generate, max_findings)
     with interrupt_on_termination(then_terminate=True):
         supervisor = Supervisor(
@@ -162,13 +162,13 @@ def _users_own(table: OperatorTable) -> list[str]:
     return [name for name, operator in table.items() if OPERATORS.get(name) is not operator]
 
 
-def rows_for(subjects: Sequence[Subject], table: OperatorTable) -> tuple[Lane, ...]:
+def rows_for(subjects: Sequence[Subject], table: OperatorTable) -> tuple[Row, ...]:
     if not subjects:
-        own = [replace(lane_of(users_operators(table)), weight=4.0)] if _users_own(table) else []
-        return (*own, *default_lanes())
+        own = [replace(row_of(users_operators(table)), weight=4.0)] if _users_own(table) else []
+        return (*own, *default_rows())
     _tell_apart([stage for subject in subjects for stage in stages_of(subject)])
     named = {subject.name: subject for subject in subjects}
-    return tuple(map(lane_of, named.values()))
+    return tuple(map(row_of, named.values()))
 
 
 def _tell_apart(stages: Sequence[Stage]) -> None:

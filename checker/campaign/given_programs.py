@@ -49,7 +49,7 @@ class CheckGiven(Task[Steps]):
     ended: WorkerExit | None = None
 
     def run(self, plan: Plan, watchdog: Watchdog) -> Steps:
-        (subject,) = plan.lanes[self.row].subjects
+        (subject,) = plan.rows[self.row].subjects
         stages, program = stages_of(subject), plan.given[self.number]
         case = f"{plan.seed}/{subject.name}/given/{self.number}"
         starts: dict[int, float] = {}

@@ -29,19 +29,19 @@ def conclude(
 ) -> Report:
     """Save the state, and add to the report how far the programs got into each pass that the user wrote."""
     if state is not None:
-        progress = {lane.name: plan.progress_of(lane).after(feedback[lane.name]) for lane in plan.lanes}
+        progress = {row.name: plan.progress_of(row).after(feedback[row.name]) for row in plan.rows}
         save_progress(Path(state), {**plan.progress, **progress})
     notes: list[str] = []
-    for lane in plan.lanes:
-        row = report.rows[lane.name]
-        if all(stage.hints.implementation is None for stage in lane.observed_stages):
+    for row in plan.rows:
+        tally = report.rows[row.name]
+        if all(stage.hints.implementation is None for stage in row.observed_stages):
             continue
-        if row.lets_only:
+        if tally.lets_only:
             notes.append(
-                f"{lane.name} rewrote {row.rewritten:,} of the {row.changed:,} programs that it changed; "
+                f"{row.name} rewrote {tally.rewritten:,} of the {tally.changed:,} programs that it changed; "
                 "in the others it only added, removed or moved lets"
             )
-        row.unreached_lines = places = list(_places(feedback[lane.name].unreached_lines()))
+        tally.unreached_lines = places = list(_places(feedback[row.name].unreached_lines()))
         if places and not report.findings:
             more = f" and {len(places) - _SHOWN_PLACES} more" * (len(places) > _SHOWN_PLACES)
             notes.append(f"no program was seen to reach {', '.join(places[:_SHOWN_PLACES])}{more}")

@@ -29,7 +29,7 @@ _PIPELINES_WITH_A_GRADIENT: Final = 10
 
 
 @dataclass(frozen=True)
-class Lane:
+class Row:
     """A row of the report: one subject or, if `mixed`, random pipelines of several."""
 
     name: str
@@ -56,13 +56,13 @@ class Lane:
         return Pipeline(stages)
 
 
-def lane_of(subject: Subject) -> Lane:
-    return Lane(subject.name, (subject,), subject.hints.weight)
+def row_of(subject: Subject) -> Row:
+    return Row(subject.name, (subject,), subject.hints.weight)
 
 
-def default_lanes() -> list[Lane]:
+def default_rows() -> list[Row]:
     passes = tuple(map(OurPass, PASSES.values()))
-    return [*map(lane_of, passes), Lane("random pipelines", passes, _PIPELINES_WEIGHT, mixed=True)]
+    return [*map(row_of, passes), Row("random pipelines", passes, _PIPELINES_WEIGHT, mixed=True)]
 
 
 def input_choices(case_name: str) -> Choices:
@@ -71,7 +71,7 @@ def input_choices(case_name: str) -> Choices:
 
 @dataclass(frozen=True)
 class Plan:
-    lanes: tuple[Lane, ...]
+    rows: tuple[Row, ...]
     seed: int = 0
     options: Options = field(default_factory=Options)
     corpus: tuple[Module, ...] = ()
@@ -84,13 +84,13 @@ class Plan:
 
     @cached_property
     def stages(self) -> Mapping[str, Stage]:
-        subjects = (subject for lane in self.lanes for subject in lane.subjects)
+        subjects = (subject for row in self.rows for subject in row.subjects)
         return {stage.name: stage for subject in subjects for stage in stages_of(subject)}
 
     @cached_property
     def observers(self) -> Sequence[Observer]:
-        """Each lane's observer in this worker."""
-        return [Observer(lane.observed_stages, self.options.table) for lane in self.lanes]
+        """Each row's observer in this worker."""
+        return [Observer(row.observed_stages, self.options.table) for row in self.rows]
 
     def stages_of(self, finding: Finding) -> list[Stage]:
         return [self.stages[name] for name in finding.pipeline]
@@ -106,8 +106,8 @@ class Plan:
         first, program = self.stages_of(finding)[0], self.attach(finding).program
         return with_accepting_operators(first, program) if isinstance(first, OperatorsUnderTest) else program
 
-    def progress_of(self, lane: Lane) -> Progress:
-        return self.progress.get(lane.name, Progress())
+    def progress_of(self, row: Row) -> Progress:
+        return self.progress.get(row.name, Progress())
 
-    def mentions(self, lane: Lane) -> Mentions:
-        return mentions_of(lane.observed_stages, self.options.table)
+    def mentions(self, row: Row) -> Mentions:
+        return mentions_of(row.observed_stages, self.options.table)

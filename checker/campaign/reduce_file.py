@@ -16,7 +16,7 @@ from ..subjects.pipeline import stages_of
 from ..subjects.program import Program
 from ..subjects.subject import Subject
 from .minimizer import Minimizer
-from .plan import Plan, lane_of
+from .plan import Plan, row_of
 from .program_checker import Checked, ProgramChecker
 from .tasks import load_stages
 
@@ -42,10 +42,10 @@ def reduce_failure(
 
     `on_improvement` gets the first failure, then each smaller one. `timeout` is for one run of the subject.
     """
-    lanes, options, stages = (lane_of(subject),), Options(table=operators), stages_of(subject)
+    rows, options, stages = (row_of(subject),), Options(table=operators), stages_of(subject)
     trials = [] if inputs is None else [Trial(tuple(inputs), seed)]
     for fuel in (CheckSettings().fuel, _FIRST_FUEL):
-        plan = Plan(lanes, seed, options, effort=CheckSettings(fuel=fuel, patience=timeout))
+        plan = Plan(rows, seed, options, effort=CheckSettings(fuel=fuel, patience=timeout))
         load_stages(plan)
         with ProgramChecker(plan, f"{seed}/reduce", Watchdog(armed=False), isolated=True) as checker:
             settings = CheckSettings(_FIRST_INPUTS, fuel, patience=timeout)

@@ -1,6 +1,6 @@
 """Which cases come next, and what the search has learnt by the time that they are drawn.
 
-A lane's cases are numbered, and cut into rounds at fixed numbers. A round is guided by the feedback of all
+A row's cases are numbered, and cut into rounds at fixed numbers. A round is guided by the feedback of all
 rounds up to a fixed distance before it. So a seed gives the same programs however the work is divided.
 """
 
@@ -22,7 +22,7 @@ from .plan import Plan
 
 _CASES_PER_BATCH: Final = 500
 _QUICK_SECONDS: Final = 0.05
-# So many rounds of a lane can be under way at once.
+# So many rounds of a row can be under way at once.
 _OPEN_ROUNDS: Final = 3
 # Rounds grow with the run, so that learning stays prompt and many workers still have enough to do.
 _SMALLEST_ROUND: Final = 16
@@ -43,8 +43,8 @@ class _Round:
         self.waiting = sorted(filter(None, [*self.waiting, numbers]), key=lambda each: each.start)
 
 
-class _LaneSchedule:
-    """The open rounds of one lane. `learnt` is the feedback of the closed ones."""
+class _RowSchedule:
+    """The open rounds of one row. `learnt` is the feedback of the closed ones."""
 
     def __init__(self, weight: float, quota: int, learnt: Feedback) -> None:
         self.weight = weight
@@ -90,56 +90,56 @@ class _LaneSchedule:
 
 
 class Schedule:
-    """Shares the run among the lanes by weight. With `programs`, each lane has a fixed part of those."""
+    """Shares the run among the rows by weight. With `programs`, each row has a fixed part of those."""
 
     def __init__(self, plan: Plan, programs: int | None) -> None:
-        weights = [lane.weight for lane in plan.lanes]
+        weights = [row.weight for row in plan.rows]
         quotas = [sys.maxsize] * len(weights) if programs is None else _shares(programs, weights)
-        self._names = [lane.name for lane in plan.lanes]
-        self._lanes = [
-            _LaneSchedule(lane.weight, quota, Feedback(mentions=plan.mentions(lane)))
-            for lane, quota in zip(plan.lanes, quotas, strict=True)
+        self._names = [row.name for row in plan.rows]
+        self._rows = [
+            _RowSchedule(row.weight, quota, Feedback(mentions=plan.mentions(row)))
+            for row, quota in zip(plan.rows, quotas, strict=True)
         ]
 
     def next_batch(self, seconds: float, seen: frozenset[Signature]) -> Batch | None:
-        """Some cases of a lane, which is charged `seconds` for now. None if none can be drawn yet."""
-        ready = [at for at, lane in enumerate(self._lanes) if any(each.waiting for each in lane.rounds)]
+        """Some cases of a row, which is charged `seconds` for now. None if none can be drawn yet."""
+        ready = [at for at, row in enumerate(self._rows) if any(each.waiting for each in row.rounds)]
         if not ready:
             return None
-        at = min(ready, key=lambda each: self._lanes[each].share_used)
-        lane = self._lanes[at]
-        current = next(each for each in lane.rounds if each.waiting)
+        at = min(ready, key=lambda each: self._rows[each].share_used)
+        row = self._rows[at]
+        current = next(each for each in row.rounds if each.waiting)
         numbers = current.waiting.pop(0)
         # Rounds are halved, so that many workers can share one, but a quick batch is not worth splitting.
-        quick = int(_QUICK_SECONDS * lane.cases / max(lane.worked, _QUICK_SECONDS))
+        quick = int(_QUICK_SECONDS * row.cases / max(row.worked, _QUICK_SECONDS))
         count = min(_CASES_PER_BATCH, max(-(-len(numbers) // 2), quick))
         current.put_back(numbers[count:])
-        lane.promised += seconds
+        row.promised += seconds
         return Batch(at, numbers[:count], seconds, seen, current.guide)
 
     def record(self, task: Batch | CrashReport, result: BatchResult) -> None:
-        lane = self._lanes[task.lane]
-        lane.worked += result.tally.seconds
+        row = self._rows[task.row]
+        row.worked += result.tally.seconds
         if isinstance(task, CrashReport):
             assert task.ended.case is not None
-            lane.finish(task.ended.case, 1, result.feedback)
+            row.finish(task.ended.case, 1, result.feedback)
             return
-        lane.promised -= task.seconds
-        lane.round_of(task.numbers.start).put_back(result.left)
-        lane.finish(task.numbers.start, len(task.numbers) - len(result.left), result.feedback)
+        row.promised -= task.seconds
+        row.round_of(task.numbers.start).put_back(result.left)
+        row.finish(task.numbers.start, len(task.numbers) - len(result.left), result.feedback)
 
     def record_exit(self, batch: Batch, ended: WorkerExit) -> CrashReport:
         """The results of the cases before the crash were lost with the worker, so those are run again."""
         assert ended.case is not None
-        lane = self._lanes[batch.lane]
-        lane.promised -= batch.seconds
-        lane.round_of(ended.case).put_back(range(batch.numbers.start, ended.case))
-        lane.round_of(ended.case).put_back(range(ended.case + 1, batch.numbers.stop))
-        return CrashReport(batch.lane, ended, batch.guide)
+        row = self._rows[batch.row]
+        row.promised -= batch.seconds
+        row.round_of(ended.case).put_back(range(batch.numbers.start, ended.case))
+        row.round_of(ended.case).put_back(range(ended.case + 1, batch.numbers.stop))
+        return CrashReport(batch.row, ended, batch.guide)
 
     def feedback(self) -> Mapping[str, Feedback]:
-        """All that each lane has learnt, by its name."""
-        return {name: lane.all_feedback() for name, lane in zip(self._names, self._lanes, strict=True)}
+        """All that each row has learnt, by its name."""
+        return {name: row.all_feedback() for name, row in zip(self._names, self._rows, strict=True)}
 
 
 def _shares(total: int, weights: Sequence[float]) -> list[int]:

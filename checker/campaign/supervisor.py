@@ -70,13 +70,13 @@ class Supervisor:
         self.triage = Triage(thorough=thorough)
         self.known = KnownList(known, plan, self.triage)
         self.schedule = Schedule(plan, budget.programs)
-        self.rows = [Tally() for _ in plan.lanes]
+        self.tallies = [Tally() for _ in plan.rows]
         self.row_of_hang: dict[str, Tally] = {}
         self.follow_ups: deque[Callable[[], None]] = deque()
         self.given = deque(
             CheckGiven(row, number, budget.seconds_of_inputs)
             for number in range(len(plan.given))
-            for row in range(len(plan.lanes))
+            for row in range(len(plan.rows))
         )
         self.findings: list[Finding] = []
         self.findings_are_stale = False
@@ -93,7 +93,7 @@ class Supervisor:
         except KeyboardInterrupt:
             self.interrupted = True
         except ClusterError as error:
-            if not any(row.tried for row in self.rows):
+            if not any(row.tried for row in self.tallies):
                 raise
             self.errors.append(error.message)
         finally:
@@ -170,7 +170,7 @@ class Supervisor:
                 self.count_steps(task, Steps([failed]))
 
     def count_steps(self, task: CheckGiven, steps: Steps) -> None:
-        row = self.rows[task.row]
+        row = self.tallies[task.row]
         row.add(combined(steps.outcomes))
         row.seconds += sum(steps.seconds)
         if steps.finding:
@@ -181,7 +181,7 @@ class Supervisor:
 
     def _submit_batch(self) -> bool:
         # Short batches at first, so that every row gets some programs in a short campaign too.
-        fair_part = (self.budget.seconds or math.inf) / (3 * len(self.rows))
+        fair_part = (self.budget.seconds or math.inf) / (3 * len(self.tallies))
         seconds = min(self.pool.batch_seconds, fair_part, self.remaining)
         if batch := self.schedule.next_batch(seconds, self.triage.seen):
             self.pool.submit(Job(batch, partial(self._on_batch, batch)))
@@ -191,7 +191,7 @@ class Supervisor:
         match result:
             case Returned(cases):
                 self.schedule.record(batch, cases)
-                self._count(self.rows[batch.lane], cases)
+                self._count(self.tallies[batch.row], cases)
             case WorkerExit(case=int()):
                 report = self.schedule.record_exit(batch, result)
                 job = Job(report, partial(self._on_crash_report, report))
@@ -211,7 +211,7 @@ class Supervisor:
                     Outcome(Status.INCONCLUSIVE, f"{CHECKER_FAILED}: {result}", internal_error=True)
                 )
                 self.schedule.record(report, cases)
-        self._count(self.rows[report.lane], cases)
+        self._count(self.tallies[report.row], cases)
 
     def _count(self, row: Tally, cases: BatchResult) -> None:
         for failure in cases.failures:
@@ -231,7 +231,7 @@ class Supervisor:
         longest = _PATIENCES_TO_MINIMISE * max(map(self._patience, self.plan.stages))
         if self.remaining + longest <= 0:
             return False
-        spare_time = self.seconds_on_repeats <= _SHARE_FOR_REPEATS * sum(row.seconds for row in self.rows)
+        spare_time = self.seconds_on_repeats <= _SHARE_FOR_REPEATS * sum(row.seconds for row in self.tallies)
         if failure := self.triage.take(spare_time=spare_time, only_required=only_required):
             self._minimize(failure, in_child=failure.killed_process or failure.kind is Kind.MEMORY)
         return failure is not None
@@ -302,7 +302,7 @@ class Supervisor:
             known=group(self.known.failing),
             fixed=list(self.known.fixed),
             unchecked=list(self.known.unchecked),
-            rows={lane.name: row for lane, row in zip(self.plan.lanes, self.rows, strict=True)},
+            rows={row.name: tally for row, tally in zip(self.plan.rows, self.tallies, strict=True)},
             seed=self.plan.seed,
             seconds=self.elapsed,
             interrupted=self.interrupted,

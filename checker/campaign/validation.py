@@ -124,11 +124,11 @@ class _Validation(Supervisor):
 
     @cached_property
     def step_rows(self) -> dict[str, Tally]:
-        return {stage.name: Tally() for stage in stages_of(self.plan.lanes[0].subjects[0])}
+        return {stage.name: Tally() for stage in stages_of(self.plan.rows[0].subjects[0])}
 
     def count_steps(self, task: CheckGiven, steps: Steps) -> None:
         super().count_steps(task, steps)
-        stages = stages_of(self.plan.lanes[0].subjects[0])
+        stages = stages_of(self.plan.rows[0].subjects[0])
         for stage, outcome, seconds in zip(
             stages, steps.outcomes, chain(steps.seconds, repeat(0.0)), strict=False
         ):
@@ -139,4 +139,4 @@ class _Validation(Supervisor):
 
     def report(self) -> Report:
         rows = {name: row for name, row in self.step_rows.items() if row.tried}
-        return replace(super().report(), rows=rows, given_programs=self.rows[0].tried)
+        return replace(super().report(), rows=rows, given_programs=self.tallies[0].tried)

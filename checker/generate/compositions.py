@@ -9,49 +9,49 @@ from ...spec.operators import Operator
 from ...spec.operators.traits import Fusion
 from ...spec.syntax import Expr
 from ...spec.types import Type
-from .draft import Draft
+from .builder import Builder
 from .graphs import Graph, Interests, new_graph, to_expressions
 from .graphs.graph import Node
 from .options import Options
 
 
-def bind_graph(draft: Draft, graph: Graph) -> None:
+def bind_graph(builder: Builder, graph: Graph) -> None:
     """Its inputs are parameters, or values of the program around it."""
 
     def make_input(type_: Type) -> Expr:
-        own = None if draft.choices.chance(15) else draft.new_input(type_)
-        return own or draft.follow(draft.bind(draft.expression(type_, 1), type_, as_let=True))
+        own = None if builder.choices.chance(15) else builder.new_input(type_)
+        return own or builder.follow(builder.bind(builder.expression(type_, 1), type_, as_let=True))
 
     def use(node: Node, value: Expr) -> Expr:
         assert node.type is not None
-        is_named = graph.uses_lets or ("sharing" not in draft.features and uses[node] > 1)
-        return draft.follow(draft.bind(value, node.type, as_let=True)) if is_named else value
+        is_named = graph.uses_lets or ("sharing" not in builder.features and uses[node] > 1)
+        return builder.follow(builder.bind(value, node.type, as_let=True)) if is_named else value
 
     uses = graph.use_counts()
     for output in to_expressions(graph, make_input, use):
-        draft.bind(*output)
+        builder.bind(*output)
 
 
-def bind_composition(draft: Draft, size: int) -> None:
+def bind_composition(builder: Builder, size: int) -> None:
     """A few connected calls of any operators."""
-    _bind_new_graph(draft, Interests())
+    _bind_new_graph(builder, Interests())
 
 
-def bind_identity(draft: Draft, size: int) -> None:
+def bind_identity(builder: Builder, size: int) -> None:
     """Arithmetic with zeros and ones, and calls that can leave their operand as it is."""
-    _bind_new_graph(draft, Interests(_named(draft.options, _may_be_identity), (0, 1, 0, 1, -1)))
+    _bind_new_graph(builder, Interests(_named(builder.options, _may_be_identity), (0, 1, 0, 1, -1)))
 
 
-def bind_network(draft: Draft, size: int) -> None:
+def bind_network(builder: Builder, size: int) -> None:
     """A convolution or a pooling, with the layers and reductions that are found around one."""
-    first = _named(draft.options, _has_layout)
-    _bind_new_graph(draft, Interests(_named(draft.options, _is_layer)), first)
+    first = _named(builder.options, _has_layout)
+    _bind_new_graph(builder, Interests(_named(builder.options, _is_layer)), first)
 
 
-def _bind_new_graph(draft: Draft, interests: Interests, first: Sequence[str] = ()) -> None:
-    graph = new_graph(draft.choices, draft.options, interests, first)
-    if graph and can_hold(draft, graph):
-        bind_graph(draft, graph)
+def _bind_new_graph(builder: Builder, interests: Interests, first: Sequence[str] = ()) -> None:
+    graph = new_graph(builder.choices, builder.options, interests, first)
+    if graph and can_hold(builder, graph):
+        bind_graph(builder, graph)
 
 
 @lru_cache(maxsize=256)
@@ -84,7 +84,7 @@ def _is_layer(operator: Operator) -> int:
     )
 
 
-def can_hold(draft: Draft, graph: Graph) -> bool:
+def can_hold(builder: Builder, graph: Graph) -> bool:
     """Whether the program's features allow the graph's tuples, and its values with several uses."""
     has_tuples = any(each.type and each.type.parts for each in graph.nodes())
-    return "let" in draft.features and ("tuples" in draft.features or not has_tuples)
+    return "let" in builder.features and ("tuples" in builder.features or not has_tuples)

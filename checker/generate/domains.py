@@ -11,8 +11,8 @@ from ...spec.operators.choices import Choices
 from ...spec.operators.definition import Settings
 from ...spec.syntax import Constant
 from ...spec.types import FLOATS, INTEGERS, TensorType, Type
+from .builder import Builder
 from .calls import call, number
-from .draft import Draft
 from .scope import Typed
 from .tensors import draw_tensor
 
@@ -35,15 +35,15 @@ def constant_in_domain(operand: Operand, type_: TensorType, choices: Choices) ->
     return Constant((start + width * draw_tensor(type_, choices, "unit")).astype(type_.dtype))
 
 
-def mapped_into_domain(draft: Draft, operand: Operand, value: Typed) -> Typed:
+def mapped_into_domain(builder: Builder, operand: Operand, value: Typed) -> Typed:
     """A function of the value that lies in the operand's real domain, if the options allow one."""
     assert isinstance(value.type, TensorType)
     start, width = _unit_interval(operand)
-    mapped = call(draft, "sigmoid", value)
+    mapped = call(builder, "sigmoid", value)
     if width != 1:
-        mapped = call(draft, "multiply", mapped, number(width, value.type.dtype))
+        mapped = call(builder, "multiply", mapped, number(width, value.type.dtype))
     if start:
-        mapped = call(draft, "add", mapped, number(start, value.type.dtype))
+        mapped = call(builder, "add", mapped, number(start, value.type.dtype))
     return mapped or value
 
 

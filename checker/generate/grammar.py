@@ -16,20 +16,20 @@ from . import (
     dynamic,
     effects,
     functions,
-    histories,
+    large_programs,
     operators,
-    palette,
+    program_types,
     recursion,
+    reference_accesses,
+    repetition,
     results,
-    reuse,
-    scale,
     values,
 )
-from .draft import Draft
+from .builder import Builder
+from .evaluation_order import Trace
 from .graphs import Graph
 from .options import FEATURES, Options, Profile
 from .scope import Typed
-from .tracing import Trace
 
 _STRESS: Final = 3
 _LIKELY: Final = 75
@@ -39,14 +39,14 @@ _DEFAULT: Final = Options()
 
 
 class Production(NamedTuple):
-    """It is used when all of `needs` are on, and more often when the profile stresses the first."""
+    """A way to make code. It needs all the features in `needs`, and a profile can stress the first."""
 
     make: Callable[..., Any]
     weight: int
     needs: tuple[str, ...] = ()
 
 
-# `make(draft, size)` adds to the open sequence. The simplest come first, since choices shrink that way.
+# `make(builder, size)` adds to the open sequence. The simplest come first, since choices shrink that way.
 _STATEMENTS: Final = (
     Production(values.bind_value, 4),
     Production(values.bind_fields, 2, ("tuples",)),
@@ -57,17 +57,17 @@ _STATEMENTS: Final = (
     Production(effects.bind_cell, 1, ("references",)),
     Production(effects.bind_write, 4, ("references",)),
     Production(effects.bind_read, 2, ("references",)),
-    Production(histories.bind_history, 2, ("histories",)),
+    Production(reference_accesses.bind_history, 2, ("histories",)),
     Production(effects.bind_factory, 1, ("closures", "references", "let")),
     Production(dynamic.bind_other_size, 2, ("dynamic",)),
     Production(values.bind_branch, 3, ("if",)),
     Production(functions.bind_closure, 3, ("closures",)),
     Production(functions.bind_call, 2),
-    Production(reuse.bind_shared, 2, ("sharing",)),
-    Production(reuse.bind_repeated, 3, ("repeats",)),
-    Production(reuse.bind_twins, 2, ("repeats",)),
-    Production(reuse.bind_spread, 2, ("repeats",)),
-    Production(reuse.bind_spread, 1, ("sharing",)),
+    Production(repetition.bind_shared, 2, ("sharing",)),
+    Production(repetition.bind_repeated, 3, ("repeats",)),
+    Production(repetition.bind_similar_calls, 2, ("repeats",)),
+    Production(repetition.bind_spread, 2, ("repeats",)),
+    Production(repetition.bind_spread, 1, ("sharing",)),
     Production(compositions.bind_identity, 2, ("identities",)),
     Production(compositions.bind_composition, 1, ("compositions",)),
     Production(operators.bind_constant_call, 3, ("constants",)),
@@ -82,9 +82,9 @@ _STATEMENTS: Final = (
     Production(compositions.bind_network, 2, ("networks",)),
 )
 
-# Under a profile that stresses the feature, @main consists mostly of this statement, so many to a part.
-_BACKBONES: Final[Mapping[str, tuple[Callable[[Draft, int], None], int]]] = {
-    "histories": (histories.bind_history, 1),
+# Under a profile that stresses the feature, @main consists mostly of this statement, this many at a time.
+_MAIN_STATEMENTS: Final[Mapping[str, tuple[Callable[[Builder, int], None], int]]] = {
+    "histories": (reference_accesses.bind_history, 1),
     _OPERATORS: (operators.bind_call, 3),
     "constants": (operators.bind_constant_call, 5),
     "identities": (compositions.bind_identity, 1),
@@ -94,9 +94,9 @@ _BACKBONES: Final[Mapping[str, tuple[Callable[[Draft, int], None], int]]] = {
     "nesting": (values.bind_nested, 1),
     "networks": (compositions.bind_network, 1),
 }
-_ONCE: Final = (("ladders", scale.bind_ladder), ("long_chains", scale.bind_chain))
+_ONCE: Final = (("ladders", large_programs.bind_doubling_graph), ("long_chains", large_programs.bind_chain))
 
-# `make(draft, goal, size)` gives an expression of the goal's type, or None.
+# `make(builder, goal, size)` gives an expression of the goal's type, or None.
 _ANY_TYPE: Final = (
     Production(values.eliminate, 4),
     Production(values.nested_let, 2, ("let",)),
@@ -106,8 +106,8 @@ _ANY_TYPE: Final = (
     Production(effects.through_a_cell, 1, ("references",)),
     Production(functions.applied_function, 1, ("closures",)),
     Production(data.match, 1, ("data",)),
-    Production(reuse.shared, 3, ("sharing",)),
-    Production(reuse.repeated, 2, ("repeats",)),
+    Production(repetition.shared, 3, ("sharing",)),
+    Production(repetition.repeated, 2, ("repeats",)),
 )
 _TENSORS: Final = (
     Production(operators.arithmetic, 8),
@@ -133,28 +133,28 @@ _CONSTRUCTS: Final = (
     Production(effects.through_a_cell, 1, ("references",)),
     Production(functions.applied_function, 2, ("closures",)),
     Production(data.match, 2, ("data",)),
-    Production(reuse.shared, 1, ("sharing",)),
+    Production(repetition.shared, 1, ("sharing",)),
 )
 
 
-class Generator(Draft):
+class Generator(Builder):
     def __init__(self, choices: Choices, options: Options, profile: Profile) -> None:
-        super().__init__(choices, options, _swarm(choices, options, profile))
+        super().__init__(choices, options, _random_features(choices, options, profile))
         self._stressed = profile.stressed
         # Sizes are only aims. These two make sure that generation ends, whatever the choices.
         self._depth = 0
         self._steps_left = options.size
-        self._statements, self._units = self._urn(_STATEMENTS), self._urn(_UNITS)
+        self._statements, self._units = self._weighted(_STATEMENTS), self._weighted(_UNITS)
         by_type = (_CONSTRUCTS, _CONSTRUCTS) if "nesting" in self.features else (_TENSORS, _OTHERS)
-        self._tensors, self._others = map(self._urn, by_type)
+        self._tensors, self._others = map(self._weighted, by_type)
 
-    def _urn(self, productions: Sequence[Production]) -> list[Callable[..., Any]]:
+    def _weighted(self, productions: Sequence[Production]) -> list[Callable[..., Any]]:
         available = self.features | {_OPERATORS}
-        urn: list[Callable[..., Any]] = []
+        weighted: list[Callable[..., Any]] = []
         for make, weight, needs in productions:
             if available.issuperset(needs):
-                urn += [make] * (weight * _STRESS if needs and needs[0] in self._stressed else weight)
-        return urn
+                weighted += [make] * (weight * _STRESS if needs and needs[0] in self._stressed else weight)
+        return weighted
 
     def expression(self, goal: Type, size: int) -> Expr:
         self._depth += 1
@@ -171,9 +171,11 @@ class Generator(Draft):
     def _compound(self, goal: Type, size: int) -> Expr | None:
         if size <= 1 or not self._has_room():
             return None
-        urn = self._tensors if isinstance(goal, TensorType) else self._units if goal is UNIT else self._others
+        weighted = (
+            self._tensors if isinstance(goal, TensorType) else self._units if goal is UNIT else self._others
+        )
         for _ in range(3):
-            made: Expr | None = self.choices.pick(urn)(self, goal, size - 1)
+            made: Expr | None = self.choices.pick(weighted)(self, goal, size - 1)
             if made is not None:
                 if not isinstance(made, ATOMS):
                     self.built.append(Typed(made, goal))
@@ -197,16 +199,16 @@ class Generator(Draft):
             return self.sequence(lambda: self.expression(goal, size))
         return super().block(goal, size, since)
 
-    def disturb(self) -> None:
+    def add_write(self) -> None:
         if self._has_room() and (effect := effects.write(self, 3)):
             effects.perform(self, effect)
 
-    def conclusion(self, goal: Type, size: int, since: int) -> Expr:
-        return results.conclusion(self, goal, size if self._has_room() else 0, since)
+    def block_result(self, goal: Type, size: int, since: int) -> Expr:
+        return results.block_result(self, goal, size if self._has_room() else 0, since)
 
 
-def _swarm(choices: Choices, options: Options, profile: Profile) -> frozenset[str]:
-    """A random subset of the features: what is rare among all of them is common among a few."""
+def _random_features(choices: Choices, options: Options, profile: Profile) -> frozenset[str]:
+    """A random subset of the features, which makes rare combinations common in some programs."""
     stressed = options.usable_features.intersection(profile.stressed)
     chosen = set(stressed).union(*(FEATURES[name].needs for name in stressed))
     for name, feature in FEATURES.items():
@@ -217,35 +219,35 @@ def _swarm(choices: Choices, options: Options, profile: Profile) -> frozenset[st
     return frozenset(chosen)
 
 
-def _parameters(draft: Draft) -> list[Var]:
-    types: list[Type] = [draft.tensor_types[0]]
-    types += [palette.any_type(draft) for _ in range(draft.choices.pick((0, 0, 1, 1, 2)))]
-    if draft.may("main_references", 50):
+def _parameters(builder: Builder) -> list[Var]:
+    types: list[Type] = [builder.tensor_types[0]]
+    types += [program_types.any_type(builder) for _ in range(builder.choices.pick((0, 0, 1, 1, 2)))]
+    if builder.may("main_references", 50):
         # Two references of one type may be aliases.
-        types += [RefType(palette.tensor_type(draft))] * draft.choices.integer(1, 2)
-    if draft.may("main_functions", 50):
-        types.append(palette.function_type(draft))
-    if draft.may("main_data", 50):
-        types.append(draft.choices.pick(draft.data_instances))
-    return [draft.declare(each) for each in types if palette.may_cross_main(draft, each)]
+        types += [RefType(program_types.tensor_type(builder))] * builder.choices.integer(1, 2)
+    if builder.may("main_functions", 50):
+        types.append(program_types.function_type(builder))
+    if builder.may("main_data", 50):
+        types.append(builder.choices.pick(builder.data_instances))
+    return [builder.declare(each) for each in types if program_types.may_cross_main(builder, each)]
 
 
-def _fill_main(draft: Draft, profile: Profile) -> None:
-    stressed = [name for name in profile.stressed if name in draft.features or name == _OPERATORS]
-    backbone = next((_BACKBONES[name] for name in stressed if name in _BACKBONES), None)
-    if (backbone is None or "nesting" in draft.features) and draft.may("references", 60):
-        effects.bind_cell(draft, 2)
+def _fill_main(builder: Builder, profile: Profile) -> None:
+    stressed = [name for name in profile.stressed if name in builder.features or name == _OPERATORS]
+    statement = next((_MAIN_STATEMENTS[name] for name in stressed if name in _MAIN_STATEMENTS), None)
+    if (statement is None or "nesting" in builder.features) and builder.may("references", 60):
+        effects.bind_cell(builder, 2)
     # A gradient costs several times what other passes do, and grows with the program.
-    length = profile.length // 2 if draft.options.differentiable else profile.length
-    choices = draft.choices
-    for at in range(math.ceil((1 + draft.options.size // 16) * length / 100)):
+    length = profile.length // 2 if builder.options.differentiable else profile.length
+    choices = builder.choices
+    for at in range(math.ceil((1 + builder.options.size // 16) * length / 100)):
         choices.begin_group()
         goes_on = not at or choices.chance(85)
-        if goes_on and backbone and not (at and choices.chance(20 if profile.length == 100 else 65)):
-            for _ in range(backbone[1]):
-                backbone[0](draft, choices.integer(3, 8))
+        if goes_on and statement and not (at and choices.chance(20 if profile.length == 100 else 65)):
+            for _ in range(statement[1]):
+                statement[0](builder, choices.integer(3, 8))
         elif goes_on:
-            draft.statements(choices.integer(3, 8))
+            builder.statements(choices.integer(3, 8))
         choices.end_group()
         if not goes_on:
             return
@@ -255,25 +257,25 @@ def generate(choices: Choices, options: Options | None = None, graph: Graph | No
     """A well-typed module whose @main ends on every input. It ends with `graph`, if its features allow."""
     options = options or _DEFAULT
     profile = choices.pick(options.usable_profiles)
-    draft = Generator(choices, options, profile)
-    palette.choose_palette(draft)
-    declared = _parameters(draft)
+    builder = Generator(choices, options, profile)
+    program_types.choose_types(builder)
+    declared = _parameters(builder)
 
-    trace = Trace(draft) if "traces" in draft.features else None
+    trace = Trace(builder) if "traces" in builder.features else None
 
     def fill() -> Expr:
-        _fill_main(draft, profile)
-        if graph and compositions.can_hold(draft, graph):
-            compositions.bind_graph(draft, graph)
+        _fill_main(builder, profile)
+        if graph and compositions.can_hold(builder, graph):
+            compositions.bind_graph(builder, graph)
         for feature, bind in _ONCE:
-            if feature in draft.features:
-                bind(draft)
-        result = results.main_result(draft)
+            if feature in builder.features:
+                bind(builder)
+        result = results.main_result(builder)
         return trace.closing(result) if trace else result
 
-    body = draft.sequence(fill)
+    body = builder.sequence(fill)
     body = trace.scattered(body) if trace else body
     used = set(walk(body))
-    added = [each.expr for each in draft.inputs or () if isinstance(each.expr, Var) and each.expr in used]
-    draft.functions[MAIN] = Function((*declared, *added), body)
-    return draft.module()
+    added = [each.expr for each in builder.inputs or () if isinstance(each.expr, Var) and each.expr in used]
+    builder.functions[MAIN] = Function((*declared, *added), body)
+    return builder.module()

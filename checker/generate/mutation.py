@@ -26,12 +26,13 @@ from ...spec.syntax import (
 )
 from ...spec.typecheck import typecheck
 from ...spec.types import HAS_ANY, RefType, TensorType, TupleType, Type, subtypes, type_of_tensor
-from . import calls, palette
+from . import calls, program_types
 from .grammar import Generator
 from .operators import drawn_call
 from .options import Options
 from .scope import Binding, fresh_copy
 from .tensors import draw_constant
+from .termination import loop_control
 
 _ATTEMPTS: Final = 12
 _MAX_SCOPE: Final = 12
@@ -45,7 +46,7 @@ class _Site:
     module: Module
     function: Function
     node: Expr
-    draft: Generator
+    builder: Generator
 
     @property
     def type(self) -> Type:
@@ -53,7 +54,7 @@ class _Site:
 
 
 def mutate(module: Module, choices: Choices, options: Options | None = None) -> Module:
-    """The module after one to three edits. It is well-typed and @main keeps its type, but it may not end.
+    """The module after one to three edits. It is well-typed, and @main keeps its type.
 
     `options` limit what the edits add, not what the module has already.
     """
@@ -81,25 +82,28 @@ def _has_type(module: Module, signature: Type) -> bool:
 
 
 def _edit(module: Module, choices: Choices, options: Options) -> Module | None:
+    fixed = loop_control(module)
     sites = [
         (name, node)
         for name, function in module.functions.items()
         for node in walk(function)[:-1]
-        if not isinstance(node, Var | Global) or node is function.body
+        if node not in fixed and (not isinstance(node, Var | Global) or node is function.body)
     ]
+    if not sites:
+        return None
     name, node = choices.pick(sites)
-    draft = Generator(choices, options, choices.pick(options.usable_profiles))
-    draft.continue_from(module)
-    site = _Site(module, module.functions[name], node, draft)
+    builder = Generator(choices, options, choices.pick(options.usable_profiles))
+    builder.continue_from(module)
+    site = _Site(module, module.functions[name], node, builder)
     if isinstance(site.type, TensorType) and _is_simple(site.type):
-        draft.max_elements = max(draft.max_elements, math.prod(site.type.shape))
+        builder.max_elements = max(builder.max_elements, math.prod(site.type.shape))
     fitting = [edit for kind, edit in _EDITS if isinstance(node, kind)]
     new = choices.pick(fitting)(site)
     if new is None:
         return None
     changed = rewrite(site.function, lambda each: new if each is node else each)
     assert isinstance(changed, Function)
-    return Module({**draft.functions, name: changed}, draft.data_types, module.operators)
+    return Module({**builder.functions, name: changed}, builder.data_types, module.operators)
 
 
 def _is_simple(type_: Type) -> bool:
@@ -130,48 +134,52 @@ def _variables_at(site: _Site) -> list[Var]:
     return [*found, *site.function.params]
 
 
-def _grown(site: _Site) -> Expr | None:
+def _with_new_code(site: _Site) -> Expr | None:
     """New code in the node's place, which mostly goes on from the node's value."""
-    draft, goal = site.draft, site.type
+    builder, goal = site.builder, site.type
     if not _is_simple(goal):
         return None
     known = [Binding(var, site.module.typing.type_of(var)) for var in _variables_at(site)]
-    draft.scope = [each for each in known if _is_simple(each.type)][:_MAX_SCOPE][::-1]
-    for binding in draft.scope:
+    builder.scope = [each for each in known if _is_simple(each.type)][:_MAX_SCOPE][::-1]
+    for binding in builder.scope:
         binding.used = True
-    palette.choose_palette(draft)
-    own = [each for each in subtypes(goal) if isinstance(each, TensorType) and calls.is_allowed(draft, each)]
-    draft.tensor_types += own[:2] * 3
+    program_types.choose_types(builder)
+    own = [
+        each for each in subtypes(goal) if isinstance(each, TensorType) and calls.is_allowed(builder, each)
+    ]
+    builder.tensor_types += own[:2] * 3
 
     def fill() -> Expr:
-        since = len(draft.scope)
-        if not draft.choices.chance(12):
-            draft.bind(site.node, goal, as_let=True)
-        return draft.block(goal, draft.choices.integer(2, 18), since)
+        since = len(builder.scope)
+        if not builder.choices.chance(12):
+            builder.bind(site.node, goal, as_let=True)
+        return builder.block(goal, builder.choices.integer(2, 18), since)
 
-    return draft.sequence(fill)
+    return builder.sequence(fill)
 
 
 def _other_constant(site: _Site) -> Expr:
     assert isinstance(site.node, Constant)
-    return Constant(draw_constant(type_of_tensor(site.node.value), site.draft.choices))
+    return Constant(draw_constant(type_of_tensor(site.node.value), site.builder.choices))
 
 
 def _other_call(site: _Site) -> Expr | None:
     """The same operands, under other attributes or another operator."""
-    node, draft = site.node, site.draft
+    node, builder = site.node, site.builder
     assert isinstance(node, OpCall)
     operands = tuple(map(site.module.typing.type_of, node.args))
-    usable = draft.options.usable_operators
+    usable = builder.options.usable_operators
     if not operands or not usable or not _is_simple(TupleType(operands)):
         return None
-    keep = node.op in usable and bool(usable[node.op].attributes) and draft.choices.chance(70)
+    keep = node.op in usable and bool(usable[node.op].attributes) and builder.choices.chance(70)
     for _ in range(_ATTEMPTS):
-        operator = usable[node.op] if keep else draft.choices.pick(draft.options.operator_urn)
-        drawn = drawn_call(draft, operator, operands[0]) if len(operator.operands) == len(operands) else None
+        operator = usable[node.op] if keep else builder.choices.pick(builder.options.weighted_operators)
+        drawn = (
+            drawn_call(builder, operator, operands[0]) if len(operator.operands) == len(operands) else None
+        )
         if drawn is None or (operator.name, drawn[1]) == (node.op, node.attrs):
             continue
-        if calls.call_type(draft, operator.name, operands, drawn[1]) == site.type:
+        if calls.call_type(builder, operator.name, operands, drawn[1]) == site.type:
             return calls.node(operator.name, node.args, drawn[1])
     return None
 
@@ -187,17 +195,17 @@ def _let_as_node(site: _Site) -> Expr | None:
     node = site.node
     assert isinstance(node, Let)
     inside = walk(node.value)
-    if "sharing" not in site.draft.options.usable_features or node.var in inside:
+    if "sharing" not in site.builder.options.usable_features or node.var in inside:
         return None
-    is_copied = len(inside) <= _MAX_COPIED and site.draft.choices.chance(50)
+    is_copied = len(inside) <= _MAX_COPIED and site.builder.choices.chance(50)
     value = fresh_copy(node.value) if is_copied else node.value
     body = rewrite(node.body, lambda each: value if each is node.var else each)
     return Let(node.var, node.value, body) if is_copied else body
 
 
 _EDITS: Final[tuple[tuple[type[Expr], Callable[[_Site], Expr | None]], ...]] = (
-    (Expr, _grown),
-    (Expr, _grown),
+    (Expr, _with_new_code),
+    (Expr, _with_new_code),
     (Constant, _other_constant),
     (OpCall, _other_call),
     (OpCall, _swapped),

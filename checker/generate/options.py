@@ -213,18 +213,18 @@ class Options:
         }
 
     @cached_property
-    def operator_urn(self) -> tuple[Operator, ...]:
+    def weighted_operators(self) -> tuple[Operator, ...]:
         """The operators to draw from, each as often as its weight."""
         usable = self.usable_operators
-        urn = [each for each in usable.values() for _ in range(_weight(each))]
+        weighted = [each for each in usable.values() for _ in range(_weight(each))]
         focused = [usable[name] for name in self.focus if name in usable]
-        return (*focused * (2 * len(urn) // max(len(focused), 1)), *urn)
+        return (*focused * (2 * len(weighted) // max(len(focused), 1)), *weighted)
 
     @cached_property
     def algebraic_operators(self) -> tuple[Operator, ...]:
         """The operators with laws that rewrites rest on, each as often as it has such traits."""
-        urn = [each for each in self.usable_operators.values() for _ in range(_laws(each))]
-        return tuple(urn) or self.operator_urn
+        weighted = [each for each in self.usable_operators.values() for _ in range(_laws(each))]
+        return tuple(weighted) or self.weighted_operators
 
     def __reduce__(self) -> tuple[Any, ...]:
         given = {each.name: getattr(self, each.name) for each in fields(self)}

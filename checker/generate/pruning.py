@@ -13,10 +13,11 @@ from functools import reduce
 
 from ...spec.errors import TypeCheckError
 from ...spec.module import MAIN, Module
-from ...spec.syntax import ATOMS, Call, Expr, Function, Global, Let, Tuple, Var, binders, rewrite, walk
+from ...spec.syntax import ATOMS, Expr, Function, Global, Let, Tuple, Var, binders, rewrite, walk
 from ...spec.typecheck import typecheck
 from ...spec.types import FLOATS, HAS_ANY, UNIT, TensorType, TupleType, Type
 from .options import Options
+from .termination import loop_control
 
 
 def pruned(module: Module, options: Options, keep: Callable[[], bool]) -> Module | None:
@@ -35,7 +36,7 @@ def pruned(module: Module, options: Options, keep: Callable[[], bool]) -> Module
         fields = tuple(each for each in result.fields if keep())
         if fields != result.fields:
             replacements.setdefault(result, fields[0] if len(fields) == 1 else Tuple(fields))
-    fixed = _loop_control(module)
+    fixed = loop_control(module)
     nodes = [node for node in reversed(walk(body)) if not isinstance(node, ATOMS) and node not in fixed]
     cut_lets = [node.var for node in nodes if isinstance(node, Let) and not keep()]
     for node in nodes:
@@ -71,21 +72,6 @@ def _operands_within(root: Expr) -> list[Expr]:
 
 def _may_be_returned(type_: Type, options: Options) -> bool:
     return isinstance(type_, TensorType) or (type_ is UNIT and "tuples" in options.usable_features)
-
-
-def _loop_control(module: Module) -> set[Expr]:
-    """The nodes on which the end of a recursion may depend: recursive functions, and counters passed in."""
-    fixed: set[Expr] = set()
-    for node in walk(module.main):
-        if isinstance(node, Let) and isinstance(node.value, Function) and node.var in walk(node.value):
-            fixed.update(walk(node.value))
-        if (
-            isinstance(node, Call)
-            and node.args
-            and isinstance(module.typing.type_of(node.args[0]), TensorType)
-        ):
-            fixed.add(node.args[0])
-    return fixed
 
 
 def _of_equal_type(node: Expr, type_of: Callable[[Expr], Type]) -> Iterator[Expr]:

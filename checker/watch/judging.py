@@ -11,7 +11,7 @@ from typing import Any, Final
 
 from ...spec.errors import InputError
 from ..campaign.failure_tasks import Minimize, with_scripts
-from ..campaign.plan import DEFAULT_MEMORY, Plan, input_choices, lane_of
+from ..campaign.plan import DEFAULT_MEMORY, Plan, input_choices, row_of
 from ..campaign.targets import recorded_application
 from ..compare.status import Status
 from ..findings import Finding
@@ -144,7 +144,7 @@ class _Minimize(Task[Sequence[Application], Finding]):
         application = applications[self.index]
         with _pass_context(application):
             stage, _ = _stages_and_programs(application)[0]
-            plan = Plan((lane_of(stage),))
+            plan = Plan((row_of(stage),))
             if application.transform is None:
                 return with_scripts(plan, self.failure)
             return Minimize(self.failure, _SECONDS_TO_MINIMISE).run(plan, watchdog).finding

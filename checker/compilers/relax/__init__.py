@@ -6,7 +6,7 @@ This package is imported without TVM. Its files that import TVM are imported aft
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Final
+from typing import Any
 
 from ....frontends.relax import as_ir_module, to_relax
 from ....passes.pipeline_text import parse_calls
@@ -19,7 +19,7 @@ from .contracts import Contract, declare_contract
 from .defaults import DEFAULT_PIPELINES
 from .detection import is_relax_pass
 from .installation import require_tvm
-from .names import BUILD, FOLD, GRADIENT, PREFIX, REARRANGING
+from .names import PREFIX
 
 __all__ = [
     "Contract",

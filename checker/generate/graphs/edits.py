@@ -12,7 +12,7 @@ from ....spec.types import DTYPES, TensorType
 from ..options import Options
 from .fitting import fit
 from .graph import CONSTANT, FIELD, INPUT, TUPLE, Graph, Interests, Node
-from .values import Vocabulary
+from .vocabulary import Vocabulary
 
 _ATTEMPTS: Final = 6
 
@@ -329,14 +329,14 @@ class _Editor:
 _Edit: TypeAlias = Callable[[_Editor], bool]
 
 
-def _urn(weights: dict[_Edit, int]) -> tuple[_Edit, ...]:
+def _weighted(weights: dict[_Edit, int]) -> tuple[_Edit, ...]:
     return tuple(edit for edit, weight in weights.items() for _ in range(weight))
 
 
-_GROWTH: Final = _urn(
+_GROWTH: Final = _weighted(
     {_Editor.add_consumer: 5, _Editor.add_producer: 5, _Editor.add_sibling: 1, _Editor.share_operand: 1}
 )
-_PATTERN: Final = _urn(
+_PATTERN: Final = _weighted(
     {
         _Editor.add_producer: 8,
         _Editor.share_operand: 5,
@@ -350,7 +350,7 @@ _PATTERN: Final = _urn(
         _Editor.splice: 1,
     }
 )
-_DETAILS: Final = _urn(
+_DETAILS: Final = _weighted(
     {
         _Editor.change_attribute: 10,
         _Editor.change_constant: 6,
@@ -384,7 +384,7 @@ def new_graph(
 ) -> Graph | None:
     """A graph of about two to five calls, grown around one of `first`. None if the options allow none."""
     vocabulary = Vocabulary(choices, options, interests)
-    for _ in range(_ATTEMPTS if options.operator_urn else 0):
+    for _ in range(_ATTEMPTS if options.weighted_operators else 0):
         graph = Graph([], uses_lets=choices.chance(25))
         operator = options.usable_operators[choices.pick(first)] if first else vocabulary.operator()
         graph.outputs.append(_Editor(graph, vocabulary).new_call(operator))

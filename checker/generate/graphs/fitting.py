@@ -14,7 +14,7 @@ from ....spec.operators.drawing import NoCall, draw_call
 from ....spec.types import TensorType, TupleType, Type
 from ..domains import constant_in_domain, constant_that_cannot_trap, is_restricted
 from .graph import CONSTANT, FIELD, MAX_CALLS, TUPLE, Graph, Node
-from .values import Vocabulary, converted
+from .vocabulary import Vocabulary, converted
 
 MAX_ELEMENTS: Final = 400
 

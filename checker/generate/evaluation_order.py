@@ -1,4 +1,4 @@
-"""Making the order of evaluation, and how often each thing is evaluated, show in the result.
+"""Add writes to a log, so that the result shows in which order and how often nodes are evaluated.
 
 A tick folds a number of its own into a log, in a way that does not commute with other ticks. It mentions
 nothing but the log, so it can go anywhere in a finished body, and one tick node can be used in many places.
@@ -10,17 +10,17 @@ from typing import Final
 
 from ...spec.syntax import Call, Expr, Let, Projection, RefNew, RefRead, RefWrite, Tuple, Var, walk
 from ...spec.types import TensorType
+from .builder import Builder
 from .calls import call, number
-from .draft import Draft
 from .scope import Typed
 
 _MAX_TICKS: Final = 7
 
 
 class Trace:
-    def __init__(self, draft: Draft) -> None:
-        self.draft = draft
-        dtypes = tuple(draft.options.dtypes)
+    def __init__(self, builder: Builder) -> None:
+        self.builder = builder
+        dtypes = tuple(builder.options.dtypes)
         self.type = TensorType((), "int32" if "int32" in dtypes else dtypes[0])
         self.log = Var("log")
         self.ticks = 0
@@ -30,17 +30,17 @@ class Trace:
     def tick(self) -> Expr:
         self.ticks += 1
         mark, old = number(self.ticks**2, self.type.dtype), Typed(RefRead(self.log), self.type)
-        if self.draft.choices.chance(30):
-            old = call(self.draft, "multiply", old, number(3, self.type.dtype)) or old
-        return RefWrite(self.log, (call(self.draft, "subtract", mark, old) or mark).expr)
+        if self.builder.choices.chance(30):
+            old = call(self.builder, "multiply", old, number(3, self.type.dtype)) or old
+        return RefWrite(self.log, (call(self.builder, "subtract", mark, old) or mark).expr)
 
     def closing(self, result: Expr) -> Expr:
         """@main's result with the log. The shared ticks get a use here, outside every block."""
-        if self.draft.may("sharing", 80):
+        if self.builder.may("sharing", 80):
             self.shared = [self.tick(), self.tick()]
-            for tick in (self.tick(), *self.shared[self.draft.choices.chance(25) :]):
+            for tick in (self.tick(), *self.shared[self.builder.choices.chance(25) :]):
                 self.own.update(walk(tick))
-                self.draft.let(Var(self.draft.name("u")), tick)
+                self.builder.let(Var(self.builder.name("u")), tick)
         closed = Tuple((result, RefRead(self.log)))
         self.own.update((closed, closed.fields[1]))
         return closed
@@ -52,7 +52,7 @@ class Trace:
         for node in nodes:
             if node.children() and not isinstance(node, Let) and node not in self.own:
                 by_kind.setdefault(type(node), []).append(node)
-        kinds, choices = list(by_kind.values()), self.draft.choices
+        kinds, choices = list(by_kind.values()), self.builder.choices
         count = min(len(kinds), choices.integer(1, 4))
         sites = {choices.pick(kinds.pop(choices.integer(0, len(kinds) - 1))) for _ in range(count)}
         new: dict[Expr, Expr] = {}
@@ -65,7 +65,7 @@ class Trace:
 
     def _ticked(self, node: Expr, children: tuple[Expr, ...]) -> tuple[Expr, ...]:
         """Ticks in the last few children, or in any one of them."""
-        choices, last = self.draft.choices, len(children) - 1
+        choices, last = self.builder.choices, len(children) - 1
         chosen = [choices.integer(0, last)] if choices.chance(25) else range(max(last - 2, 0), last + 1)
         shared = self.shared[:] if choices.chance(75 if node.blocks() else 15) else []
         ticked = list(children)
@@ -75,5 +75,5 @@ class Trace:
             if not is_callee and choices.chance(25):
                 ticked[at] = Projection(Tuple((tick, children[at])), 1)
             else:
-                ticked[at] = Let(Var(self.draft.name("u")), tick, children[at])
+                ticked[at] = Let(Var(self.builder.name("u")), tick, children[at])
         return tuple(ticked)

@@ -47,7 +47,7 @@ class Vocabulary:
             reach = _NEIGHBOURS if choices.chance(40) else 0
             return usable[choices.pick(names[max(at - reach, 0) : at + reach + 1])]
         return choices.pick(
-            self.options.algebraic_operators if choices.chance(50) else self.options.operator_urn
+            self.options.algebraic_operators if choices.chance(50) else self.options.weighted_operators
         )
 
     def size(self) -> int:

@@ -29,7 +29,7 @@ _MAX_INPUTS: Final = 20
 _MAX_ELEMENTS: Final = 400
 
 
-class Draft(ABC):
+class Builder(ABC):
     def __init__(self, choices: Choices, options: Options, features: frozenset[str]) -> None:
         self.choices = choices
         self.options = options
@@ -65,11 +65,11 @@ class Draft(ABC):
         """Add bindings and effects to the open sequence."""
 
     @abstractmethod
-    def disturb(self) -> None:
+    def add_write(self) -> None:
         """Add a write to the open sequence, if a reference is in scope."""
 
     @abstractmethod
-    def conclusion(self, goal: Type, size: int, since: int) -> Expr:
+    def block_result(self, goal: Type, size: int, since: int) -> Expr:
         """An expression that depends on what is still unused in `scope[since:]`."""
 
     def continue_from(self, module: Module) -> None:
@@ -153,10 +153,10 @@ class Draft(ABC):
     def let(self, var: Var, value: Expr) -> None:
         self._lets.append((var, value))
 
-    def sequence(self, fill: Callable[[], Expr], *, sealed_in: bool = False) -> Expr:
+    def sequence(self, fill: Callable[[], Expr], *, is_private: bool = False) -> Expr:
         """What `fill` returns, under the lets that it adds. Its bindings end with it.
 
-        One of its nodes may be used again outside, and so be evaluated earlier, unless it is `sealed_in`.
+        One of its nodes may be used again outside, and so be evaluated earlier, unless it is `is_private`.
         """
         outer = self.scope, self.built, self._lets
         self.scope, self.built, self._lets = self.scope[:], self.built[:], []
@@ -165,8 +165,8 @@ class Draft(ABC):
             result = Let(var, value, result)
         inner = [each for each in self.built[-3:] if each not in outer[1]]
         self.scope, self.built, self._lets = outer
-        if inner and not sealed_in and ("sharing" in self.features or "repeats" in self.features):
-            self._carry_out(self.choices.pick(inner))
+        if inner and not is_private and ("sharing" in self.features or "repeats" in self.features):
+            self._offer_outside(self.choices.pick(inner))
         return result
 
     def block(self, goal: Type, size: int, since: int | None = None) -> Expr:
@@ -176,14 +176,14 @@ class Draft(ABC):
         def fill() -> Expr:
             spent = self.choices.integer(0, size - 2) if size > 3 else 0
             self.statements(spent)
-            return self.conclusion(goal, size - spent, start)
+            return self.block_result(goal, size - spent, start)
 
         return self.sequence(fill)
 
     def enter_function(self, type_: FunctionType) -> tuple[Var, ...]:
         """Declare a function's parameters, in a sequence that was opened for it."""
         if type_ is self.stored:
-            self.scope = [each for each in self.scope if self._cannot_tie_a_knot(each)]
+            self.scope = [each for each in self.scope if self._cannot_reach_itself(each)]
             self.built = []
         return tuple(self.declare(each) for each in type_.parameters)
 
@@ -194,12 +194,12 @@ class Draft(ABC):
         yield
         self.scope, self.built, self.inputs = outer
 
-    def _carry_out(self, node: Typed) -> None:
+    def _offer_outside(self, node: Typed) -> None:
         visible = {binding.expr for binding in self.visible()}
         if visible.issuperset(free_vars(node.expr)):
             self.built.append(node)
 
-    def _cannot_tie_a_knot(self, binding: Binding) -> bool:
+    def _cannot_reach_itself(self, binding: Binding) -> bool:
         if not isinstance(binding.expr, Var):
             return False
         holds_function = any(isinstance(each, FunctionType) for each in self.types_within(binding.type))
