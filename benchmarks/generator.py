@@ -7,7 +7,7 @@ import argparse
 import statistics
 import time
 
-from relayspec.checker.generate import PROFILES, Options, generate
+from relayspec.checker.generate import PROFILES, Options, example
 from relayspec.checker.generate.inputs import draw_inputs
 from relayspec.checker.reports.reach import Reach
 from relayspec.passes import PASSES
@@ -32,7 +32,7 @@ def main():
     options = Options(profiles=given.profile) if given.profile else Options()
     seeds = range(given.programs)
 
-    modules, generating = timed(lambda: [generate(SeededChoices(seed), options) for seed in seeds])
+    modules, generating = timed(lambda: [example(seed, options) for seed in seeds])
     _, typing = timed(lambda: [module.typing for module in modules])
     deciles = statistics.quantiles(map(size, modules), n=10)
     each_ms = generating / len(seeds) * 1e3

@@ -9,10 +9,9 @@ import sys
 import time
 from collections import Counter
 
-from relayspec.checker.generate import Options, generate
+from relayspec.checker.generate import Options, example
 from relayspec.passes import transform
 from relayspec.proofs.equivalence import prove_equivalent
-from relayspec.spec.operators.choices import SeededChoices
 
 TARGET = 0.9
 
@@ -21,7 +20,7 @@ def measure(pipeline, seeds, options, seconds):
     """The CPU time of each attempt, and the reason for each one that is not a proof, by seed."""
     times, unproved = [], {}
     for seed in seeds:
-        before = generate(SeededChoices(seed), options)
+        before = example(seed, options)
         after = transform(before, pipeline)
         if str(after) == str(before):
             continue

@@ -14,10 +14,9 @@ import time
 
 import relayspec as rs
 from relayspec.checker.compare.equivalence import equivalent
-from relayspec.checker.generate import Options, generate
+from relayspec.checker.generate import Options, example
 from relayspec.checker.reduce import minimize
 from relayspec.checker.reduce.editing import substitute
-from relayspec.spec.operators.choices import SeededChoices
 from relayspec.spec.syntax import Function, Let, free_vars, walk
 
 
@@ -52,7 +51,7 @@ def reduce_file(path, seconds):
 
 
 def reduce_generated(count, seconds):
-    programs = (generate(SeededChoices(seed), Options()) for seed in itertools.count())
+    programs = (example(seed, Options()) for seed in itertools.count())
     failing = list(itertools.islice(filter(is_miscompiled, programs), count))
     results = [reduce(module, seconds) for module in failing]
     sizes, times = [rs.size(module) for module, _ in results], [taken for _, taken in results]

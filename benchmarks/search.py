@@ -1,6 +1,6 @@
 """How soon `check` finds rewrites that lack a side condition, and whether it leaves their sound twins alone.
 
-Run: python -m benchmarks.search [NAME...] [--seconds S] [--seeds N] [--twins PROGRAMS] [--without PART]
+Run: python -m benchmarks.search [NAME...] [--seconds S] [--seeds N] [--twins PROGRAMS]
 """
 
 import argparse
@@ -14,7 +14,7 @@ import relayspec as rs
 from .rewrite_faults import REWRITES
 
 
-def hunt(subject, seed, seconds):
+def hunt(subject, seed, seconds=float("inf"), programs=10**9):
     """The report, and the CPU seconds until the first failure. The search runs in this process."""
     start, found = time.process_time(), []
 
@@ -24,7 +24,7 @@ def hunt(subject, seed, seconds):
         if found or time.process_time() - start > seconds:
             raise KeyboardInterrupt
 
-    report = rs.check(subject, programs=10**9, seed=seed, jobs=0, progress=watch)
+    report = rs.check(subject, programs=programs, seed=seed, jobs=0, progress=watch)
     return report, (found[0] if found else None)
 
 

@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 from relayspec.checker.compare.status import Status
 from relayspec.checker.compilers.relax import select
-from relayspec.checker.generate import Options, generate
+from relayspec.checker.generate import Options, example
 from relayspec.checker.properties.pipeline_check import check_pipeline
 from relayspec.spec.module import size
 from relayspec.spec.operators.choices import SeededChoices
@@ -43,7 +43,7 @@ def options_for(passes):
 def judged(passes, last, seed):
     """None unless the program passed."""
     (subject,) = select(passes + last)
-    module = generate(SeededChoices(seed), options_for(passes))
+    module = example(seed, options_for(passes))
     typecheck(module)
     start = time.process_time()
     outcome = check_pipeline(subject, module, SeededChoices(seed))

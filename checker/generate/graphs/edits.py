@@ -2,25 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Final, TypeAlias
+from collections.abc import Callable
+from typing import TypeAlias
 
 from ....spec.operators import Operator
 from ....spec.operators.attributes import REQUIRED
-from ....spec.operators.choices import Choices
 from ....spec.types import DTYPES, TensorType
-from ..options import Options
-from .fitting import fit
-from .graph import CONSTANT, FIELD, INPUT, TUPLE, Graph, Interests, Node
+from .graph import CONSTANT, FIELD, INPUT, TUPLE, Graph, Node
 from .vocabulary import Vocabulary
-
-_ATTEMPTS: Final = 6
 
 # Gives a new graph to splice in, if there is one.
 Donor: TypeAlias = Callable[[], Graph | None]
 
 
-class _Editor:
+class Editor:
     """Each edit changes the graph in place, and is false if it found nothing to change."""
 
     def __init__(self, graph: Graph, vocabulary: Vocabulary, donor: Donor | None = None) -> None:
@@ -324,90 +319,3 @@ class _Editor:
     def toggle_lets(self) -> bool:
         self.graph.uses_lets = not self.graph.uses_lets
         return True
-
-
-_Edit: TypeAlias = Callable[[_Editor], bool]
-
-
-def _weighted(weights: dict[_Edit, int]) -> tuple[_Edit, ...]:
-    return tuple(edit for edit, weight in weights.items() for _ in range(weight))
-
-
-_GROWTH: Final = _weighted(
-    {_Editor.add_consumer: 5, _Editor.add_producer: 5, _Editor.add_sibling: 1, _Editor.share_operand: 1}
-)
-_PATTERN: Final = _weighted(
-    {
-        _Editor.add_producer: 8,
-        _Editor.share_operand: 5,
-        _Editor.replace_operator: 4,
-        _Editor.add_sibling: 3,
-        _Editor.new_leaf: 3,
-        _Editor.add_consumer: 3,
-        _Editor.swap_operands: 2,
-        _Editor.remove_call: 2,
-        _Editor.resize_tuple: 2,
-        _Editor.splice: 1,
-    }
-)
-_DETAILS: Final = _weighted(
-    {
-        _Editor.change_attribute: 10,
-        _Editor.change_constant: 6,
-        _Editor.change_one_shape: 5,
-        _Editor.change_all_shapes: 5,
-        _Editor.redraw_attributes: 3,
-        _Editor.change_dtype: 4,
-        _Editor.swap_operands: 2,
-        _Editor.return_intermediate: 1,
-        _Editor.toggle_lets: 1,
-    }
-)
-
-
-def _edited(
-    graph: Graph, vocabulary: Vocabulary, edits: Sequence[_Edit], donor: Donor | None = None
-) -> Graph:
-    """The graph after one edit that can be fitted, or the graph itself if none was found."""
-    for _ in range(_ATTEMPTS):
-        vocabulary.choices.begin_group()
-        copy = graph.copy()
-        fits = vocabulary.choices.pick(edits)(_Editor(copy, vocabulary, donor)) and fit(copy, vocabulary)
-        vocabulary.choices.end_group()
-        if fits:
-            return copy
-    return graph
-
-
-def new_graph(
-    choices: Choices, options: Options, interests: Interests, first: Sequence[str] = ()
-) -> Graph | None:
-    """A graph of about two to five calls, grown around one of `first`. None if the options allow none."""
-    vocabulary = Vocabulary(choices, options, interests)
-    for _ in range(_ATTEMPTS if options.weighted_operators else 0):
-        graph = Graph([], uses_lets=choices.chance(25))
-        operator = options.usable_operators[choices.pick(first)] if first else vocabulary.operator()
-        graph.outputs.append(_Editor(graph, vocabulary).new_call(operator))
-        if fit(graph, vocabulary):
-            for _ in range(choices.pick((1, 1, 2, 2, 3, 4))):
-                graph = _edited(graph, vocabulary, _GROWTH)
-            return graph
-    return None
-
-
-def varied(
-    graph: Graph,
-    choices: Choices,
-    options: Options,
-    interests: Interests,
-    *,
-    pattern_share: int,
-    donor: Donor | None = None,
-) -> Graph | None:
-    """The graph after a few edits, of which `pattern_share` percent change its calls or their wiring."""
-    vocabulary, graph = Vocabulary(choices, options, interests), graph.copy()
-    if not fit(graph, vocabulary):
-        return None
-    for _ in range(choices.pick((1, 1, 1, 2, 2, 3, 4))):
-        graph = _edited(graph, vocabulary, _PATTERN if choices.chance(pattern_share) else _DETAILS, donor)
-    return graph

@@ -12,7 +12,7 @@ from relayspec.checker.compare.trial import Trial
 from relayspec.checker.compilers.relay import rebuild, select
 from relayspec.checker.compilers.relay.bridge import bridge_to, cause_of
 from relayspec.checker.compilers.relay.dialect import for_tvm, without_boolean_sums
-from relayspec.checker.generate import Options, generate
+from relayspec.checker.generate import Options, example
 from relayspec.checker.properties.pipeline_check import check_pipeline
 from relayspec.checker.subjects.failure import Kind
 from relayspec.spec.errors import InputError, Unsupported
@@ -95,7 +95,7 @@ def test_every_digit_comes_back(subject_for):
 @needs_tvm
 def test_generated_programs_survive_the_round_trip(subject_for):
     subject = subject_for("InferType")
-    programs = [generate(SeededChoices(seed), subject.hints.restrict(Options())) for seed in range(40)]
+    programs = [example(seed, subject.hints.restrict(Options())) for seed in range(40)]
     statuses = [check_pipeline(subject, each, SeededChoices(0)).status for each in programs]
     assert Status.FAILED not in statuses
     assert statuses.count(Status.PASSED) >= 32

@@ -11,7 +11,7 @@ from relayspec.checker.campaign import Report
 from relayspec.checker.findings import Cause, load_findings, save
 from relayspec.checker.findings.encoding import decode, encode
 from relayspec.checker.findings.finding import finding_from
-from relayspec.checker.generate import generate
+from relayspec.checker.generate import example
 from relayspec.checker.generate.options import Options
 from relayspec.checker.properties.pipeline_check import check_pipeline
 from relayspec.checker.reports import as_html, as_junit
@@ -127,6 +127,6 @@ def test_junit_counts_new_known_and_fixed(finding):
 
 def test_any_function_can_be_drawn():
     for seed in range(25):
-        for name, function in generate(SeededChoices(seed), Options(size=30)).functions.items():
+        for name, function in example(seed, Options(size=30)).functions.items():
             labels = [each.text for each in ElementTree.fromstring(draw(name, function)).iter("text")]
             assert f"@{name}" in labels

@@ -5,10 +5,9 @@ import struct
 import numpy as np
 import pytest
 
-from relayspec.checker.generate import Options, generate
+from relayspec.checker.generate import Options, example
 from relayspec.spec.errors import ParseError
 from relayspec.spec.module import Module, size
-from relayspec.spec.operators.choices import SeededChoices
 from relayspec.spec.syntax import Call, Constant, Function, If, Let, OpCall, Projection, Tuple, Var, walk
 from relayspec.spec.text import parse
 from relayspec.spec.types import DTYPES
@@ -33,7 +32,7 @@ def round_trip(module):
 
 def test_generated_programs():
     for seed in range(200):
-        module = generate(SeededChoices(seed), Options())
+        module = example(seed, Options())
         again = parse(text := str(module))
         assert (str(again), size(again)) == (text, size(module))
         assert again.typing.signatures == module.typing.signatures

@@ -1,0 +1,75 @@
+"""What each part of the search contributes, and what a program costs if the pass leaves it alone.
+
+Run: python -m benchmarks.search_parts [NAME...] [--programs N]
+
+A part is switched off by patching it out. Each line counts the rewrite faults that are then still found.
+"""
+
+import argparse
+import sys
+import time
+from contextlib import nullcontext
+from fnmatch import fnmatch
+from unittest.mock import patch
+
+import relayspec as rs
+from relayspec.checker.campaign import schedule
+from relayspec.checker.generate import example
+from relayspec.checker.properties.pipeline_check import check_pipeline
+from relayspec.checker.search import Guide, coverage, guide, mentions, proposal
+from relayspec.spec.operators.choices import SeededChoices
+from relayspec.syntax import map_nodes
+
+from .rewrite_faults import REWRITES
+from .search import hunt
+
+PARTS = {
+    "nothing": nullcontext,
+    "the names in the code": lambda: patch.object(
+        mentions.CodeReader, "read", lambda *_: mentions.Mentions()
+    ),
+    "branch coverage": lambda: patch.object(coverage.BranchTracer, "tracing", lambda *_: nullcontext()),
+    "variants": lambda: patch.object(guide, "_pools", lambda _: {}),
+    "graphs": lambda: patch.multiple(proposal, new_graph=lambda *_: None, extract=lambda *_: None),
+    "all feedback": lambda: patch.object(schedule, "guide_from", lambda _: Guide()),
+}
+
+
+def seconds_to_check(function, modules):
+    subject, start = rs.PythonPass(function), time.process_time()
+    for seed, module in enumerate(modules):
+        check_pipeline(subject, module, SeededChoices(seed))
+    return time.process_time() - start
+
+
+def cost_ratio(count=100):
+    """The checker's time on programs that a pass leaves alone, as a share of that on ones that it changes."""
+    start = time.process_time()
+    modules = [example(seed) for seed in range(count)]
+    changed = {module: rs.transform(module, "anf") for module in modules}
+    drawing = time.process_time() - start
+    same = {module: map_nodes(module, lambda node: node) for module in modules}
+    alone, compared = (seconds_to_check(outputs.get, modules) for outputs in (same, changed))
+    print(f"left alone: {alone / compared:.1%} of the cost of a compared program")
+    print(f"with drawing the program: at most {(alone + drawing) / (compared + drawing):.0%}")
+    return alone / compared
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("patterns", nargs="*", default=["*"], help="of the rewrites' names, as in a shell")
+    parser.add_argument("--programs", type=int, default=2000, help="for each fault")
+    given = parser.parse_args()
+    ratio = cost_ratio()
+    chosen = [each for name, each in REWRITES.items() if any(fnmatch(name, one) for one in given.patterns)]
+    for part, switched_off in PARTS.items():
+        with switched_off():
+            hunts = [hunt(each.as_pass(guarded=False), 0, programs=given.programs) for each in chosen]
+        found = sum(seconds is not None for _, seconds in hunts)
+        programs = sum(report.programs for report, _ in hunts)
+        print(f"without {part}: found {found} of {len(chosen)} in {programs} programs")
+    return int(ratio > 0.1)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
