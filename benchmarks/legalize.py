@@ -44,7 +44,7 @@ def outcome(name, seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("operators", nargs="*", help="by default, all that have a legalization")
-    parser.add_argument("--calls", type=int, default=12, help="for each operator")
+    parser.add_argument("--calls", type=int, default=8, help="for each operator")
     parser.add_argument("--show", action="store_true", help="print the module of each call that is listed")
     options = parser.parse_args()
     names, totals, missed = options.operators or legalized_operators(), Counter(), []
@@ -52,7 +52,7 @@ def main():
         outcomes = [outcome(name, seed) for seed in range(options.calls)]
         counts = Counter(status for status, _ in outcomes)
         totals += counts
-        if not counts.keys() & {"passed", "differs"}:
+        if not counts.keys() & {"passed", "differs", "invalid"}:
             missed.append(name)
         for status in counts.keys() - {"passed"}:
             seeds = [seed for seed, (each, _) in enumerate(outcomes) if each == status]

@@ -16,6 +16,7 @@ from .. import externs
 from ..context import Context
 from ..memory import placeholders
 from ..types import read_dtype
+from .headers import Header, header_of, is_handle
 from .prim_funcs import read_prim_func
 
 # One name serves all of them, since passes rename kernels.
@@ -25,6 +26,8 @@ _STUB: Final = "a kernel without a body"
 def call_tir(context: Context, node: Any, callee: Any) -> Term:
     """R-Kernel: `call_tir`, `call_tir_with_grad`, and `call_dps_packed` of a PrimFunc."""
     builder, kernel = context.builder, _kernel(context, callee)
+    if any(map(is_handle, context.module[callee.name_hint].params)):
+        raise Unsupported(f"the kernel {kernel.name}: a parameter that is a bare handle")
     inputs, (declared,) = context.spread(node.args[1]), node.ty_args
     likes = [_template(context, each) for each in externs.leaf_types(declared)]
     arguments = _arguments(context, kernel, [*inputs, *likes])
@@ -64,7 +67,12 @@ def call_inplace_packed(context: Context, node: Any, name: str) -> Term:
 def call_prim_func(context: Context, callee: Any, args: Sequence[Term]) -> Term:
     """R-Inplace: a direct call, which writes to its arguments' own memory."""
     builder, kernel = context.builder, _kernel(context, callee)
-    if len(context.module[callee.name_hint].params) < len(kernel.params):
+    params = context.module[callee.name_hint].params
+    handles = [at for at, param in enumerate(params) if is_handle(param) and at < len(args)]
+    args = [
+        each for at, arg in enumerate(args) for each in (header_of(builder, arg) if at in handles else [arg])
+    ]
+    if len(params) + (len(Header._fields) - 1) * len(handles) < len(kernel.params):
         result = builder.zeros([], kernel.params[-1].dtype)
         *inputs, _ = _arguments(context, kernel, [*args, result])
         return builder.call("call_tir", builder.pack(inputs), builder.pack([result]), kernel=kernel)[0]

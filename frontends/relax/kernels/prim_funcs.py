@@ -7,8 +7,9 @@ thread-bound loops run in order, and annotations are dropped.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
-from functools import lru_cache, reduce
+from functools import lru_cache, partial, reduce
 from typing import Any, Final, NoReturn
 
 from ....spec.errors import LimitError, TypeCheckError, Unsupported
@@ -33,6 +34,7 @@ from ....spec.tir.syntax import (
     While,
     walk,
 )
+from .headers import SCALAR_FIELDS, Header, is_handle
 from .scalars import (
     ONE,
     ZERO,
@@ -49,6 +51,7 @@ from .scalars import (
 
 _WITHOUT_EFFECT: Final = ("assume", "prefetch")
 _REDUCTION_AXIS: Final = 2
+_SORT_PREFIXES: Final = "tvm.contrib.sort.argsort_nms"
 
 
 def read_prim_func(module: Any, name: str) -> Kernel:
@@ -106,26 +109,53 @@ def _read(function: Any, name: str, callee: Callable[[Any], Any]) -> Kernel:
 class _Reader(ScalarReader):
     def kernel(self, function: Any, name: str) -> Kernel:
         buffers = [param for param in function.params if kind_of(param.ty) == "BufferType"]
-        params: dict[int, Buffer | Variable] = {}
+        params: dict[int, Sequence[Buffer | Variable]] = {}
+        sizes: list[Variable] = []
         for param in function.params:
-            if kind_of(param.ty) != "BufferType":
-                params[identity(param)] = self.variable(param)
-        sizes = []
+            if is_handle(param):
+                sizes.append(Variable(self.name("rank"), "int64"))
+                params[identity(param)] = self.header(param, sizes[-1])
+            elif kind_of(param.ty) != "BufferType":
+                params[identity(param)] = [self.variable(param)]
         for size in (size for buffer in buffers for size in buffer.ty.shape):
             if kind_of(size) == "Var" and identity(size) not in self.scalars:
                 sizes.append(self.variable(size))
         for buffer in buffers:
-            params[identity(buffer)] = declared = self.buffer(buffer)
+            params[identity(buffer)] = [declared := self.buffer(buffer)]
             self.bind_layout(buffer.ty, ZERO, _strides(declared.shape), f"`{declared.name}`")
-        ordered = [params[identity(param)] for param in function.params]
+        ordered = [each for param in function.params for each in params[identity(param)]]
         *statements, last = statements_of(function)
-        if kind_of(last) != "Return":
+        if not _returns(last):
             return Kernel(name, tuple(sizes), tuple(ordered), tuple(self.statement(function.body)))
         body = [each for statement in statements for each in self.statement(statement)]
-        value = self.scalar(last.value)
-        result = Buffer(self.name("result"), value.dtype, ())
-        body.append(Store(Load(result.name, (), value.dtype), value))
+        result = Buffer(self.name("result"), scalar_dtype(function.ret_type), ())
+        body += self.returned(last, result)
         return Kernel(name, tuple(sizes), (*ordered, result), tuple(body))
+
+    def returned(self, node: Any, result: Buffer) -> list[Statement]:
+        """A statement that ends in a return on every path, with stores to `result` in place of those."""
+        if kind_of(node) == "Return":
+            return [Store(Load(result.name, (), result.dtype), cast(self.scalar(node.value), result.dtype))]
+        if kind_of(node) == "SeqStmt":
+            *earlier, last = node.seq
+            return [
+                *(each for part in earlier for each in self.statement(part)),
+                *self.returned(last, result),
+            ]
+        branches = (
+            self.scoped(partial(self.returned, each, result)) for each in (node.then_case, node.else_case)
+        )
+        return [If(self.test(node.condition), *branches)]
+
+    def header(self, handle: Any, rank: Variable) -> Header:
+        lengths: dict[str, Scalar] = {
+            "fields": Literal(SCALAR_FIELDS, "int64"),
+            "shape": rank,
+            "strides": rank,
+        }
+        header = Header(*(Buffer(self.name(name), "int64", (length,)) for name, length in lengths.items()))
+        self.headers[identity(handle)] = header
+        return header
 
     def bind(self, var: Any, value: Scalar) -> list[Statement]:
         value = cast(value, scalar_dtype(var.ty))
@@ -264,6 +294,8 @@ class _Reader(ScalarReader):
         """The buffer that starts where a data pointer points."""
         if kind_of(pointer) == "Var" and identity(pointer) in self.pointers:
             return self.pointers[identity(pointer)]
+        if intrinsic_name(pointer) == "tvm_struct_get" and identity(pointer.args[0]) in self.headers:
+            return self.headers[identity(pointer.args[0])].array(pointer.args[2].value)
         if intrinsic_name(pointer) != "buffer_data":
             raise Unsupported("a pointer that is not the data of a buffer")
         (var,) = pointer.args
@@ -275,7 +307,10 @@ class _Reader(ScalarReader):
         if kind_of(node) == "IntImm" or intrinsic_name(node) in _WITHOUT_EFFECT:
             return []
         if intrinsic_name(node) == "tvm_call_packed":
-            return [self.packed_call(str(node.args[0].value), list(node.args)[1:])]
+            callee, args = str(node.args[0].value), list(node.args)[1:]
+            return (
+                self.sorted_prefixes(*args) if callee == _SORT_PREFIXES else [self.packed_call(callee, args)]
+            )
         if kind_of(node) == "Call" and intrinsic_name(node) is None:
             body = self.scoped(lambda: self.inlined_call(self.callee(node.op), node.args))
             return [If(Literal(True, "bool"), body)]
@@ -320,6 +355,24 @@ class _Reader(ScalarReader):
             raise Unsupported(f"a call of {callee} along the axis {axis}")
         return Sort(source.name, axis % len(source.shape), not ascending, values, indices)
 
+    def sorted_prefixes(self, *args: Any) -> list[Statement]:
+        """Sorts the first `counts[i]` scores of row `i`, greatest first. The rest count as -inf."""
+        (scores, counts, order), options = map(self.packed_array, args[:3]), args[3:]
+        if len(scores.shape) != 2 or [getattr(each, "value", None) for each in options] != [1, False]:
+            raise Unsupported(f"a call of {_SORT_PREFIXES} that does not sort rows in descending order")
+        masked = Buffer(self.name("masked"), scores.dtype, scores.shape)
+        at = row, column = tuple(Variable(self.name("at"), size.dtype) for size in scores.shape)
+        counted = apply("less", as_index(column), as_index(Load(counts.name, (row,), counts.dtype)))
+        value = apply(
+            "if_then_else", counted, Load(scores.name, at, scores.dtype), Literal(-math.inf, scores.dtype)
+        )
+        copy = For(
+            row,
+            scores.shape[0],
+            (For(column, scores.shape[1], (Store(Load(masked.name, at, masked.dtype), value),)),),
+        )
+        return [Allocate(masked), copy, Sort(masked.name, 1, True, None, order.name)]
+
     def packed_array(self, node: Any) -> Buffer:
         if intrinsic_name(node) != "tvm_stack_make_array":
             raise Unsupported("a packed argument that is not a buffer")
@@ -327,6 +380,13 @@ class _Reader(ScalarReader):
         if list(map(as_index, shape)) != list(map(as_index, buffer.shape)):
             raise Unsupported(f"`{buffer.name}` is packed with a shape other than its own")
         return buffer
+
+
+def _returns(node: Any) -> bool:
+    """Whether every path through a statement ends in a return."""
+    if kind_of(node) == "IfThenElse":
+        return _returns(node.then_case) and _returns(node.else_case)
+    return _returns(node.seq[-1]) if kind_of(node) == "SeqStmt" else kind_of(node) == "Return"
 
 
 def _strides(shape: Sequence[Scalar]) -> list[Scalar]:

@@ -18,6 +18,7 @@ from ....spec.tir.syntax import (
     Variable,
 )
 from ....spec.types import DTYPES, FLOATS
+from .headers import Header
 
 _BINARY: Final = {
     "Add": "add",
@@ -73,6 +74,7 @@ class ScalarReader:
         self.scalars: dict[int, Scalar] = {}
         self.regions: dict[int, Region] = {}
         self.pointers: dict[int, Buffer] = {}
+        self.headers: dict[int, Header] = {}
         self.names: dict[str, None] = {}
 
     def name(self, hint: str) -> str:
@@ -158,6 +160,10 @@ class ScalarReader:
                 return self.scalar(node.args[0])
             case "reinterpret":
                 return reinterpret(self.scalar(node.args[0]), scalar_dtype(node.ty))
+            case "tvm_struct_get" if header := self.headers.get(identity(node.args[0])):
+                return cast(header.scalar(node.args[2].value), scalar_dtype(node.ty))
+            case "isnullptr" if identity(node.args[0]) in self.pointers:
+                return Literal(False, "bool")
             case "fma":
                 left, right, added = self.each(node.args)
                 return apply("add", apply("multiply", left, right), added)

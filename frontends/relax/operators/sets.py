@@ -63,7 +63,9 @@ def _median(call: RelaxCall, data: Term) -> Term:
 
 @operator("bucketize")
 def _bucketize(call: RelaxCall, data: Term, boundaries: Term) -> Term:
-    """NaN goes in the last bucket."""
+    """NaN goes in the last bucket. Boundaries that do not ascend trap, since Relax defines no result."""
+    earlier = boundaries.apply("take", call.builder.count_to(call.builder.sizes(boundaries)[0]) - 1)
+    call.builder.require(earlier.apply("less_equal", boundaries).apply("all"), "the boundaries do not ascend")
     values = data.apply("expand_dims", axis=-1)
     is_before = values.apply("less" if call.attrs.right else "less_equal", boundaries.cast(data.dtype))
     passed = is_before.apply("logical_not").cast("int32" if call.attrs.out_int32 else "int64")

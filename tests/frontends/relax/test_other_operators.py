@@ -138,7 +138,18 @@ def test_the_fields_of_a_tensor_header():
             builder.emit_func_output(
                 tvm.relax.Call(tvm.ir.Op.get(f"relax.inspect.tensor_{name}"), [data, *axis])
             )
-        assert rs.run(read(builder.get()), np.zeros((3, 5), "bfloat16")) == expected
+        for module in (builder.get(), tvm.relax.transform.LegalizeOps()(builder.get())):
+            assert rs.run(read(module), np.zeros((3, 5), "bfloat16")) == expected
+
+
+def test_the_kernel_of_non_max_suppression_sorts_only_the_valid_boxes():
+    module = tvm.relax.transform.LegalizeOps()(main("", f"{SUPPRESS})"))
+    assert [each.tolist() for each in rs.run(read(module))] == [[[11, 12, 13, -1, -1]], [[3]]]
+
+
+def test_boundaries_that_do_not_ascend_trap():
+    with pytest.raises(rs.Trap, match="ascend"):
+        rs.run(read(main('a: R.Tensor((2,), "float32")', "R.bucketize(a, a)")), np.float32([1, 0]))
 
 
 def test_a_shift_by_the_whole_width_traps():
