@@ -1,4 +1,4 @@
-"""The operator table, and what is needed to write an entry."""
+"""The operator table, and the names that an operator's entry is written with."""
 
 from ..types import DTYPES, FLOATS, INTEGERS, NUMBERS, TensorType, TupleType
 from . import (
@@ -22,6 +22,7 @@ from . import (
     nn_softmax,
     reductions,
     reshaping,
+    scattering,
     sequential,
     slicing,
     storage,
@@ -105,6 +106,7 @@ _FAMILIES = (
     joining,
     slicing,
     indexing,
+    scattering,
     layouts,
     nn_dense,
     nn_convolution,

@@ -1,5 +1,5 @@
-"""Attributes. An attribute's kind says what values it takes: to the type checker, the generator, the
-proofs and the manual alike."""
+"""Attributes. An attribute's kind describes its values for the type checker, the generator, the proofs
+and the manual."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ class Cases(Protocol):
 class Kind(ABC):
     @abstractmethod
     def normalise(self, value: Any) -> Any:
-        """The one spelling of `value` that relations, kernels and rules see. Raises `ValueError`."""
+        """`value` in the canonical form that relations, kernels and rules get. Raises `ValueError`."""
 
     @abstractmethod
     def draw(self, choices: Choices, rank: int) -> Any:
@@ -77,7 +77,7 @@ class Attribute:
 
 def _integer(value: Any, minimum: int | None = None) -> Size:
     if isinstance(value, AbstractSize):
-        # A proof forks here, and so must show that the bound holds.
+        # On a symbolic size this `if` splits the proof into two cases, so the bound is proved too.
         if minimum is not None and cast(Size, value) < minimum:
             raise ValueError
         return value
@@ -203,7 +203,7 @@ class Axis(Kind):
 
 @dataclass(frozen=True)
 class Axes(Kind):
-    """A list of axes; a lone axis is a list of one. With `permutation`, it lists each axis once."""
+    """A list of axes, or a single axis. With `permutation`, it lists each axis once."""
 
     permutation: bool = False
 
@@ -229,7 +229,7 @@ class Axes(Kind):
 
 @dataclass(frozen=True)
 class Integers(Kind):
-    """A list of integers, with one of `lengths` if there are any. Then a lone integer is a list of one."""
+    """A list of integers. If `lengths` is given, it has one of them, and may be a single integer."""
 
     minimum: int | None = None
     lengths: tuple[int, ...] = ()

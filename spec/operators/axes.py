@@ -1,4 +1,4 @@
-"""Axes and shapes as relations and kernels handle them, with the constraints that many operators share."""
+"""Helpers for axes and shapes, and the constraints that many operators share."""
 
 from __future__ import annotations
 

@@ -18,7 +18,7 @@ from .terms import Backward, Term
 from .traits import Fusion, elementwise, index_map
 from .unary import POSITIVE, restricted
 
-# From the upstream gradient, both operands and the result: both gradients, in the result's shape.
+# Takes the upstream gradient, both operands and the result. Gives both gradients, in the result's shape.
 _Rule: TypeAlias = Callable[[Term, Term, Term, Term], tuple[Term | None, Term | None]]
 
 
@@ -31,7 +31,7 @@ def _comparison_type(require: Require, attrs: Settings, lhs: TensorType, rhs: Te
     return TensorType(_arithmetic_type(require, attrs, lhs, rhs).shape, "bool")
 
 
-def _partner(source: Draw, first: TensorType, dtype: str) -> TensorType:
+def _broadcastable_with(source: Draw, first: TensorType, dtype: str) -> TensorType:
     if not source.chance(60):
         return TensorType(first.shape, dtype)
     return TensorType(source.shrunk(source.grown(first.shape)), dtype)
@@ -39,7 +39,7 @@ def _partner(source: Draw, first: TensorType, dtype: str) -> TensorType:
 
 def _draw_pair(source: Draw) -> Proposal:
     first = source.first()
-    return (first, _partner(source, first, first.dtype)), {}
+    return (first, _broadcastable_with(source, first, first.dtype)), {}
 
 
 def binary_operator(
@@ -79,7 +79,7 @@ def _comparison(name: str, symbol: str, function: Callable[[Tensor, Tensor], Any
     return binary_operator(name, summary, function, None, DTYPES, relation=_comparison_type, traits=traits)
 
 
-def _connective(name: str, summary: str, function: Callable[[Tensor, Tensor], Any]) -> Operator:
+def _logical(name: str, summary: str, function: Callable[[Tensor, Tensor], Any]) -> Operator:
     def relation(require: Require, attrs: Settings, lhs: TensorType, rhs: TensorType) -> TensorType:
         return TensorType(broadcast(require, lhs.shape, rhs.shape), "bool")
 
@@ -171,7 +171,11 @@ def _where_gradient(call: Backward, condition: Term, x: Term, y: Term) -> list[T
 
 def _draw_where(source: Draw) -> Proposal:
     condition, dtype = source.first(), source.dtype(DTYPES)
-    return (condition, _partner(source, condition, dtype), _partner(source, condition, dtype)), {}
+    return (
+        condition,
+        _broadcastable_with(source, condition, dtype),
+        _broadcastable_with(source, condition, dtype),
+    ), {}
 
 
 OPERATORS = (
@@ -256,8 +260,8 @@ OPERATORS = (
     _comparison("less_equal", "<=", np.less_equal),
     _comparison("greater", ">", np.greater),
     _comparison("greater_equal", ">=", np.greater_equal),
-    _connective("logical_and", "Whether both elements are true.", np.logical_and),
-    _connective("logical_or", "Whether either element is true.", np.logical_or),
+    _logical("logical_and", "Whether both elements are true.", np.logical_and),
+    _logical("logical_or", "Whether either element is true.", np.logical_or),
     Operator(
         name="where",
         summary="The element of `x` where `condition` is not zero, and of `y` elsewhere. All three "

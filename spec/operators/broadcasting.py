@@ -1,4 +1,4 @@
-"""Broadcasting by itself, and its transpose: summing a tensor back down."""
+"""Broadcasting, and its adjoint, which sums over the broadcast axes."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The source of choices that everything random is written over."""
+"""The interface through which all random choices are made."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What an operator is: one entry with its attributes, relation, kernel, gradient rule and prose."""
+"""An operator's entry: its attributes, type relation, kernel, gradient rule, traits and description."""
 
 from __future__ import annotations
 
@@ -123,7 +123,7 @@ class Operator:
         if not given:
             return self._defaults
         # Keyed on the repr, because 0, 0.0, -0.0 and False are equal.
-        return _cached_settings(self, _Keyed(given))
+        return _cached_settings(self, _AttrsKey(given))
 
     def complete(self, given: Attrs) -> Settings:
         """`settings` without its cache, for attributes that hold symbolic sizes."""
@@ -134,8 +134,8 @@ class Operator:
         return Settings(**{name: self._setting(attribute, given) for name, attribute in known.items()})
 
     def without_defaults(self, values: Attrs) -> dict[str, Any]:
-        """Of a value for every attribute, those that a call must spell out."""
-        # By repr, which tells 0.0 from -0.0 and never forks a proof.
+        """The attributes among `values` that differ from their defaults."""
+        # Comparing reprs tells 0.0 from -0.0, and never compares a symbolic size.
         return {
             each.name: values[each.name]
             for each in self.attributes
@@ -147,7 +147,7 @@ class Operator:
         return _cached_result_type(self, attrs, operands)
 
     def relate(self, require: Require, attrs: Settings, operands: Sequence[Type]) -> Type:
-        """Run the relation under any `Require`, on types as a relation sees them."""
+        """Check the operands' form and run the relation. The types have `UNKNOWN` for `?`."""
         if len(operands) != len(self.operands):
             message = f"{self.name} takes {len(self.operands)} operand(s), but got {len(operands)}"
             raise TypeCheckError(message, rule="T-Op")
@@ -158,7 +158,7 @@ class Operator:
         try:
             return self.relation(require, attrs, *operands)
         except Violation as violation:
-            raise self._broken(violation.args[0], attrs, operands) from None
+            raise self._constraint_error(violation.args[0], attrs, operands) from None
 
     def depends_on_sizes(self, attrs: Settings, operands: Sequence[Type]) -> bool:
         """Whether a `?` among the operands leaves some constraint to run time."""
@@ -192,10 +192,10 @@ class Operator:
                 f"needs {attribute.kind} for `{attribute.name}`, not {value!r}"
             ) from None
 
-    def _bad_attribute(self, complaint: str) -> TypeCheckError:
-        return TypeCheckError(f"{self.name} {complaint}", rule="T-Op")
+    def _bad_attribute(self, problem: str) -> TypeCheckError:
+        return TypeCheckError(f"{self.name} {problem}", rule="T-Op")
 
-    def _broken(self, constraint: str, attrs: Settings, operands: Sequence[Type]) -> TypeCheckError:
+    def _constraint_error(self, constraint: str, attrs: Settings, operands: Sequence[Type]) -> TypeCheckError:
         facts = [f"{each.name}: {given}" for each, given in zip(self.operands, operands, strict=True)]
         facts += [f"{name}={value!r}" for name, value in vars(attrs).items()]
         statement = self.constraints.get(constraint, constraint).rstrip(".")
@@ -203,18 +203,18 @@ class Operator:
         return TypeCheckError(message, rule=f"{self.name}/{constraint}")
 
 
-class _Keyed(str):
+class _AttrsKey(str):
     __slots__ = ("given",)
     given: Attrs
 
-    def __new__(cls, given: Attrs) -> _Keyed:
+    def __new__(cls, given: Attrs) -> _AttrsKey:
         key = super().__new__(cls, repr(tuple(given.items())))
         key.given = given
         return key
 
 
 @lru_cache(maxsize=8192)
-def _cached_settings(operator: Operator, key: _Keyed) -> Settings:
+def _cached_settings(operator: Operator, key: _AttrsKey) -> Settings:
     return operator.complete(key.given)
 
 
@@ -230,7 +230,7 @@ def _cached_result_type(operator: Operator, attrs: Settings, operands: tuple[Typ
 
 
 def open_sizes(given: Type) -> Type:
-    """A type as a relation or a rule sees it, with `UNKNOWN` for `?`."""
+    """The type with `UNKNOWN` for each `?`, as relations and gradient rules take it."""
     return replace_leaves(
         given, HAS_ANY, lambda leaf: TensorType((UNKNOWN if n is ANY else n for n in leaf.shape), leaf.dtype)
     )

@@ -1,4 +1,4 @@
-"""Well-typed calls of an operator, drawn from its table entry alone."""
+"""Draws random well-typed calls of an operator, using only its entry."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _ATTEMPTS_WITH_FIRST: Final = 6
 
 
 class NoCall(Exception):
-    """No call was found that meets the caller's wishes."""
+    """No well-typed call was found with the requested dtypes and first operand."""
 
 
 class Draw(Choices):
@@ -69,9 +69,9 @@ class Draw(Choices):
         return self.kind(name).draw(self, rank)
 
     def axis(self, rank: int) -> int:
-        return self.spelling(self.integer(0, rank - 1), rank)
+        return self.maybe_negative(self.integer(0, rank - 1), rank)
 
-    def spelling(self, axis: int, rank: int) -> int:
+    def maybe_negative(self, axis: int, rank: int) -> int:
         """The axis, sometimes counted from the end."""
         return axis - rank * self.chance(35)
 
@@ -97,7 +97,7 @@ def draw_call(
         raise NoCall(operator.name)
     source = Draw(operator, choices, dtypes, first)
     for _ in range(_ATTEMPTS if first is None else _ATTEMPTS_WITH_FIRST):
-        proposed, given = (operator.draw or _propose_blindly)(source)
+        proposed, given = (operator.draw or _default_proposal)(source)
         operands = tuple(proposed) if first is None else (first, *proposed[1:])
         attrs = _with_other_attributes(source, given, _first_rank(operands))
         if _is_accepted(operator, operands, attrs, dtypes):
@@ -105,26 +105,28 @@ def draw_call(
     raise NoCall(operator.name)
 
 
-def _propose_blindly(source: Draw) -> Proposal:
+def _default_proposal(source: Draw) -> Proposal:
     if not source.operator.operands:
         return (), {}
     first = source.first()
     head, *others = source.operator.operands
     fields = [
         first,
-        *(_akin(source, head, first) for _ in range(source.integer(0, 2) if head.is_tuple else 0)),
+        *(_similar_type(source, head, first) for _ in range(source.integer(0, 2) if head.is_tuple else 0)),
     ]
     operands: list[Type] = [TupleType(fields) if head.is_tuple else first]
     for operand in others:
         if operand.is_tuple:
-            operands.append(TupleType(_akin(source, operand, first) for _ in range(source.integer(1, 3))))
+            operands.append(
+                TupleType(_similar_type(source, operand, first) for _ in range(source.integer(1, 3)))
+            )
         else:
-            operands.append(_akin(source, operand, first))
+            operands.append(_similar_type(source, operand, first))
     return operands, {}
 
 
-def _akin(source: Draw, operand: Operand, first: TensorType) -> TensorType:
-    """Relations mostly ask that operands share a dtype and some sizes, so reuse the first operand's."""
+def _similar_type(source: Draw, operand: Operand, first: TensorType) -> TensorType:
+    """A type that mostly has the first operand's dtype and sizes, since most relations require that."""
     keep_dtype = first.dtype in operand.dtypes and not source.chance(10)
     dtype = first.dtype if keep_dtype else source.dtype(operand.dtypes)
     if not source.chance(50):

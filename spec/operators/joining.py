@@ -1,4 +1,4 @@
-"""Operators that join tensors, part them, or join copies of one."""
+"""Operators that concatenate, stack, split or repeat tensors."""
 
 from __future__ import annotations
 
@@ -21,13 +21,13 @@ from .terms import Backward, Term
 from .traits import index_map
 
 _MAX_SECTIONS: Final = 1 << 16
-_ALIKE: Final = {
+_SAME_DTYPE_AND_RANK: Final = {
     "same-dtype": "The tensors have the same dtype.",
     "same-rank": "The tensors have the same rank.",
 }
 
 
-def _alike(require: Require, data: TupleType) -> list[TensorType]:
+def _checked_fields(require: Require, data: TupleType) -> list[TensorType]:
     tensors = [field for field in data.fields if isinstance(field, TensorType)]
     require("same-dtype", all(each.dtype == tensors[0].dtype for each in tensors))
     require("same-rank", all(each.rank == tensors[0].rank for each in tensors))
@@ -41,7 +41,7 @@ def _common_shape(require: Require, shapes: Sequence[Sequence[Size]]) -> list[Si
 
 
 def _concatenate_type(require: Require, attrs: Settings, data: TupleType) -> TensorType:
-    tensors = _alike(require, data)
+    tensors = _checked_fields(require, data)
     axis = axis_index(require, attrs.axis, tensors[0].rank)
     shape = _common_shape(require, [without_axis(each.shape, axis) for each in tensors])
     shape.insert(axis, sum(each.shape[axis] for each in tensors))
@@ -49,7 +49,7 @@ def _concatenate_type(require: Require, attrs: Settings, data: TupleType) -> Ten
 
 
 def _concatenate_gradient(call: Backward, data: Term) -> list[list[Term]]:
-    # Slices, because `split` makes no empty part.
+    # It uses slices, because `split` cannot give an empty part.
     axis = call.attrs.axis % call.upstream.rank
     bounds = pairwise(accumulate((field.shape[axis] for field in data), initial=0))
     return [
@@ -68,7 +68,7 @@ def _draw_concatenate(source: Draw) -> Proposal:
 
 
 def _stack_type(require: Require, attrs: Settings, data: TupleType) -> TensorType:
-    tensors = _alike(require, data)
+    tensors = _checked_fields(require, data)
     axis = axis_index(require, attrs.axis, tensors[0].rank + 1)
     require("rank-limit", tensors[0].rank < MAX_RANK)
     shape = _common_shape(require, [each.shape for each in tensors])
@@ -145,7 +145,7 @@ OPERATORS = (
         summary="Joins tensors along an axis that they have.",
         operands=(Operand("data", is_tuple=True),),
         attributes=(Attribute("axis", Axis(), 0, "The axis to join along."),),
-        constraints=_ALIKE
+        constraints=_SAME_DTYPE_AND_RANK
         | AXIS_IN_RANGE
         | {"same-sizes": "The tensors have equal sizes on every other axis."},
         relation=_concatenate_type,
@@ -159,7 +159,7 @@ OPERATORS = (
         summary="Joins tensors of one shape along a new axis.",
         operands=(Operand("data", is_tuple=True),),
         attributes=(Attribute("axis", Axis(extra=1), 0, "The new axis, among the result's."),),
-        constraints=_ALIKE
+        constraints=_SAME_DTYPE_AND_RANK
         | {"axis-in-range": "For tensors of rank r, `axis` is from -r - 1 to r."}
         | RANK_LIMIT
         | {"same-sizes": "The tensors have equal sizes on every axis."},

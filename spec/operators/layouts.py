@@ -52,7 +52,7 @@ class Layout:
         return math.prod(block for name, block in self.axes if block and name == dimension)
 
     def check(self, require: Require, shape: Sequence[Size]) -> None:
-        """Requires `FITS_LAYOUT`."""
+        """Check that a shape fits this layout. Requires `FITS_LAYOUT`."""
         require("layout-rank", len(shape) == len(self.axes))
         blocks = (size == block for size, (_, block) in zip(shape, self.axes, strict=True) if block)
         require("layout-blocks", all_of(blocks))
@@ -84,7 +84,7 @@ class Layout:
         return tensor.reshape([shape[axis] for axis in grouped]).transpose(np.argsort(grouped))
 
     def _grouped(self, order: str) -> list[int]:
-        """The axes by dimension, each capital before its blocks."""
+        """The axes sorted by dimension, each outer axis before its blocks."""
         keys = [(order.index(name), block > 0) for name, block in self.axes]
         return sorted(range(len(keys)), key=keys.__getitem__)
 
@@ -95,7 +95,7 @@ def _blocks(size: Size, factor: int) -> Size:
 
 @lru_cache(maxsize=1024)
 def parse_layout(text: str) -> Layout:
-    """Raises `ValueError`."""
+    """The layout that a name such as `NCHW4c` describes. Raises `ValueError`."""
     parts = re.findall(_AXIS, text)
     layout = Layout(tuple((part[-1].upper(), int(part[:-1] or 0)) for part in parts))
     well_formed = "".join(parts) == text and 0 < len(parts) <= MAX_RANK
@@ -106,7 +106,7 @@ def parse_layout(text: str) -> Layout:
 
 @dataclass(frozen=True)
 class LayoutName(Kind):
-    """A layout of exactly `dimensions`, if given, that has those in `whole` and does not split them.
+    """A layout attribute. It has exactly `dimensions`, if given, and has those in `whole` unsplit.
 
     Draws and proofs use `typical`.
     """
@@ -138,7 +138,7 @@ class LayoutName(Kind):
         return f"a layout{of}{whole} (such as {examples})"
 
 
-def draw_laid_out(source: Draw, attribute: str, min_size: int = 0) -> tuple[TensorType, str]:
+def draw_with_layout(source: Draw, attribute: str, min_size: int = 0) -> tuple[TensorType, str]:
     """A first operand, and a value of the layout attribute that fits it."""
     kind = source.kind(attribute)
     assert isinstance(kind, LayoutName)

@@ -13,7 +13,7 @@ from .attributes import Attribute, Optional
 from .axes import with_size
 from .definition import Operand, Operator, Require, Settings
 from .drawing import Draw, Proposal
-from .layouts import draw_laid_out
+from .layouts import draw_with_layout
 from .numerics import without_overflow
 from .planes import (
     LAYOUT_CONSTRAINTS,
@@ -111,7 +111,7 @@ def _averaging_matrix(like: Term, count: Size, size: Size) -> Term:
 
 
 def _draw(source: Draw) -> Proposal:
-    data, layout = draw_laid_out(source, "layout", min_size=1)
+    data, layout = draw_with_layout(source, "layout", min_size=1)
     return [data], {"layout": layout, "out_layout": layout if source.chance(10) else None}
 
 

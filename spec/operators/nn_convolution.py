@@ -17,7 +17,7 @@ from .convolution_kernels import (
 )
 from .definition import Operand, Operator, Require, Settings
 from .drawing import Draw, Proposal
-from .layouts import FITS_LAYOUT, LayoutName, draw_laid_out, parse_layout, relayout
+from .layouts import FITS_LAYOUT, LayoutName, draw_with_layout, parse_layout, relayout
 from .products import FLOAT_RESULT, OUT_DTYPE, draw_dtypes, result_dtype
 from .sizes import UNKNOWN, Condition, all_of, product, same_shape, select
 from .terms import Backward, Term
@@ -203,7 +203,7 @@ def _weight_gradient(call: Backward, grad: Term, data: Term) -> list[Term]:
 
 def _draw_common(source: Draw, min_size: int) -> tuple[TensorType, Sequence[int], str, dict[str, Any]]:
     """The first operand, its N, C and spatial sizes, the second one's dtype, and the shared attributes."""
-    first, layout = draw_laid_out(source, "data_layout", min_size)
+    first, layout = draw_with_layout(source, "data_layout", min_size)
     dtype, out_dtype = draw_dtypes(source, first.dtype)
     attrs = {name: source.attribute(name) for name in ("strides", "padding")}
     sizes = parse_layout(layout).sizes(first.shape, "NC" + spatial(Settings(**attrs)))

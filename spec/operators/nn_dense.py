@@ -22,15 +22,15 @@ def _transposes(attrs: Settings) -> tuple[bool, bool]:
     return getattr(attrs, "transpose_a", False), getattr(attrs, "transpose_b", True)
 
 
-def _oriented(shape: Sequence[Size], transpose: bool) -> tuple[Size, ...]:
+def _transposed_if(shape: Sequence[Size], transpose: bool) -> tuple[Size, ...]:
     return (*shape[:-2], shape[-1], shape[-2]) if transpose else tuple(shape)
 
 
 def _matmul_relation(require: Require, attrs: Settings, a: TensorType, b: TensorType) -> TensorType:
     transpose_a, transpose_b = _transposes(attrs)
     require("ranks", a.rank >= 1 + transpose_a and b.rank == 2)
-    *leading, inner = _oriented(a.shape, transpose_a)
-    rows, columns = _oriented(b.shape, transpose_b)
+    *leading, inner = _transposed_if(a.shape, transpose_a)
+    rows, columns = _transposed_if(b.shape, transpose_b)
     require("inner-sizes", inner == rows)
     units = columns if attrs.units is None else attrs.units
     require("units", attrs.units is None or units == columns)
@@ -39,8 +39,8 @@ def _matmul_relation(require: Require, attrs: Settings, a: TensorType, b: Tensor
 
 def _batch_relation(require: Require, attrs: Settings, a: TensorType, b: TensorType) -> TensorType:
     require("ranks", a.rank == b.rank == 3)
-    _, rows, inner = _oriented(a.shape, attrs.transpose_a)
-    _, other_inner, columns = _oriented(b.shape, attrs.transpose_b)
+    _, rows, inner = _transposed_if(a.shape, attrs.transpose_a)
+    _, other_inner, columns = _transposed_if(b.shape, attrs.transpose_b)
     require("inner-sizes", inner == other_inner)
     batch = broadcast(require, a.shape[:1], b.shape[:1])
     return TensorType((*batch, rows, columns), result_dtype(require, attrs, a, b))
@@ -56,7 +56,7 @@ def _kernel(attrs: Settings, a: Tensor, b: Tensor) -> Tensor:
 
 
 def _inner_size(attrs: Settings, a: Sequence[int], b: Sequence[int]) -> Size:
-    return _oriented(a, _transposes(attrs)[0])[-1]
+    return _transposed_if(a, _transposes(attrs)[0])[-1]
 
 
 def _multiply(op: str, a: Term, transpose_a: bool, b: Term, transpose_b: bool) -> Term:
@@ -67,11 +67,11 @@ def _multiply(op: str, a: Term, transpose_a: bool, b: Term, transpose_b: bool) -
 
 
 def _swap_last_axes(term: Term) -> Term:
-    return term.apply("transpose", axes=_oriented(range(term.rank), True))
+    return term.apply("transpose", axes=_transposed_if(range(term.rank), True))
 
 
 def _as_matrix(term: Term) -> Term:
-    """With all axes but the last merged, without naming a size."""
+    """The term with all axes but the last merged into one. It works on `?` sizes."""
     if term.rank == 1:
         return term.apply("expand_dims", axis=0)
     while term.rank > 2:
@@ -115,7 +115,7 @@ def _draw(source: Draw, *, ranks: tuple[int, int], flags: Sequence[str]) -> Prop
     attrs: dict[str, Any] = {name: source.chance(50) for name in flags}
     transpose_a, transpose_b = _transposes(Settings(**attrs))
     columns = source.size()
-    shape = _oriented((_oriented(a.shape, transpose_a and a.rank > 1)[-1], columns), transpose_b)
+    shape = _transposed_if((_transposed_if(a.shape, transpose_a and a.rank > 1)[-1], columns), transpose_b)
     if ranks == (3, 3):
         shape = (source.size() if a.shape[0] == 1 else source.pick((a.shape[0], a.shape[0], 1)), *shape)
     else:

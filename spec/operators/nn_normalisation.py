@@ -79,13 +79,13 @@ def _along(vector: Term, attrs: Settings, data: Term) -> Term:
     return vector.apply("expand_dims", axis=1, num_newaxis=trailing) if trailing else vector
 
 
-def _per_index(term: Term, attrs: Settings) -> Term:
+def _sum_other_axes(term: Term, attrs: Settings) -> Term:
     """The sum over all other axes."""
     return term.apply("sum", axis=(attrs.axis % term.rank,), exclude=True) if term.rank > 1 else term
 
 
 def _bias_add_gradient(call: Backward, data: Term, bias: Term) -> list[Term]:
-    return [call.upstream, _per_index(call.upstream, call.attrs)]
+    return [call.upstream, _sum_other_axes(call.upstream, call.attrs)]
 
 
 def _batch_norm_gradient(
@@ -94,8 +94,8 @@ def _batch_norm_gradient(
     attrs, (upstream, of_mean, of_variance) = call.attrs, call.upstream
     inverse = (variance + attrs.epsilon).apply("rsqrt")
     factor = inverse * gamma if attrs.scale else inverse
-    total = _per_index(upstream, attrs)
-    moment = _per_index(upstream * (data - _along(mean, attrs, data)), attrs)
+    total = _sum_other_axes(upstream, attrs)
+    moment = _sum_other_axes(upstream * (data - _along(mean, attrs, data)), attrs)
     return [
         upstream * _along(factor, attrs, data),
         moment * inverse if attrs.scale else None,
@@ -125,8 +125,8 @@ def _layer_norm_gradient(call: Backward, data: Term, gamma: Term, beta: Term) ->
     scaled = upstream * _along(gamma, attrs, data) if attrs.scale else upstream
     return [
         (scaled - mean(scaled) - normalised * mean(scaled * normalised)) / deviation,
-        _per_index(upstream * normalised, attrs) if attrs.scale else None,
-        _per_index(upstream, attrs) if attrs.center else None,
+        _sum_other_axes(upstream * normalised, attrs) if attrs.scale else None,
+        _sum_other_axes(upstream, attrs) if attrs.center else None,
     ]
 
 

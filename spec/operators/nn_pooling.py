@@ -12,7 +12,7 @@ from .attributes import Attribute, Flag
 from .axes import SAME_DTYPE, with_size
 from .definition import Operand, Operator, Require, Settings
 from .drawing import Draw, Proposal
-from .layouts import draw_laid_out
+from .layouts import draw_with_layout
 from .numerics import ordering_zeros, widened, without_overflow
 from .planes import (
     LAYOUT_CONSTRAINTS,
@@ -44,8 +44,8 @@ def _grad_relation(require: Require, attrs: Settings, grad: TensorType, data: Te
     return data
 
 
-class _Grid:
-    """The windows of one call over planes of known size."""
+class _Windows:
+    """The positions of one call's windows, on data whose pooled axes come last."""
 
     def __init__(self, attrs: Settings, planes: Tensor) -> None:
         self.along = windows(attrs, attrs.pool_size)
@@ -55,7 +55,7 @@ class _Grid:
         self.shape = (*planes.shape[: -len(self.along)], *self.counts)
         self.regions = [(pooled, read) for _, pooled, read in taps(self.along, self.sizes, self.counts)]
 
-    def population(self, include_padding: bool) -> Tensor:
+    def tap_counts(self, include_padding: bool) -> Tensor:
         """How many of each window's taps are on the input or, with `include_padding`, on the padding too."""
         per_axis = []
         for window, size, count in zip(self.along, self.sizes, self.counts, strict=True):
@@ -65,11 +65,11 @@ class _Grid:
                 np.clip(-((starts - edge) // window.dilation), 0, window.taps) for edge in (low, high)
             )
             per_axis.append(end - first)
-        population: Tensor = reduce(np.multiply.outer, per_axis)
-        return population
+        tap_counts: Tensor = reduce(np.multiply.outer, per_axis)
+        return tap_counts
 
     def divisors(self, attrs: Settings) -> Tensor:
-        divisors: Tensor = np.maximum(self.population(attrs.count_include_pad), 1)
+        divisors: Tensor = np.maximum(self.tap_counts(attrs.count_include_pad), 1)
         return divisors
 
     def maxima(self, planes: Tensor) -> Tensor:
@@ -78,18 +78,18 @@ class _Grid:
         result = np.full(self.shape, -np.inf if is_float else lowest, planes.dtype)
         for pooled, read in self.regions:
             np.maximum(result[pooled], planes[read], out=result[pooled])
-        result[..., self.population(include_padding=False) == 0] = lowest
+        result[..., self.tap_counts(include_padding=False) == 0] = lowest
         return result
 
 
 def _max_pool(attrs: Settings, data: Tensor) -> Tensor:
     planes = to_planes(attrs, data)
-    return from_planes(attrs, ordering_zeros(_Grid(attrs, planes).maxima)(planes))
+    return from_planes(attrs, ordering_zeros(_Windows(attrs, planes).maxima)(planes))
 
 
 def _avg_pool(attrs: Settings, data: Tensor) -> Tensor:
     planes = summable(to_planes(attrs, data))
-    grid = _Grid(attrs, planes)
+    grid = _Windows(attrs, planes)
 
     def means(values: Tensor) -> Tensor:
         sums = np.zeros(grid.shape, values.dtype)
@@ -102,19 +102,19 @@ def _avg_pool(attrs: Settings, data: Tensor) -> Tensor:
 
 def _max_pool_grad(attrs: Settings, grad: Tensor, data: Tensor) -> Tensor:
     grad, planes = (widened(to_planes(attrs, each)) for each in (grad, data))
-    grid = _Grid(attrs, planes)
-    maxima, unclaimed, result = grid.maxima(planes), np.ones(grid.shape, bool), np.zeros_like(planes)
+    grid = _Windows(attrs, planes)
+    maxima, undecided, result = grid.maxima(planes), np.ones(grid.shape, bool), np.zeros_like(planes)
     for pooled, read in grid.regions:
         values = np.ascontiguousarray(planes[read])
-        first = unclaimed[pooled] & ((values == maxima[pooled]) | np.isnan(values))
-        unclaimed[pooled] ^= first
+        first = undecided[pooled] & ((values == maxima[pooled]) | np.isnan(values))
+        undecided[pooled] ^= first
         result[read] += np.where(first, grad[pooled], 0)
     return from_planes(attrs, result).astype(data.dtype, copy=False)
 
 
 def _avg_pool_grad(attrs: Settings, grad: Tensor, data: Tensor) -> Tensor:
     grad, planes = summable(to_planes(attrs, grad)), to_planes(attrs, data)
-    grid = _Grid(attrs, planes)
+    grid = _Windows(attrs, planes)
     shares, result = average(grad, grid.divisors(attrs), grad.dtype), np.zeros(planes.shape, grad.dtype)
     for pooled, read in grid.regions:
         result[read] += shares[pooled]
@@ -131,8 +131,8 @@ def _same_window(op: str, call: Backward, *operands: Term) -> Term:
     return call.upstream.apply(op, *operands, **attrs)
 
 
-def _spread(term: Term, axis: int, window: Window, count: Size, filler: float) -> Term:
-    """`axis` replaced by two, for the window and for its tap."""
+def _unfold_axis(term: Term, axis: int, window: Window, count: Size, filler: float) -> Term:
+    """The term with `axis` replaced by two axes: one over the windows, and one over a window's taps."""
     overhang = larger(0, (count - 1) * window.stride - window.slack(term.shape[axis]))
     widths = with_size([(0, 0)] * term.rank, axis, (window.before, window.after + overhang))
     starts = term.builder.iota(count, "int64").apply("expand_dims", axis=1) * window.stride
@@ -145,8 +145,8 @@ def _max_pool_grad_gradient(call: Backward, grad: Term, data: Term) -> list[Term
     chosen, inside, attrs = call.upstream, data.apply("ones_like"), call.attrs
     for axis, window in reversed(list(zip(pooled_axes(attrs), windows(attrs, attrs.pool_size), strict=True))):
         count = best_known(grad.shape[axis], window.count(data.shape[axis], attrs.ceil_mode))
-        chosen, inside = (_spread(each, axis, window, count, 0) for each in (chosen, inside))
-        data = _spread(data, axis, window, count, -np.inf)
+        chosen, inside = (_unfold_axis(each, axis, window, count, 0) for each in (chosen, inside))
+        data = _unfold_axis(data, axis, window, count, -np.inf)
         first, first_inside = (
             each.apply("argmax", axis=(axis + 1,), keepdims=True) for each in (data, inside)
         )
@@ -167,14 +167,14 @@ def _draw_window(source: Draw, layout: str) -> dict[str, Any]:
 
 
 def _draw(source: Draw) -> Proposal:
-    data, layout = draw_laid_out(source, "layout")
+    data, layout = draw_with_layout(source, "layout")
     attrs = _draw_window(source, layout)
     sizes = (data.shape[axis] for axis in spatial_axes(layout, len(attrs["strides"])))
     return [data], {**attrs, "pool_size": tuple(source.integer(1, min(3, size + 1)) for size in sizes)}
 
 
 def _draw_grad(source: Draw) -> Proposal:
-    grad, layout = draw_laid_out(source, "layout", min_size=1)
+    grad, layout = draw_with_layout(source, "layout", min_size=1)
     attrs = {**_draw_window(source, layout), "pool_size": source.attribute("pool_size")}
     settings = source.operator.settings(attrs)
     sizes = []

@@ -1,4 +1,4 @@
-"""What convolutions and matrix products share: `out_dtype`, and the product itself."""
+"""The `out_dtype` attribute of convolutions and matrix products, and the casts that it implies."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ FLOAT_RESULT: Final = {"float-result": "If an operand is of a float dtype, so is
 
 
 def result_dtype(require: Require, attrs: Settings, first: TensorType, second: TensorType) -> str:
-    """Requires `FLOAT_RESULT`."""
+    """The dtype of the product. Requires `FLOAT_RESULT`."""
     dtype: str = attrs.out_dtype or first.dtype
     require("float-result", dtype in FLOATS or not (first.dtype in FLOATS or second.dtype in FLOATS))
     return dtype
@@ -37,7 +37,7 @@ def factors(attrs: Settings, first: Tensor, second: Tensor) -> tuple[Tensor, Ten
 
 
 def draw_dtypes(source: Draw, first: str) -> tuple[str, str | None]:
-    """The second operand's dtype and `out_dtype`: mostly nothing unusual."""
+    """The second operand's dtype and `out_dtype`. Mostly they are the first dtype and None."""
     alike = FLOATS if first in FLOATS else tuple(each for each in NUMBERS if each not in FLOATS)
     second = source.dtype(alike) if source.chance(5) else first
     return second, source.dtype(alike) if source.chance(15) else None

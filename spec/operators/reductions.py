@@ -53,7 +53,7 @@ def _reducing(**others: Any) -> Traits:
 
 
 _SUMMING: Final = linear(0, terms=_count, wraps=True, fusion=Fusion.REDUCTION)
-_DECIDING: Final = _reducing(exact=True, piecewise_constant_in=(0,))
+_PIECEWISE_CONSTANT: Final = _reducing(exact=True, piecewise_constant_in=(0,))
 
 
 def _reduce_type(require: Require, attrs: Settings, data: TensorType) -> TensorType:
@@ -79,16 +79,16 @@ def _aligned(attrs: Settings, reduced: Term, data: Term) -> Term:
     return reduced
 
 
-def _reduce_again(name: str, attrs: Settings, data: Term) -> Term:
+def _reduce_keeping_axes(name: str, attrs: Settings, data: Term) -> Term:
     axes = reduced_axes(attrs, data.rank)
     return data.apply(name, axis=axes, keepdims=True) if axes else data
 
 
-def _per_element(attrs: Settings, gradient: Term, data: Term, less: int = 0) -> Term:
-    """The gradient over the number of elements that each result combines."""
+def _divided_by_count(attrs: Settings, gradient: Term, data: Term, less: int = 0) -> Term:
+    """The gradient divided by the number of elements that each result combines, minus `less`."""
     count = _count(attrs, data.shape)
     if count is UNKNOWN:
-        return gradient / (_reduce_again("sum", attrs, data.apply("ones_like")) - less)
+        return gradient / (_reduce_keeping_axes("sum", attrs, data.apply("ones_like")) - less)
     return gradient / gradient.scalar(count - less)
 
 
@@ -97,13 +97,13 @@ def _sum_gradient(call: Backward, data: Term) -> list[Term]:
 
 
 def _mean_gradient(call: Backward, data: Term) -> list[Term]:
-    return [_per_element(call.attrs, _aligned(call.attrs, call.upstream, data), data).broadcast_to(data)]
+    return [_divided_by_count(call.attrs, _aligned(call.attrs, call.upstream, data), data).broadcast_to(data)]
 
 
 def _extremum_gradient(call: Backward, data: Term) -> list[Term]:
     wins = data.apply("equal", _aligned(call.attrs, call.result, data))
     upstream = _aligned(call.attrs, call.upstream, data).widened()
-    ties = _reduce_again("sum", call.attrs, wins.cast(upstream.dtype))
+    ties = _reduce_keeping_axes("sum", call.attrs, wins.cast(upstream.dtype))
     return [wins.where((upstream / ties).cast(data.dtype), 0)]
 
 
@@ -127,7 +127,7 @@ def product_of_others(factors: Term, sums: Callable[[Term], Term], products: Cal
 
 
 def _prod_gradient(call: Backward, data: Term) -> list[Term]:
-    sums, products = (partial(_reduce_again, name, call.attrs) for name in ("sum", "prod"))
+    sums, products = (partial(_reduce_keeping_axes, name, call.attrs) for name in ("sum", "prod"))
     upstream = _aligned(call.attrs, call.upstream, data).cast("float64")
     return [(upstream * product_of_others(data, sums, products)).cast(data.dtype)]
 
@@ -166,7 +166,7 @@ def _reduction(
         "attributes": _ATTRIBUTES,
         "constraints": _AXES,
         "relation": _reduce_type,
-        "traits": _DECIDING,
+        "traits": _PIECEWISE_CONSTANT,
     }
     operands = (Operand("data", dtypes),)
     return Operator(
@@ -224,7 +224,9 @@ def _variance(attrs: Settings, data: Tensor, mean: Tensor) -> Any:
 
 
 def _variance_gradient(call: Backward, data: Term, mean: Term) -> list[Term]:
-    scale = _per_element(call.attrs, _aligned(call.attrs, call.upstream, data) * 2, data, call.attrs.unbiased)
+    scale = _divided_by_count(
+        call.attrs, _aligned(call.attrs, call.upstream, data) * 2, data, call.attrs.unbiased
+    )
     gradient = scale * (data - mean)
     return [gradient.collapse_to(data), (-gradient).collapse_to(mean)]
 
@@ -343,5 +345,5 @@ OPERATORS = (
     ),
 )
 
-# Those that take `axis`, `keepdims` and `exclude`.
+# The operators that take `axis`, `keepdims` and `exclude`.
 REDUCTIONS: Final = tuple(each.name for each in OPERATORS if each.name != "cumsum")

@@ -1,4 +1,4 @@
-"""Operators that keep every element once, under another shape."""
+"""Operators that change a tensor's shape or the order of its axes."""
 
 from __future__ import annotations
 
@@ -28,15 +28,15 @@ class _NewShape(Integers):
     minimum: int | None = _SPLIT
 
     def cover(self, cases: Cases) -> tuple[Size, ...]:
-        # Each entry forks six ways, and three suffice for every code.
+        # Each entry multiplies a proof's cases by six, and three entries are enough for every code.
         return tuple(
             cases.integer(self.minimum) for _ in range(cases.each(range(min(cases.max_rank, 3) + 1)))
         )
 
 
 @dataclass
-class _Reading:
-    """A pass over `newshape`, which uses up the data's axes from the left."""
+class _ShapeReader:
+    """The state of reading `newshape`, whose entries consume the data's axes from the left."""
 
     require: Require
     unread: deque[Size]
@@ -78,7 +78,7 @@ class _Reading:
 
 
 def _new_shape(require: Require, shape: Sequence[Size], codes: Sequence[Size], allowzero: bool) -> list[Size]:
-    reading, pending = _Reading(require, deque(shape)), deque(codes)
+    reading, pending = _ShapeReader(require, deque(shape)), deque(codes)
     while pending:
         code = pending.popleft()
         if code >= (0 if allowzero else 1):
@@ -169,7 +169,7 @@ def _reshape(name: str, summary: str, direction: int) -> Operator:
 
 class _Boundary(Axis):
     def cover(self, cases: Cases) -> int:
-        # Four of these multiply, so above rank 2 each is only counted from the front.
+        # A proof tries all combinations of four of these, so above rank 2 it skips negative ones.
         return super().cover(cases) if cases.max_rank <= 2 else cases.each(range(cases.rank + 1))
 
 
@@ -205,7 +205,7 @@ def _draw_reshape_like(source: Draw) -> Proposal:
         "rhs_end": (len(before) + len(middle), like.rank),
     }
     return [data, like], {
-        name: at if at == rank else source.spelling(at, rank) for name, (at, rank) in bounds.items()
+        name: at if at == rank else source.maybe_negative(at, rank) for name, (at, rank) in bounds.items()
     }
 
 
@@ -230,7 +230,7 @@ def _squeeze_type(require: Require, attrs: Settings, data: TensorType) -> Tensor
 
 def _draw_squeeze(source: Draw) -> Proposal:
     data = source.first()
-    ones = [source.spelling(axis, data.rank) for axis, size in enumerate(data.shape) if size == 1]
+    ones = [source.maybe_negative(axis, data.rank) for axis, size in enumerate(data.shape) if size == 1]
     return [data], {"axis": tuple(axis for axis in ones if source.chance(75)) if source.chance(75) else None}
 
 

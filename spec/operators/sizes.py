@@ -2,7 +2,7 @@
 
 A relation or gradient rule uses `+ - * // %` and comparisons on sizes, and the functions here in place
 of `and`, `or`, `not`, `min`, `max` and conditional expressions. A Python `if` on a size is allowed but
-costs: a proof forks there, and a `?` raises `SizeNeeded`.
+has a cost: a proof splits into two cases there, and a `?` raises `SizeNeeded`.
 """
 
 from __future__ import annotations
@@ -23,13 +23,13 @@ class SizeNeeded(Exception):
 
 
 class AbstractSize:
-    """A size that is no Python int. It has an int's arithmetic, and compares to an `AbstractCondition`."""
+    """A size that is not a Python int. It has an int's arithmetic, and compares to an `AbstractCondition`."""
 
     __slots__ = ()
 
 
 class AbstractCondition(ABC):
-    """A condition that is no Python bool. Its `&` and `|` also take bools, on either side."""
+    """A condition that is not a Python bool. Its `&` and `|` also take bools, on either side."""
 
     __slots__ = ()
 
@@ -145,7 +145,7 @@ def best_known(first: Size, second: Size) -> Size:
 
 
 def identical(first: Sequence[Size], second: Sequence[Size]) -> bool:
-    """Whether two shapes are equal whatever their `?` and symbolic sizes stand for. It never forks."""
+    """Whether two shapes are equal whatever their `?` and symbolic sizes stand for."""
     return len(first) == len(second) and all(
         (a is b and a is not UNKNOWN) or (a == b) is True for a, b in zip(first, second, strict=True)
     )

@@ -1,4 +1,4 @@
-"""What a gradient rule or a rewrite builds with: expressions that know their type."""
+"""Typed expressions, from which gradient rules, decompositions and rewrites are built."""
 
 from __future__ import annotations
 
@@ -112,11 +112,11 @@ class Term:
         return self.apply("shape_of", dtype="int64").apply("take", axis).cast(self.dtype)
 
     def collapse_to(self, like: Term) -> Term:
-        """`collapse_sum_like`, unless it plainly does nothing."""
+        """`collapse_sum_like`, unless the shapes are known to be equal."""
         return self if identical(self.shape, like.shape) else self.apply("collapse_sum_like", like)
 
     def broadcast_to(self, like: Term) -> Term:
-        """`broadcast_to_like`, unless it plainly does nothing."""
+        """`broadcast_to_like`, unless the shapes are known to be equal."""
         return self if identical(self.shape, like.shape) else self.apply("broadcast_to_like", like)
 
     def __getitem__(self, index: int) -> Term:
@@ -167,7 +167,7 @@ class Term:
 
 @dataclass(frozen=True, slots=True)
 class Backward:
-    """What a gradient rule knows of a call: its attributes, its result, and the result's gradient."""
+    """A gradient rule's first argument: the call's attributes, its result and the result's gradient."""
 
     builder: Builder
     attrs: Settings

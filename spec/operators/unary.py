@@ -1,4 +1,4 @@
-"""Operators that map each element of one tensor by itself."""
+"""Elementwise operators of one operand."""
 
 from __future__ import annotations
 

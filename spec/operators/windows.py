@@ -18,7 +18,7 @@ WINDOW_FITS: Final = {"window-fits": "The dilated window is no larger than the p
 
 
 def _extents(value: Any, minimum: int, lengths: tuple[int, ...]) -> tuple[Size, ...]:
-    """They fit in an int32, as in TVM, so the product of two fits in the kernels' int64."""
+    """A list of int32 values, as in TVM, so that the product of two fits in the kernels' int64."""
     values = Integers(minimum, lengths).normalise(value)
     if any(isinstance(each, int) and each >= 1 << 31 for each in values):
         raise ValueError
@@ -94,7 +94,10 @@ def window_attributes(dimensions: int) -> tuple[Attribute, Attribute, Attribute]
 
 
 class Window(NamedTuple):
-    """Along one axis, tap `t` of window `w` reads position `w * stride + t * dilation - before`."""
+    """A sliding window along one axis. Its elements are called taps.
+
+    Tap `t` of window `w` reads position `w * stride + t * dilation - before`.
+    """
 
     taps: Size
     stride: Size
@@ -115,7 +118,7 @@ class Window(NamedTuple):
         slack = self.slack(size)
         return (ceil_div(slack, self.stride) if ceil_mode else slack // self.stride) + 1
 
-    def reach(self, size: int, count: int) -> Iterator[tuple[int, slice, slice]]:
+    def taps_on_input(self, size: int, count: int) -> Iterator[tuple[int, slice, slice]]:
         """Each tap that meets the input, with the windows in which it does and the positions it reads."""
         tap = 0
         while tap < self.taps:
@@ -156,8 +159,8 @@ def taps(
     along: Sequence[Window], sizes: Sequence[int], counts: Sequence[int]
 ) -> Iterator[tuple[int, Region, Region]]:
     """Each tap's row-major number, the windows in which it is not padding, and what it reads there."""
-    for reaches in product(*map(Window.reach, along, sizes, counts)):
+    for per_axis in product(*map(Window.taps_on_input, along, sizes, counts)):
         number = 0
-        for window, (tap, _, _) in zip(along, reaches, strict=True):
+        for window, (tap, _, _) in zip(along, per_axis, strict=True):
             number = number * window.taps + tap
-        yield number, (..., *(each[1] for each in reaches)), (..., *(each[2] for each in reaches))
+        yield number, (..., *(each[1] for each in per_axis)), (..., *(each[2] for each in per_axis))

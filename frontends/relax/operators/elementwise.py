@@ -5,16 +5,22 @@ from __future__ import annotations
 import math
 
 from ....spec.operators import Term
-from ....spec.types import FLOATS
+from ....spec.types import FLOATS, TensorType
 from .registry import RelaxCall, operator
 
 
 @operator(
-    *("grad.no_grad", "grad.start_checkpoint", "grad.end_checkpoint", "builtin.stop_lift_params"),
+    *("grad.start_checkpoint", "grad.end_checkpoint", "builtin.stop_lift_params"),
     *("hint_on_device", "to_vdevice", "shape_to_tensor"),
 )
 def _identity(call: RelaxCall, data: Term) -> Term:
     return data
+
+
+@operator("grad.no_grad")
+def _no_grad(call: RelaxCall, data: Term) -> Term:
+    is_float = isinstance(data.type, TensorType) and data.dtype in FLOATS
+    return data.apply("stop_gradient") if is_float else data
 
 
 @operator("wrap_param")

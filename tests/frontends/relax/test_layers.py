@@ -162,6 +162,11 @@ def test_every_layer_of_the_installed_tvm_has_a_case():
     assert layers == tested
 
 
+def test_no_gradient_passes_through_no_grad():
+    module = read(main('a: R.Tensor((), "float32")', "R.multiply(a, R.grad.no_grad(a))"))
+    assert rs.run(rs.gradient(module), np.float32(3)) == (9, (3,))
+
+
 def test_bfloat16_parameters_and_constants_are_read_and_written():
     module = read(
         main(
