@@ -22,6 +22,7 @@ MANUAL = (
         "operators",
         "proofs",
         "relax",
+        "relax-operators",
         "tvm",
         "contracts",
         "pytorch",

@@ -42,6 +42,5 @@ def header_of(builder: BlockBuilder, tensor: Term) -> list[Term]:
     """A vector for each buffer of a `Header`."""
     dtype, sizes = np.dtype(tensor.dtype), builder.sizes(tensor)
     strides = [math.prod(sizes[axis + 1 :]) for axis in range(tensor.rank)]
-    return [
-        *map(builder.vector, ([tensor.rank, _TYPE_CODES[dtype.kind], 8 * dtype.itemsize, 1], sizes, strides))
-    ]
+    scalars = [tensor.rank, _TYPE_CODES[dtype.kind], 8 * dtype.itemsize, 1]
+    return [builder.vector(scalars), builder.vector(sizes), builder.vector(strides)]

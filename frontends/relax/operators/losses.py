@@ -50,6 +50,9 @@ def _nll_loss_backward(
     counts, classes, weight = _targets(call, wide.dtype, targets, weights)
     share = wide / weight.apply("sum") if call.attrs.reduction == "mean" else wide
     slope = counts.where(-weight * share, 0).apply("expand_dims", axis=axis)
-    every_class = call.builder.coordinates(call.builder.sizes(predictions))[axis]
+    builder, sizes = call.builder, call.builder.sizes(predictions)
+    # Reading each class traps on one that is out of range, as the loss does.
+    classes = builder.count_to(sizes[axis]).apply("take", classes, mode="fast")
+    every_class = builder.coordinates(sizes)[axis]
     is_target = classes.apply("expand_dims", axis=axis).apply("equal", every_class)
     return is_target.where(slope, 0).cast(predictions.dtype)

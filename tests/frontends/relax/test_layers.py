@@ -162,6 +162,12 @@ def test_every_layer_of_the_installed_tvm_has_a_case():
     assert layers == tested
 
 
+@pytest.mark.parametrize("call", ["R.nn.nll_loss(a, {})", "R.grad.nll_loss_backward(R.const(1.0), a, {})"])
+def test_a_target_that_is_no_class_traps(call):
+    with pytest.raises(rs.Trap):
+        rs.run(read(main('a: R.Tensor((3,), "float32")', call.format('R.const(3, "int64")'))), floats(3))
+
+
 def test_no_gradient_passes_through_no_grad():
     module = read(main('a: R.Tensor((), "float32")', "R.multiply(a, R.grad.no_grad(a))"))
     assert rs.run(rs.gradient(module), np.float32(3)) == (9, (3,))
