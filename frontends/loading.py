@@ -16,6 +16,7 @@ from ..interp.values import Value
 from ..spec import text as relay
 from ..spec.errors import InputError, ParseError, Source
 from ..spec.module import Module
+from ..spec.omitted import sharing_omitted
 from ..spec.operators import OPERATORS, OperatorTable
 from ..spec.text.lexer import decode
 from ..spec.text.parser import read_file
@@ -169,7 +170,7 @@ def paired_functions(
 ) -> list[tuple[str, Module, Module]]:
     """What comparing two programs comes to: a named pair of modules for each public function of the first."""
     if isinstance(before, Module) or isinstance(after, Module):
-        return [("", as_module(before, operators=operators), as_module(after, operators=operators))]
+        return [("", *sharing_omitted(*(as_module(each, operators=operators) for each in (before, after))))]
     first, second = _as_relax(before), _as_relax(after)
     names = [] if first.entry or second.entry else entry_names(first.ir_module)
     entries = [(each, each) for each in names] if len(names) > 1 else [(first.entry, second.entry)]

@@ -11,6 +11,7 @@ import numpy as np
 from ..spec import trampoline
 from ..spec.errors import InputError
 from ..spec.module import MAIN, Module
+from ..spec.omitted import is_omitted
 from ..spec.syntax import Function
 from ..spec.trampoline import Step
 from ..spec.types import DataType, FunctionType, RefType, Tensor, TensorType, TupleType, Type, is_float_dtype
@@ -52,7 +53,8 @@ def _convert_arguments(
     params, converter = function.params, _InputConverter(evaluator)
     if len(args) != len(params):
         names = ", ".join(f"%{param.name}" for param in params)
-        raise InputError(f"{name}({names}) takes {len(params)} argument(s), but got {len(args)}")
+        notes = ["The text has no metadata, so its constants are parameters."] * any(map(is_omitted, params))
+        raise InputError(f"{name}({names}) takes {len(params)} argument(s), but got {len(args)}", notes=notes)
     return [
         trampoline.run(converter.convert(arg, evaluator.typing.type_of(param), f"%{param.name}"))
         for param, arg in zip(params, args, strict=True)

@@ -15,6 +15,7 @@ from ...passes import PASSES
 from ...passes.pipeline_text import parse_calls
 from ...spec.errors import InputError
 from ...spec.module import MAIN, Module
+from ...spec.omitted import omission_note
 from ...spec.operators import OPERATORS, OperatorTable
 from ...spec.typecheck import typecheck
 from ..compilers import relax
@@ -94,6 +95,8 @@ def validate(
             operator_files=tuple(map(os.fspath, operator_files)),
             thorough=minimise_all,
         )
+        if isinstance(programs[0], RelayProgram) and (note := omission_note(programs[0].module)):
+            validation.notes[note] += 1
         return replace(validation.run(progress), min_changed=min_changed)
 
 

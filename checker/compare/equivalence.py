@@ -12,9 +12,11 @@ from ...interp.evaluator import DEFAULT_FUEL
 from ...interp.values import Value
 from ...spec.errors import InputError, TypeCheckError
 from ...spec.module import Module
+from ...spec.omitted import omission_note, omitted_constants
 from ...spec.operators.choices import SeededChoices
 from ...spec.typecheck import typecheck
 from ..generate.inputs import Style
+from .folding import why_constants_may_differ
 from .interface import interface_change
 from .mismatch import Mismatch
 from .run_both import RunResult, run_both
@@ -53,7 +55,7 @@ def equivalent(
     settings = _Settings(prove, exact, inputs, runs, seconds, seed, fuel)
     verdicts = []
     for name, source, target in paired_functions(before, after):
-        verdict = _verdict(source, target, settings)
+        verdict = _allowing_for_omitted(_verdict(source, target, settings), source, target)
         verdicts.append(replace(verdict, message=f"in {name}: {verdict.message}") if name else verdict)
     return max(verdicts, key=lambda each: list(Status).index(each.status))
 
@@ -72,7 +74,8 @@ def _verdict(before: Module, after: Module, settings: _Settings) -> Verdict:
     prove, exact, inputs, runs, seconds, seed, fuel = settings
     if complaint := _why_invalid(before, after):
         return Verdict(Status.INVALID, complaint)
-    choices, own = SeededChoices(seed), [] if inputs is None else [Trial(tuple(inputs), seed)]
+    choices = SeededChoices(seed)
+    own = [] if inputs is None else [Trial(_with_drawn_constants(before, inputs, seed), seed)]
     # Ordinary numbers come first, as they make the clearest witness.
     ordinary = [draw_trial(before, choices, Style.ORDINARY) for _ in range(min(runs, _ORDINARY_RUNS))]
     budget = Budget(
@@ -86,6 +89,24 @@ def _verdict(before: Module, after: Module, settings: _Settings) -> Verdict:
     trials = Trials(before, choices, own + ordinary, finite=not exact)
     verdict = decide(_Comparison(before, after, exact, fuel, own), before, after, trials, budget)
     return _with_proof(verdict, before, after, exact, fuel) if prove and not verdict.mismatch else verdict
+
+
+def _with_drawn_constants(module: Module, inputs: Sequence[Value], seed: int) -> tuple[Value, ...]:
+    if not 0 < len(module.main.params) - len(inputs) <= len(omitted_constants(module)):
+        return tuple(inputs)
+    return (*inputs, *draw_trial(module, SeededChoices(seed), Style.ORDINARY).inputs[len(inputs) :])
+
+
+def _allowing_for_omitted(verdict: Verdict, before: Module, after: Module) -> Verdict:
+    if verdict.status is Status.INVALID or not (note := omission_note(before)):
+        return verdict
+    if verdict.status is Status.DIFFERS and (reason := why_constants_may_differ(before, after)):
+        message = (
+            f"the results differ if constants are shared by index, but a pass may have folded or renumbered "
+            f"them: {reason}; print both programs with their metadata, by `astext(show_meta_data=True)`"
+        )
+        return Verdict(Status.INCONCLUSIVE, message, verdict.runs, verdict.skipped)
+    return replace(verdict, message=f"{verdict.message}; {note}, shared by index")
 
 
 class _Comparison:

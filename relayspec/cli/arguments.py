@@ -20,6 +20,7 @@ from ..interp.values import Value
 from ..spec.errors import InputError, LimitError
 from ..spec.limits import MAX_TENSOR_BYTES
 from ..spec.module import Module
+from ..spec.omitted import is_omitted
 from ..spec.operators.choices import SeededChoices
 from .common import fuel_option, input_option, read_standard_input
 
@@ -45,8 +46,9 @@ def gather_arguments(module: Module, inputs: Sequence[str], seed: int | None) ->
         position = _position(name, names, given)
         given[position] = value
     missing = [index for index in range(len(params)) if index not in given]
-    if missing and inputs and seed is None:
-        listed = ", ".join(f"%{names[index]}" for index in missing)
+    lacking = [index for index in missing if not is_omitted(params[index])]
+    if lacking and inputs and seed is None:
+        listed = ", ".join(f"%{names[index]}" for index in lacking)
         raise InputError(f"no value is given for {listed}; add one, or --seed to draw it")
     if missing:
         drawn = draw_inputs(module, SeededChoices(seed or 0), Style.ORDINARY)

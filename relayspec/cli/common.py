@@ -17,6 +17,7 @@ from ..interp import DEFAULT_FUEL
 from ..spec.errors import InputError
 from ..spec.limits import MAX_FILE_BYTES
 from ..spec.module import Module
+from ..spec.omitted import omission_note
 from ..spec.operators import OPERATORS, OperatorTable
 from .outputs import require_separate
 
@@ -81,8 +82,13 @@ def read_standard_input(most: int = -1) -> bytes:
 def read_input(path: str, operators: OperatorTable = OPERATORS) -> Module | RelaxInput:
     """The program in a file, or on standard input for `-`, in its own language."""
     if path == "-":
-        return parse_input(read_standard_input(MAX_FILE_BYTES + 1), "<stdin>", operators)
-    return load_input(path, operators)
+        path = "<stdin>"
+        program = parse_input(read_standard_input(MAX_FILE_BYTES + 1), path, operators)
+    else:
+        program = load_input(path, operators)
+    if isinstance(program, Module) and (note := omission_note(program)):
+        click.echo(f"{path}: {note}", err=True)
+    return program
 
 
 def read_module(path: str, operators: OperatorTable = OPERATORS) -> Module:

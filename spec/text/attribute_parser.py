@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,6 +14,9 @@ from .literals import is_number, read_number, read_string
 from .metadata import CONSTANT_REFERENCE, Metadata
 
 _WORDS = {"True": True, "False": False, "None": None, "nullptr": None}
+_DEVICE_ATTRIBUTE = re.compile(
+    r"virtual_device|result_(virtual_device|se_scope)|param_(virtual_device|se_scope)s"
+)
 
 
 class AttributeParser:
@@ -36,7 +40,7 @@ class AttributeParser:
         else:
             name = tokens.identifier("an attribute's name")
             tokens.expect("=")
-            if name == "virtual_device":
+            if _DEVICE_ATTRIBUTE.fullmatch(name):
                 self.skip_device()
                 return
             given = {name: self._value(0)}

@@ -42,7 +42,7 @@ class BinderParser:
 
     def binder(self) -> Var:
         tokens, word, span = self._tokens, self._tokens.peek(), self._tokens.span()
-        if word[:1] != "%" or len(word) < 2 or "+" in word:
+        if word[:1] != "%" or len(word) < 2 or ("+" in word and word not in tokens.odd_names):
             raise tokens.unexpected("a variable, like `%x`")
         may_be_annotated = ":" in word and tokens.words[tokens.index + 1] != ":"
         if may_be_annotated and (colon := annotation_start(word, self._linker.type_names)):

@@ -33,10 +33,11 @@ from ..syntax import (
 from ..trampoline import Step
 from .attribute_parser import AttributeParser
 from .binder_parser import BinderParser
-from .lexer import Tokens, did_you_mean, quoted
+from .lexer import END, Tokens, did_you_mean, quoted
 from .linker import Linker
 from .literals import is_number, read_scalar
 from .metadata import CONSTANT_REFERENCE, Metadata
+from .operator_forms import PLACEMENTS, current_operands, keeps_type
 from .scope import Scope, is_graph_name
 from .type_parser import TypeParser
 
@@ -68,15 +69,17 @@ class ExpressionParser:
         self._types = types
         self._linker = linker
         self._operators = operators
-        self._metadata = Metadata(tokens)
-        self._attributes = AttributeParser(tokens, self._metadata, linker.kernels)
+        self.metadata = Metadata(tokens)
+        self._attributes = AttributeParser(tokens, self.metadata, linker.kernels)
         self._binders = BinderParser(tokens, types, self._attributes, linker)
         self._graph_names: dict[str, Expr] = {}
         self._nesting = 0
+        self.has_local_generics = False
         self.scope = Scope(tokens, self._graph_names)
 
     def start_definition(self) -> None:
         self.scope = Scope(self._tokens, self._graph_names)
+        self.has_local_generics = False
 
     def function(self, span: Span) -> Step[Function]:
         """Read what follows `fn` or `def @name`."""
@@ -110,20 +113,29 @@ class ExpressionParser:
                 var, value = yield from self._let()
                 lets.append((var, value, span))
             elif tokens.words[tokens.index + 1] == "=" and word[0] == "%":
-                yield from self._graph_binding()
+                body: Expr = yield from self._graph_binding()
+                if self._nesting == 1 and self._accept_last_semicolon(END):
+                    break
             elif tokens.accept("free_var"):
                 scope.declare_free(self._binders.binder())
             else:
-                body: Expr = yield self._expression()
-                if is_value or tokens.words[tokens.index] != ";":
+                body = yield self._expression()
+                if is_value or tokens.words[tokens.index] != ";" or self._accept_last_semicolon(END, "}"):
                     break
                 lets.append((Var("", span=span), body, span))
             tokens.expect(";")
+            if tokens.words[tokens.index] == "}":
+                raise tokens.error("the block ends with a binding and its `;`, so it has no result")
         self._nesting -= 1
         scope.leave(mark)
         for var, value, span in reversed(lets):
             body = Let(var, value, body, span=span)
         return body
+
+    def _accept_last_semicolon(self, *closers: str) -> bool:
+        """Whether one of `closers` is next, perhaps after a `;`, which is then consumed."""
+        tokens = self._tokens
+        return tokens.peek() in closers or (tokens.words[tokens.index + 1] in closers and tokens.accept(";"))
 
     def _descend(self) -> None:
         self._nesting += 1
@@ -151,7 +163,7 @@ class ExpressionParser:
         self.scope.bind_let(var)
         return var, value
 
-    def _graph_binding(self) -> Step[None]:
+    def _graph_binding(self) -> Step[Expr]:
         tokens, name, span = self._tokens, self._tokens.peek(), self._tokens.span()
         if not is_graph_name(name):
             raise tokens.error(
@@ -159,9 +171,10 @@ class ExpressionParser:
             )
         tokens.index += 2
         self.scope.open_graph_bindings += 1
-        node = yield self._value()
+        node: Expr = yield self._value()
         self.scope.open_graph_bindings -= 1
         self.scope.define(name, node, span)
+        return node
 
     def _value(self) -> Expr | Step[Expr]:
         words, index = self._tokens.words, self._tokens.index
@@ -211,18 +224,43 @@ class ExpressionParser:
     def _postfix(self, node: Expr, start: Span) -> Expr | Step[Expr]:
         tokens, word = self._tokens, self._tokens.peek()
         if word == "(":
-            return self._applied(lambda args: Call(node, args, span=start))
+            return self._call(node, start)
         if not 1 < len(word) < 20:
             raise tokens.unexpected("a projection, like `.0`")
         projection = Projection(node, int(word[1:]), span=tokens.span())
         tokens.index += 1
         return projection
 
+    def _call(self, callee: Expr, span: Span) -> Step[Expr]:
+        """Attributes on the call of a function are notes for a compiler, and are dropped."""
+        attrs: dict[str, Any] = {}
+        args = yield from self._arguments(attrs)
+        if attrs and "attrs_type_key" not in attrs:
+            message = "only the call of an operator takes attributes, unless `attrs_type_key` is among them"
+            raise self._tokens.error(message, span)
+        return Call(callee, args, span=span)
+
+    def _variable(self) -> Expr:
+        node = self.scope.use()
+        if self.scope.is_excerpt:
+            self._note_input_type(node)
+        return node
+
+    def _note_input_type(self, node: Expr) -> None:
+        """In case `node` is an input of an excerpt, give it the type in the comment after the last token."""
+        if given := self._types.in_comment(self._tokens.index - 1):
+            self.scope.input_types.setdefault(node, given)
+
+    def _constant(self) -> Constant:
+        if self.metadata.is_missing:
+            return self.metadata.omitted_constant(self._types.in_comment(self._tokens.index))
+        return self.metadata.constant()
+
     def _primary(self, span: Span) -> Expr | Step[Expr]:
         tokens = self._tokens
         word = tokens.words[tokens.index]
         if word[:1] == "%":
-            return self.scope.use()
+            return self._variable()
         if word in self._operators and word not in self._linker.field_counts:
             return self._operator_call(span)
         if word == "(":
@@ -232,7 +270,7 @@ class ExpressionParser:
         if word == "{":
             return self._block()
         if word.startswith(CONSTANT_REFERENCE):
-            return self._metadata.constant()
+            return self._constant()
         if word[:1] == "@" and len(word) > 1:
             tokens.index += 1
             self._linker.used_globals.setdefault(word[1:], span)
@@ -241,6 +279,7 @@ class ExpressionParser:
             raise tokens.unexpected("an expression")
         match tokens.identifier("an expression"):
             case "fn":
+                self.has_local_generics |= tokens.peek() == "["
                 return self.function(span)
             case "if":
                 return self._if(span)
@@ -248,6 +287,8 @@ class ExpressionParser:
                 return self._match(span)
             case "ref" | "ref_read" | "ref_write":
                 return self._applied(lambda args: self._reference_form(word, args, span))
+            case _ if word in PLACEMENTS and word not in self._linker.field_counts:
+                return self._placed()
             case _:
                 return self._construct(word, span)
 
@@ -295,7 +336,24 @@ class ExpressionParser:
             return Function(params, OpCall(name, params, span=span), span=span)
         attrs: dict[str, Any] = {}
         args = yield from self._arguments(attrs)
+        operator = self._operators[name]
+        args = current_operands(operator, args, attrs, span)
+        if self.scope.is_excerpt and args and keeps_type(operator):
+            self._note_input_type(args[0])
         return OpCall(name, args, MappingProxyType(attrs) if attrs else NO_ATTRS, span=span)
+
+    def _placed(self) -> Step[Expr]:
+        tokens = self._tokens
+        self._descend()
+        tokens.expect("(")
+        value: Expr = yield self._value()
+        while tokens.accept(","):
+            if tokens.peek() != ")" and not self._attributes.is_next():
+                raise tokens.unexpected("an attribute")
+            self._attributes.skip_device()
+        tokens.expect(")")
+        self._nesting -= 1
+        return value
 
     def _reference_form(self, word: str, args: tuple[Expr, ...], span: Span) -> Expr:
         build, count = _REFERENCE_FORMS[word]
@@ -316,16 +374,11 @@ class ExpressionParser:
         construct = Construct(name, params, span=span)
         return Function(params, construct, span=span) if params else construct
 
-    def _bracketed_operand(self) -> Step[Expr]:
-        """The bracketed operand of an `if` or a `match`."""
-        self._tokens.expect("(")
-        operand: Expr = yield self.sequence()
-        self._tokens.expect(")")
-        return operand
-
     def _if(self, span: Span) -> Step[Expr]:
         tokens = self._tokens
-        condition = yield from self._bracketed_operand()
+        tokens.expect("(")
+        condition = yield self.sequence()
+        tokens.expect(")")
         then = yield from self._block()
         tokens.expect("else")
         else_span = tokens.span()
@@ -335,7 +388,9 @@ class ExpressionParser:
     def _match(self, span: Span) -> Step[Expr]:
         tokens, clauses = self._tokens, []
         complete = not tokens.accept("?")
-        scrutinee = yield from self._bracketed_operand()
+        self._descend()
+        scrutinee = yield self._expression()
+        self._nesting -= 1
         tokens.expect("{")
         while not tokens.accept("}"):
             mark, bound = self.scope.mark(), list[Var]()

@@ -35,6 +35,9 @@ _PLAIN_TOKEN = rf"""
 """
 # Tensor types are most of an annotated program, so one in the usual spelling is a single token.
 _TOKEN = re.compile(rf"(?=\S)(Tensor\[\([0-9,?\ ]*+\),\ \w++\] | {_PLAIN_TOKEN})", re.VERBOSE)
+# Importers copy a tensor's name whole, as in `%model/conv;model/bias[0]`. Its binder shows where it ends.
+_ANNOTATED_NAME = re.compile(r"""(%[^\s%,(){}"]+?)(?:: |\ \{virtual_device)""")
+_PLAIN_NAME = re.compile(f"%{VARIABLE_NAME}")
 _PIECE = re.compile(_PLAIN_TOKEN, re.VERBOSE)
 _NOT_CODE = re.compile(rf"{_STRING}|//[^\r\n]*+|/\*|\#\[metadata\]|[\"'][^\n]*+")
 _COMMENT_MARK = re.compile(r"/\*|\*/")
@@ -103,12 +106,19 @@ def _without_header(source: Source, code: str) -> str:
     return " " * header.end() + code[header.end() :]
 
 
+def _token_pattern(odd_names: Iterable[str]) -> re.Pattern[str]:
+    names = "".join(rf"{re.escape(name)}(?!\w)|" for name in sorted(odd_names, key=len, reverse=True))
+    return re.compile(_TOKEN.pattern.replace("(Tensor", f"({names}Tensor", 1), re.VERBOSE)
+
+
 class Tokens:
     """A cursor over the tokens: `words[index]` is the next token, and `words[index + 1]` exists too."""
 
     def __init__(self, source: Source) -> None:
         code, self.metadata_offset = _code(source)
-        parts = _TOKEN.split(_without_header(source, code).rstrip())
+        self.odd_names = {name for name in _ANNOTATED_NAME.findall(code) if not _PLAIN_NAME.fullmatch(name)}
+        pattern = _token_pattern(self.odd_names) if self.odd_names else _TOKEN
+        parts = pattern.split(_without_header(source, code).rstrip())
         self.source = source
         self.words: list[str] = [*parts[1::2], END, END]
         self.offsets = list(accumulate(map(len, parts)))[::2]
@@ -175,6 +185,10 @@ class Tokens:
     def unexpected(self, wanted: str) -> ParseError:
         if self.peek() == END:
             return ParseError(f"the text ends where {wanted} should follow; was it cut off?", self.span())
+        if self.source.text.startswith(("...", "\u2026"), self.offsets[self.index]):
+            return ParseError(
+                "a part of the program was left out here; the whole of it is needed", self.span()
+            )
         message = f"expected {wanted}, but found {quoted(self.peek())}"
         if self.words[self.index + 1] == END and self.peek() not in _CLOSER.values():
             return ParseError(f"{message} at the end of the text; was it cut off?", self.span())

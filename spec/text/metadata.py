@@ -7,12 +7,15 @@ import json
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 from ..errors import LimitError, ParseError, Span
 from ..limits import MAX_TYPE_DEPTH
 from ..syntax import Constant
-from ..types import Tensor
+from ..types import Tensor, Type
 from .attribute_classes import plain_field
 from .lexer import METADATA_MARK, Tokens
 from .tensor_codec import decode_tensor, encode_tensor
@@ -22,10 +25,22 @@ CONSTANT_REFERENCE = "meta[relay.Constant]["
 # Nodes may be shared, so a small section could otherwise spell an enormous attribute.
 MAX_ATTRIBUTE_ITEMS = 100_000
 
-_MISSING = (
-    "the text has no #[metadata] section for {}: it was cut off, or printed without one "
-    "(in TVM, use `astext(show_meta_data=True)`)"
-)
+
+@dataclass(eq=False)
+class Omitted:
+    """A constant of a text that has no metadata section. `node` holds its place until the text is read."""
+
+    index: int
+    node: Constant
+    type: Type | None = None
+
+
+def missing_section(wanted: str, span: Span | None) -> ParseError:
+    return ParseError(
+        f"the text has no #[metadata] section for {wanted}: it was cut off, or printed without one "
+        "(in TVM, use `astext(show_meta_data=True)`)",
+        span,
+    )
 
 
 class Metadata:
@@ -36,6 +51,22 @@ class Metadata:
         self._graph = _load(tokens)
         self._constants: dict[int, Constant] = {}
         self._items = 0
+        self.omitted: dict[int, Omitted] = {}
+
+    @property
+    def is_missing(self) -> bool:
+        return self._graph is None
+
+    def omitted_constant(self, given: Type | None) -> Constant:
+        """The placeholder for a constant of a missing section. `given` is the type in its comment."""
+        tokens = self._tokens
+        index = int(tokens.peek().removeprefix(CONSTANT_REFERENCE).removesuffix("]"))
+        known = self.omitted.setdefault(index, Omitted(index, Constant(np.zeros(()), span=tokens.span())))
+        if given and known.type and given != known.type:
+            raise tokens.error(f"{tokens.peek()} has the type {given} here, but {known.type} above")
+        known.type = known.type or given
+        tokens.index += 1
+        return known.node
 
     def constant(self) -> Constant:
         span = self._tokens.span()
@@ -60,7 +91,7 @@ class Metadata:
     def _reading(self) -> Iterator[int]:
         reference, span = self._tokens.peek(), self._tokens.span()
         if self._graph is None:
-            raise ParseError(_MISSING.format(reference), span)
+            raise missing_section(reference, span)
         self._items = 0
         try:
             yield self._find(reference, span)

@@ -16,10 +16,14 @@ from ..module import MAIN, Module
 from ..operators import OPERATORS, OperatorTable
 from ..syntax import Function
 from ..trampoline import collector_paused, run
+from .constant_parameters import with_constant_parameters
 from .expression_parser import ExpressionParser
 from .kernel_parser import parse_kernel
 from .lexer import END, Tokens, decode
 from .linker import Linker
+from .local_generics import without_local_generics
+from .paste import program_in
+from .scope import is_graph_name
 from .type_parser import TypeParser
 
 _CHUNK_BYTES = 1 << 20
@@ -31,8 +35,15 @@ def parse(text: str | bytes, *, name: str = "<text>", operators: OperatorTable =
         raise InputError(f"parse takes Relay text, not a {type(text).__name__}; load takes a path")
     if isinstance(text, str) and re.fullmatch(r"[\w./\\-]+\.relay", text):
         raise ParseError(f"{text} is the name of a file, not Relay text; load reads a file")
+    source = decode(text, name)
     with collector_paused():
-        return _ModuleParser(decode(text, name), operators, prelude).module()
+        try:
+            return _ModuleParser(source, operators, prelude).module()
+        except ParseError:
+            # Only now, so that no rule for pastes can change what a valid text means.
+            if (program := program_in(source)).text.split() == source.text.split():
+                raise
+        return _ModuleParser(program, operators, prelude).module()
 
 
 def load(path: str | os.PathLike[str], *, operators: OperatorTable = OPERATORS) -> Module:
@@ -86,7 +97,8 @@ class _ModuleParser:
                 self._kernel()
             else:
                 self._bare_main(span)
-        return self._linker.link(self._operators)
+        module, omitted = self._linker.link(self._operators), self._expressions.metadata.omitted
+        return with_constant_parameters(module, [*omitted.values()]) if omitted else module
 
     def _type_definitions(self) -> None:
         """Read these first, since they may stand after their uses."""
@@ -114,7 +126,14 @@ class _ModuleParser:
         if scope.free:
             raise ParseError(f"`{word}` has a free variable; make it a parameter", scope.free[0].span)
         assert isinstance(function, Function)
-        self._linker.functions[word[1:]] = function
+        self._define(word[1:], function)
+
+    def _define(self, name: str, function: Function) -> None:
+        if self._expressions.has_local_generics:
+            taken = {word[1:] for word in self._tokens.words if word.startswith("@")}
+            self._linker.functions.update(without_local_generics(name, function, taken))
+        else:
+            self._linker.functions[name] = function
 
     def _kernel(self) -> None:
         tokens = self._tokens
@@ -131,11 +150,14 @@ class _ModuleParser:
             raise tokens.unexpected("`def` or `type`")
         self._expressions.start_definition()
         scope = self._expressions.scope
+        scope.is_excerpt = is_graph_name(tokens.peek()) or tokens.peek() in ("let", "free_var")
         body = scope.resolve(run(self._expressions.sequence()))
+        if tokens.peek() in ("fn", "#") or (tokens.peek() == "def" and isinstance(body, Function)):
+            raise tokens.error("a second program starts here; put each in a file of its own")
         if tokens.peek() != END:
             raise tokens.unexpected("`;` or the end of the text")
         main = body if isinstance(body, Function) else Function((), body, span=span)
-        self._linker.functions[MAIN] = replace(main, params=(*main.params, *scope.free))
+        self._define(MAIN, replace(main, params=(*main.params, *scope.free)))
 
 
 def _type_definition_places(words: list[str]) -> list[bool]:

@@ -7,6 +7,7 @@ import re
 from ..errors import ParseError, Span
 from ..syntax import ATOMS, Expr, Var, free_vars
 from ..trampoline import Step, run
+from ..types import Type
 from .lexer import Tokens, did_you_mean, quoted
 
 # What may follow a name with no space between: a projection, a division or a subtraction.
@@ -34,9 +35,13 @@ class Scope:
         self.open_graph_bindings = 0
         self._shadowed: list[tuple[str, Var | None]] = []
         self._ever_bound: set[str] = set()
+        self._used_unbound: set[str] = set()
         self._longest = 0
         self._unresolved: dict[str, Var] = {}
         self._targets: dict[Expr, Expr | None] = {}
+        # In lines cut from a longer dump, a name that is never bound is an input. Comments give its type.
+        self.is_excerpt = False
+        self.input_types: dict[Expr, Type] = {}
 
     def mark(self) -> int:
         return len(self._shadowed)
@@ -62,6 +67,8 @@ class Scope:
         """A graph binding above a `let` may already have named its variable, if that is recursive."""
         self.bind(var)
         if self._unresolved and (placeholder := self._unresolved.pop("%" + var.name, None)):
+            if "%" + var.name in self._used_unbound:
+                raise self._unbound("%" + var.name, placeholder.span)
             self._targets[placeholder] = var
 
     def undo_bind(self, var: Var) -> None:
@@ -105,7 +112,9 @@ class Scope:
         if graph_name := _GRAPH_NAME.match(word):
             word = graph_name[0]
         elif not self.open_graph_bindings:
-            raise self._unbound(word, tokens.span())
+            if not self.is_excerpt:
+                raise self._unbound(word, tokens.span())
+            self._used_unbound.add(word)
         node = self.graph.get(word) or self._placeholder(word)
         tokens.split(len(word))
         return node
@@ -113,15 +122,28 @@ class Scope:
     def resolve(self, root: Expr) -> Expr:
         """`root` with every placeholder replaced."""
         for name, placeholder in self._unresolved.items():
-            if name not in self._earlier or free_vars(self._earlier[name]):
-                raise self._unbound(name, placeholder.span)
-            self._targets[placeholder] = self._earlier[name]
+            if name in self._earlier and not free_vars(self._earlier[name]):
+                self._targets[placeholder] = self._earlier[name]
+            else:
+                self._targets[placeholder] = self._input(name, placeholder)
         if self._targets:
             done: dict[Expr, Expr | None] = {}
             root = run(self._resolved(root, done))
             self.graph = {name: run(self._resolved(node, done)) for name, node in self.graph.items()}
         self._earlier.update(self.graph)
         return root
+
+    def _input(self, name: str, placeholder: Var) -> Var:
+        if not self.is_excerpt or name in self._ever_bound:
+            raise self._unbound(name, placeholder.span)
+        if placeholder not in self.input_types:
+            error = self._unbound(name, placeholder.span)
+            note = f"If these lines are an excerpt, declare it above them: `free_var {name}: TYPE;`"
+            raise ParseError(
+                f"{error.message} (an excerpt needs the type of each input)", error.span, notes=[note]
+            )
+        self.free.append(Var(placeholder.name, self.input_types[placeholder], span=placeholder.span))
+        return self.free[-1]
 
     def _placeholder(self, name: str) -> Var:
         if name not in self._unresolved:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Container
 
-from ..errors import LimitError, Span
+from ..errors import LimitError, ParseError, Source, Span
 from ..limits import MAX_SIZE_DIGITS, MAX_TYPE_DEPTH
 from ..module import DataDefinition
 from ..types import (
@@ -26,12 +26,15 @@ from .lexer import Tokens, did_you_mean, quoted
 from .linker import Linker
 
 _DTYPES = {"uint1": "bool", **{name: name for name in DTYPES}}
+# TVM gives these 32 bits. They are not reserved, so a type of the text's own may have such a name.
+_SHORT_DTYPES = {"int": "int32", "uint": "uint32", "float": "float32"}
 _SCALARS = {word: TensorType((), dtype) for word, dtype in _DTYPES.items()}
 _TYPE_WORDS = frozenset({"Tensor", "Ref", "ref", "fn", *_DTYPES})
 _EXPRESSION_WORDS = frozenset(
     "def type extern let free_var fn if else match ref ref_read ref_write True False _".split()  # noqa: SIM905
 )
 _SIZE = re.compile(rf"([0-9]{{1,{MAX_SIZE_DIGITS}}})(?:i32|i64)?")
+_TYPE_COMMENT = re.compile(r"\s*+/\* *+(?:ty=)?(Tensor\[[^\]\n]*+\]|\w++)(?: span=| *+\*/)")
 _LAST_SEGMENT = re.compile(r"(?<!:):(\w+)$")
 
 # By the token that spells them, for all texts.
@@ -42,9 +45,10 @@ _MAX_KNOWN = 4096
 def annotation_start(name: str, data_types: Container[str]) -> int | None:
     """The index of the colon, if a binder like `%x:int32` is an annotated `%x` and not one long name."""
     last = _LAST_SEGMENT.search(name)
-    if last and (last[1] in _TYPE_WORDS or last[1] in data_types or last[1][0].isupper()):
-        return last.start()
-    return None
+    if last is None:
+        return None
+    is_type = any(last[1] in words for words in (_TYPE_WORDS, _SHORT_DTYPES, data_types))
+    return last.start() if is_type or last[1][0].isupper() else None
 
 
 class TypeParser:
@@ -59,6 +63,18 @@ class TypeParser:
         self._has_gap = False
         given = self.type(0)
         return None if self._has_gap else given
+
+    def in_comment(self, index: int) -> TensorType | None:
+        """The tensor type in a comment like `/* ty=float32 */`, if one follows the token at `index`."""
+        tokens = self._tokens
+        comment = _TYPE_COMMENT.match(tokens.source.text, tokens.offsets[index] + len(tokens.words[index]))
+        if comment is None or not (comment[1] in _SCALARS or comment[1].startswith("Tensor[")):
+            return None
+        try:
+            found = TypeParser(Tokens(Source("", comment[1])), self._linker).type(0)
+        except (ParseError, LimitError) as error:
+            raise type(error)(error.message, Span(tokens.source, comment.start(1))) from None
+        return found if isinstance(found, TensorType) else None
 
     def type(self, depth: int) -> Type:
         tokens, word = self._tokens, self._tokens.peek()
@@ -83,11 +99,7 @@ class TypeParser:
             case "Tensor":
                 return self._tensor_type()
             case "fn":
-                if tokens.peek() == "[":
-                    raise tokens.error("only globals are polymorphic, so a type cannot declare parameters")
-                parameters = self._types("(", depth)
-                tokens.expect("->")
-                return FunctionType(parameters, self.type(depth + 1))
+                return self._function_type(depth)
             case "ref" | "Ref" if word not in self._linker.type_names:
                 contents = self._types("(" if word == "ref" else "[", depth)
                 if len(contents) != 1:
@@ -95,9 +107,22 @@ class TypeParser:
                 return RefType(contents[0])
             case name if name in self.parameters:
                 return TypeParameter(name)
+            case name if name in _SHORT_DTYPES and name not in self._linker.type_names:
+                return _SCALARS[_SHORT_DTYPES[name]]
             case name:
                 self._check_data_type(name, span)
                 return DataType(name, self._types("[", depth) if tokens.peek() == "[" else ())
+
+    def _function_type(self, depth: int) -> Type:
+        """No value has a type that declares parameters, so such a type is left to inference."""
+        outer, own = self.parameters, self.type_parameters()
+        self.parameters += own
+        self._has_gap |= bool(own)
+        parameters = self._types("(", depth)
+        self._tokens.expect("->")
+        result = self.type(depth + 1)
+        self.parameters = outer
+        return FunctionType(parameters, result)
 
     def type_parameters(self) -> tuple[str, ...]:
         """Read `[A, B]`, if it is there."""
@@ -148,6 +173,7 @@ class TypeParser:
         shape = [self._size() for _ in tokens.items("(")]
         tokens.expect(",")
         at_dtype, dtype = tokens.span(), tokens.identifier("a dtype")
+        dtype = _SHORT_DTYPES.get(dtype, dtype)
         if dtype not in _DTYPES:
             raise tokens.error(f"unknown dtype {quoted(dtype)}; there are {', '.join(DTYPES)}", at_dtype)
         tokens.expect("]")

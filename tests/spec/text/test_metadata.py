@@ -87,7 +87,7 @@ GOOD = with_metadata("META", [CONSTANT], [PAIR])
         (GOOD.replace('"root": 1', '"root": -1'), "not as TVM writes it"),
         ("1\n#[metadata]\n" + "[" * 100_000, "metadata section"),
         (with_metadata("META", [CONSTANT], [encoded((3,), bytes(8))]), "has 8 bytes"),
-        (with_metadata("META", [CONSTANT], [encoded((1,), bytes(2), code=4, bits=16)]), "unsupported dtype"),
+        (with_metadata("META", [CONSTANT], [encoded((1,), bytes(2), code=3, bits=16)]), "unsupported dtype"),
         (with_metadata("META", [CONSTANT], ["AAAA"]), "header"),
         (
             with_metadata("sum(1, META)", [{"type_key": "relay.attrs.NewAttrs", "attrs": {"a": "0"}}]),

@@ -197,7 +197,7 @@ def test_files_as_people_have_them(variant):
         ("type A { X } type A { Y }", "1:19", "defined twice"),
         ("def @f() { free_var %x; %x }", "1:21", "free variable"),
         ("sum(1, axis=0, axis=1)", "1:16", "given twice"),
-        ("@id(1, axis=0)", "1:8", "only the call of an operator"),
+        ("@id(1, axis=0)", "1:1", "only the call of an operator"),
         ("ref_write(1)", "1:1", "takes 2 operand(s)"),
         ("128i8", "1:1", "does not fit in int8"),
         ("1e39f", "1:1", "does not fit in float32"),
