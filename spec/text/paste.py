@@ -100,7 +100,8 @@ def _program_lines(lines: list[str]) -> Iterator[str]:
 
 def _without_errors(text: str) -> str:
     """Up to version 0.7, TVM wrote each type error into the dump, after the call and ended by `; `."""
-    pieces, copied = [], 0
+    pieces: list[str] = []
+    copied = 0
     for line in re.finditer(r"^.*\) +[^\W\d].*", text, re.MULTILINE):
         if line.start() < copied or not (call := _CALL.match(line[0])):
             continue
