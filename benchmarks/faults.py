@@ -12,8 +12,8 @@ from relayspec.checker.faults import FAULTS, select
 from relayspec.checker.findings import Finding
 
 
-def hunt(name: str, seeds: range, seconds: float) -> list[Finding]:
-    reports = (check(select(name), jobs=1, seconds=seconds, max_findings=1, seed=seed) for seed in seeds)
+def hunt(name: str, seeds: range, limits: dict[str, float]) -> list[Finding]:
+    reports = (check(select(name), max_findings=1, seed=seed, **limits) for seed in seeds)
     return [report.findings[0] for report in reports if report.findings]
 
 
@@ -40,12 +40,17 @@ def main() -> int:
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--seconds", type=float, default=60)
+    parser.add_argument(
+        "--programs", type=int, help="a limit in place of --seconds, which no load can affect"
+    )
+    parser.add_argument("--jobs", type=int, default=1)
     options = parser.parse_args()
+    limit = {"programs": options.programs} if options.programs else {"seconds": options.seconds}
     seeds = range(options.first_seed, options.first_seed + options.seeds)
     names = [name for name in FAULTS if any(fnmatch(name, pattern) for pattern in options.patterns)]
     everything: list[list[Finding]] = []
     for name in names:
-        found = hunt(name, seeds, options.seconds)
+        found = hunt(name, seeds, {**limit, "jobs": options.jobs})
         everything.append(found)
         kinds = ",".join(sorted({each.kind for each in found}))
         print(f"{name:30} {describe([found], len(seeds))}  {kinds}", flush=True)

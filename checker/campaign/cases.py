@@ -63,7 +63,14 @@ def _options(options: Options, subject: Subject, choices: Choices) -> Options:
     if isinstance(subject, OperatorsUnderTest):
         # Only programs made by the table under test can show that it accepts too much.
         table = subject.table if choices.chance(30) else subject.trusted
-        options = replace(options, table=table, profiles=("operators",), differentiable=choices.chance(60))
+        differing = [name for name in table if subject.table.get(name) is not subject.trusted.get(name)]
+        options = replace(
+            options,
+            table=table,
+            profiles=("operators",),
+            differentiable=choices.chance(60),
+            focus=differing if differing and choices.chance(50) else options.focus,
+        )
     return _restricted(options, subject)
 
 

@@ -49,7 +49,7 @@ def propose(
         Origin.GRAPH: proposer.graph,
     }.get(origin)
     program = make() if make else None
-    return (program, origin) if program else (generate(choices, options), Origin.GENERAL)
+    return (program, origin) if program else (proposer.general(), Origin.GENERAL)
 
 
 @lru_cache(maxsize=256)
@@ -62,13 +62,18 @@ def _avoiding(options: Options, avoided: frozenset[Ingredient]) -> Options:
     return replace(narrowed, features=kept("feature", list(options.features)))
 
 
+@lru_cache(maxsize=256)
+def _focused(options: Options, operators: tuple[str, ...]) -> Options:
+    return replace(options, focus={*options.focus, *(each for each in operators if each in options.table)})
+
+
 @lru_cache(maxsize=2048)
-def parsed(text: str, options: Options) -> Module:
+def _parsed(text: str, options: Options) -> Module:
     return parse(text, operators=options.table)
 
 
 class _Proposer:
-    """Each method gives a program, or None if the options rule out its kind."""
+    """Draws a program of each origin. It is None if the options rule that origin out."""
 
     def __init__(self, choices: Choices, options: Options, guide: Guide, corpus: Sequence[Module]) -> None:
         self.choices = choices
@@ -76,6 +81,11 @@ class _Proposer:
         self.guide = guide
         self.corpus = corpus
         self.allows_graphs = "compositions" in options.features
+
+    def general(self) -> Module:
+        operators = self.guide.interests.operators
+        is_focused = operators and self.choices.chance(50)
+        return generate(self.choices, _focused(self.options, operators) if is_focused else self.options)
 
     def graph(self) -> Module | None:
         # Some graphs ignore the interests, since a pass may match operators that it does not name.
@@ -87,7 +97,7 @@ class _Proposer:
     def variant(self) -> Module | None:
         signal = self.choices.pick([each for each in self.guide.pools for _ in range(_POOL_SHARES[each])])
         parent = self.guide.pools[signal].pick(self.choices)
-        module, interests = parsed(parent.text, self.options), self.guide.interests
+        module, interests = _parsed(parent.text, self.options), self.guide.interests
         if parent.operators and self.choices.chance(60):
             interests = replace(interests, operators=parent.operators)
         as_graph = 92 if is_graph(module) else 70 if self.guide.favours_graphs else 10
@@ -128,7 +138,7 @@ class _Proposer:
             module = self.choices.pick(self.corpus)
         elif self.guide.pools:
             pool = self.choices.pick(list(self.guide.pools.values()))
-            module = parsed(pool.pick(self.choices).text, self.options)
+            module = _parsed(pool.pick(self.choices).text, self.options)
         else:
             return None
         return extract(module, self.choices, self.options, self.guide.interests.operators)

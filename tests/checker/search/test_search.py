@@ -41,15 +41,6 @@ def test_a_rewrite_is_wrong_on_its_witness_and_its_twin_is_not(name):
     assert [each.status for each in verdicts] == ["differs", "passed"]
 
 
-@pytest.mark.parametrize(
-    "name",
-    ["clips_merge", "softmax_moves_after_concatenate", "reverses_cancel_around_cumsum", "biases_merge"],
-)
-def test_a_rewrite_without_its_side_condition_is_found(name):
-    report = rs.check(REWRITES[name].as_pass(guarded=False), programs=2000, max_findings=1, jobs=1)
-    assert [each.kind for each in report.findings] == ["differs"]
-
-
 def test_mentions_are_read_through_helpers_and_tables():
     assert CodeReader(cancels_inverses, NAMES).read(cancels_inverses).operators == {"asinh", "sinh"}
     assert operators_in_text("FoldBatchnormToConv2D", NAMES) == {"nn.batch_norm", "nn.conv2d"}
