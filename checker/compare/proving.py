@@ -36,7 +36,6 @@ def by_proof(before: Module, after: Module, *, exact: bool, fuel: int, seconds: 
                 break
         return False
 
-    proof = prove_equivalent(before, after, seconds=seconds, confirm=confirm)
-    return (
-        shown[0] if shown else Verdict(Status.PROVED if proof.proved else Status.INCONCLUSIVE, proof.reason)
-    )
+    proof = prove_equivalent(before, after, exact=exact, seconds=seconds, confirm=confirm)
+    status = Status.PROVED if proof.proved else Status.INCONCLUSIVE
+    return shown[0] if shown else Verdict(status, proof.reason, over_the_reals=proof.over_the_reals)

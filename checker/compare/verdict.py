@@ -45,6 +45,8 @@ class Verdict:
     mismatch: Mismatch | None = field(default=None, repr=False)
     # Why it is inconclusive, without the counts.
     reason: Skip | None = field(default=None, repr=False)
+    # A proof that holds for real numbers, and not for every bit.
+    over_the_reals: bool = field(default=False, repr=False)
 
     @property
     def inputs(self) -> tuple[Value, ...] | None:

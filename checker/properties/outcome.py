@@ -20,7 +20,7 @@ _SHOWN_FRAMES = 4
 
 @dataclass(frozen=True)
 class Outcome:
-    """`reason` explains an inconclusive or unsupported one.
+    """`reason` explains an inconclusive or unsupported one, or limits a proof.
 
     Of a failed one, `guilty` is the index of the first stage that broke its promise, and `trial` is the
     input that showed it, if one was needed. A pipeline's `steps` are the outcomes of the stages that ran.

@@ -81,7 +81,7 @@ class ResultCheck:
             # The same program, since an annotation does something only where there is a `?`.
             return Outcome(Status.PROVED if self.settings.prove else Status.PASSED)
         outcome = self.on_inputs(partial(run_both, source, output, exact=self.exact), output.module)
-        if self.settings.prove and self.exact and not outcome.failure:
+        if self.settings.prove and not outcome.failure:
             outcome = self._proof(output) or outcome
         outcome = replace(outcome, changed=changed)
         return outcome if self.exact or self.strict_kinks else _with_tolerance(outcome)
@@ -138,8 +138,10 @@ class ResultCheck:
         from ..compare.proving import by_proof
 
         verdict = by_proof(
-            self.source.module, output.module, exact=True, fuel=self.fuel, seconds=_SECONDS_PER_PROOF
+            self.source.module, output.module, exact=self.exact, fuel=self.fuel, seconds=_SECONDS_PER_PROOF
         )
+        if verdict.over_the_reals:
+            return Outcome(Status.PROVED, "over the reals, ignoring rounding and overflow")
         return None if verdict.status is Status.INCONCLUSIVE else self._outcome(verdict, Kind.DIFFERS)
 
     def _outcome(self, verdict: Verdict, kind: Kind) -> Outcome:

@@ -132,18 +132,22 @@ class Report:
     def _reasons_by_pass(self) -> Iterator[str]:
         for name, row in self.rows.items():
             reasons = row.reasons.most_common()
-            for (_, reason), count in reasons[:_SHOWN_REASONS_PER_PASS]:
-                yield f"undecided in {name}: {reason} ({count:,})"
+            for (status, reason), count in reasons[:_SHOWN_REASONS_PER_PASS]:
+                yield f"{'proved' if status == 'proved' else 'undecided'} in {name}: {reason} ({count:,})"
             if others := len(reasons[_SHOWN_REASONS_PER_PASS:]):
                 yield f"undecided in {name}: {others} rarer reasons, which the JSON lists"
 
     def _reasons(self) -> Iterator[str]:
         total = self.total
         reasons = total.reasons.most_common()
-        ours = [each for each in reasons[_SHOWN_REASONS:] if each[0][1] in total.internal_errors]
-        for (status, reason), count in reasons[:_SHOWN_REASONS] + ours:
+        always_shown = [
+            ((status, reason), count)
+            for (status, reason), count in reasons[_SHOWN_REASONS:]
+            if status == "proved" or reason in total.internal_errors
+        ]
+        for (status, reason), count in reasons[:_SHOWN_REASONS] + always_shown:
             yield f"{status}: {reason} ({count:,})"
-        if others := len(reasons[_SHOWN_REASONS:]) - len(ours):
+        if others := len(reasons[_SHOWN_REASONS:]) - len(always_shown):
             yield f"and {others} rarer reasons, which --json lists"
         for name, row in self.rows.items():
             if not row.changed and not self.shortfall(name) and self.given_programs is None:

@@ -26,7 +26,7 @@ from .values import Symbolic, is_concrete, size_term, symbolic, tensor_sort
 _MOST_REMEMBERED_RUNS: Final = 200
 
 
-class _Call(NamedTuple):
+class Call(NamedTuple):
     """An operator with its attributes. `key` is equal for two calls that compute the same function."""
 
     operator: Operator
@@ -51,15 +51,21 @@ class Operators:
         self.theory = theory
         self._ranges = Ranges()
         self._uninterpreted: set[Hashable] = set()
-        self._runs: defaultdict[Hashable, list[tuple[_Call, Sequence[Value], Value]]] = defaultdict(list)
+        self._runs: defaultdict[Hashable, list[tuple[Call, Sequence[Value], Value]]] = defaultdict(list)
 
-    def apply(self, operator: Operator, node: OpCall, operands: Sequence[Value]) -> tuple[Term, Value]:
-        """The condition under which the call does not trap, and its result. Raises `Trap` if it must."""
+    def note_inputs(self, inputs: Value) -> None:
+        """Called with the arguments of @main before a program is run."""
+
+    def describe(self, operator: Operator, node: OpCall, operands: Sequence[Value]) -> Call:
         attrs = operator.settings(node.attrs)
         grouping = tuple(len(each) if isinstance(each, tuple) else None for each in operands)
         dtypes = tuple(str(each.dtype) for each in leaves(tuple(operands)))
         key = operator.kernel, operator.relation, repr(sorted(vars(attrs).items())), grouping, dtypes
-        call = _Call(operator, attrs, key)
+        return Call(operator, attrs, key)
+
+    def apply(self, operator: Operator, node: OpCall, operands: Sequence[Value]) -> tuple[Term, Value]:
+        """The condition under which the call does not trap, and its result. Raises `Trap` if it must."""
+        call = self.describe(operator, node, operands)
         if call.is_built_in:
             traits = operator.traits
             if traits.elementwise and traits.keeps_order and not traits.converts and len(operands) == 1:
@@ -69,8 +75,8 @@ class Operators:
         if operator.name == UNKNOWN_FUNCTION or not is_concrete(tuple(operands)):
             return self._on_terms(call, tuple(operands))
         result = call_kernel(operator, node, operands, None)
-        if len(self._runs[key]) < _MOST_REMEMBERED_RUNS:
-            self._runs[key].append((call, operands, result))
+        if len(self._runs[call.key]) < _MOST_REMEMBERED_RUNS:
+            self._runs[call.key].append((call, operands, result))
         return TRUE, result
 
     def assert_constant_results(self) -> None:
@@ -81,8 +87,8 @@ class Operators:
                 pairs = zip(leaves(modelled), leaves(result), strict=True)
                 self.theory.know(both(succeeds, *(symbolic(x).term == symbolic(y).term for x, y in pairs)))
 
-    def _on_terms(self, call: _Call, operands: tuple[Value, ...]) -> tuple[Term, Value]:
-        types = tuple(map(_type_of, operands))
+    def _on_terms(self, call: Call, operands: tuple[Value, ...]) -> tuple[Term, Value]:
+        types = tuple(map(type_of_value, operands))
         tensors = [symbolic(each) for each in leaves(operands)]
         known = not any(each.contains & HAS_ANY for each in types)
         try:
@@ -109,7 +115,7 @@ class Operators:
                 value = np.array(False)
         return both(*conditions), value
 
-    def _accepts_sizes(self, call: _Call, operands: Sequence[Value], tensors: Sequence[Symbolic]) -> Term:
+    def _accepts_sizes(self, call: Call, operands: Sequence[Value], tensors: Sequence[Symbolic]) -> Term:
         sizes = _sizes(tensors)
         self.theory.know(both(*(size >= 0 for size in sizes)))
         exact = size_constraints(call.operator, call.attrs, operands)
@@ -118,7 +124,7 @@ class Operators:
         return self.theory.apply((call.key, "accepts", _ranks(tensors)), sizes, BOOL)
 
     def _on_integers(
-        self, call: _Call, tensors: Sequence[Symbolic], result: Type
+        self, call: Call, tensors: Sequence[Symbolic], result: Type
     ) -> tuple[Term, Value] | None:
         assert isinstance(result, TensorType)
         if result.dtype in FLOATS or any(each.dtype in FLOATS for each in tensors):
@@ -131,7 +137,7 @@ class Operators:
         return succeeds, Symbolic(term, result.dtype, ())
 
     def _result(
-        self, call: _Call, leaves: Sequence[Symbolic], type_: Type, place: tuple[int, ...], exact: bool
+        self, call: Call, leaves: Sequence[Symbolic], type_: Type, place: tuple[int, ...], exact: bool
     ) -> Value:
         if not isinstance(type_, TensorType):
             parts = enumerate(type_.parts)
@@ -159,9 +165,9 @@ def _sizes(leaves: Sequence[Symbolic]) -> list[Term]:
     return [size_term(size) for each in leaves for size in each.shape]
 
 
-def _type_of(value: Value) -> Type:
+def type_of_value(value: Value) -> Type:
     if isinstance(value, tuple):
-        return TupleType(map(_type_of, value))
+        return TupleType(map(type_of_value, value))
     if isinstance(value, Symbolic):
         return TensorType((size if isinstance(size, int) else ANY for size in value.shape), value.dtype)
     return type_of_operand(value)
@@ -169,7 +175,7 @@ def _type_of(value: Value) -> Type:
 
 def _zeros_for(operand: Value) -> Value:
     """A constant in place of an operand whose elements do not matter, if one can be made."""
-    type_ = _type_of(operand)
+    type_ = type_of_value(operand)
     if type_.contains & HAS_ANY or bytes_needed(type_) > MAX_TENSOR_BYTES:
         return operand
     return map_leaves(lambda tensor: np.zeros(tensor.shape, tensor.dtype), operand)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import islice
 from typing import Final, TypeAlias
 
 import z3
@@ -19,42 +20,65 @@ from .evaluator import Shared, run_with_exceptions
 from .logic import NOTHING, TRUE, VALUE, GaveUp, Model, Term, Theory, both, either, equal, negation
 from .operators import Operators
 from .recursion import RecursiveEvaluator, Strategy
+from .tensors.graph import TensorGraph
+from .tensors.operators import OperatorsWithFormulas
 from .witness import Witnesses
 
 Confirm: TypeAlias = Callable[[tuple[Value, ...]], bool]
 
+_OVER_THE_REALS: Final = "equivalent over the reals on all finite inputs, ignoring rounding and overflow"
 _FIRST_ROUNDS: Final = (5, 16)
 _MODELS: Final = 3
+_HINTS: Final = 16
+_SHARE_FOR_FORMULAS: Final = 0.8
 
 
 @dataclass(frozen=True)
 class Proof:
     """What the prover found. `reason` says how it was proved, or why it was not.
 
-    `witness` holds arguments of @main on which `confirm` saw the programs differ.
+    `witness` holds arguments of @main on which `confirm` saw the programs differ. A proof that is
+    `over_the_reals` holds for finite inputs, and ignores rounding.
     """
 
     proved: bool
     reason: str
     witness: tuple[Value, ...] | None = None
+    over_the_reals: bool = False
 
 
 def prove_equivalent(
-    before: Module, after: Module, *, seconds: float = 20.0, rounds: int = 64, confirm: Confirm | None = None
+    before: Module,
+    after: Module,
+    *,
+    exact: bool = True,
+    seconds: float = 20.0,
+    rounds: int = 64,
+    confirm: Confirm | None = None,
 ) -> Proof:
     """Whether on all inputs where `before` returns, `after` returns what no caller can tell apart.
 
     Both must be well-typed, with the same type of @main. A model is only a candidate: it becomes the
     witness when `confirm`, which runs both programs on @main's arguments, says that they differ.
     Recursion that induction does not settle is unrolled for at most `rounds` rounds.
+
+    Operators on tensors are unknown functions at first. If the programs may then differ, their formulas are
+    used. Unless `exact`, a formula on floats may be read over the reals.
     """
     theory = Theory(seconds)
     shared = Shared(theory, Operators(theory), sized=not (before.typing.dynamic or after.typing.dynamic))
     limits = [*(each for each in _FIRST_ROUNDS if each < rounds), rounds]
+    strategies: list[Callable[[], Strategy]] = [lambda: Strategy(limits[0], bodies=[])]
+    strategies += [partial(Strategy, each) for each in limits]
     reasons: list[str] = []
+    graph = None
     try:
-        for strategy in [Strategy(limits[0], bodies=[]), *map(Strategy, limits)]:
-            attempt = _Attempt(before, after, shared, strategy, confirm)
+        for strategy in strategies:
+            attempt = _Attempt(before, after, shared, strategy(), confirm, graph)
+            if graph is None and attempt.first_model is not None:
+                graph = TensorGraph(_SHARE_FOR_FORMULAS * theory.seconds_left(), reals=not exact)
+                shared = replace(shared, operators=OperatorsWithFormulas(theory, graph))
+                attempt = _Attempt(before, after, shared, strategy(), confirm, graph)
             proof = attempt.conclude()
             if proof.proved or proof.witness is not None or not attempt.may_be_improved:
                 return proof
@@ -77,6 +101,7 @@ class _Run:
         self.args = evaluator.encoding.decode(
             z3.Const("inputs", VALUE), TupleType(signature.parameters), self.start.origin
         )
+        evaluator.shared.operators.note_inputs(self.args)
         ending = run_with_exceptions(
             evaluator.branch(TRUE, partial(evaluator.run_main, signature, self.args), self.start.branch())
         )
@@ -89,8 +114,15 @@ class _Attempt:
     """A proof attempt with one strategy for recursion."""
 
     def __init__(
-        self, before: Module, after: Module, shared: Shared, strategy: Strategy, confirm: Confirm | None
+        self,
+        before: Module,
+        after: Module,
+        shared: Shared,
+        strategy: Strategy,
+        confirm: Confirm | None,
+        graph: TensorGraph | None,
     ) -> None:
+        self.graph = graph
         self.theory = shared.theory
         self.confirm = confirm
         self.signature = typecheck(before)
@@ -104,11 +136,21 @@ class _Attempt:
             self.unrolled and any(each.cuts for each in evaluators)
         )
 
-    def conclude(self) -> Proof:
+    @cached_property
+    def _differs(self) -> Term:
         source, target = self.source, self.target
         returns = TRUE if target.returns.eq(source.returns) else target.returns
         agrees = both(returns, equal(source.seen, target.seen))
-        if unproved := self._search(both(source.returns, negation(target.is_cut), negation(agrees))):
+        return both(source.returns, negation(target.is_cut), negation(agrees))
+
+    @cached_property
+    def first_model(self) -> Model | None:
+        """A possible difference, with float operations on scalars uninterpreted."""
+        return self.theory.find_model(self._differs)
+
+    def conclude(self) -> Proof:
+        source, target = self.source, self.target
+        if unproved := self._search(self._differs):
             return unproved
         # A cut counts as a trap, so a cut in the source would excuse anything.
         for run, premise in ((source, TRUE), (target, source.returns)):
@@ -117,16 +159,17 @@ class _Attempt:
                 return Proof(
                     False, f"{(reached or run.evaluator.cuts)[0].reason}, with no difference until then"
                 )
-        return Proof(True, self._how())
+        over_the_reals = self.graph is not None and self.graph.used_reals
+        return Proof(True, self._how(over_the_reals), over_the_reals=over_the_reals)
 
-    def _how(self) -> str:
+    def _how(self, over_the_reals: bool) -> str:
         if self.theory.rules_out(self.source.returns):
             if self.theory.rules_out(TRUE):
                 raise GaveUp("an operator gave different results on equal operands")
             return "the source traps on all inputs, so any target is equivalent to it"
         methods = [f"by induction over {', '.join(self.inductions)}"] if self.inductions else []
         methods += ["with recursion unrolled to its end"] if self.unrolled else []
-        return ", ".join(["equivalent on all inputs", *methods])
+        return ", ".join([_OVER_THE_REALS if over_the_reals else "equivalent on all inputs", *methods])
 
     def _search(self, differs: Term) -> Proof | None:
         """Look for a difference, first with float operations uninterpreted. None if there is none."""
@@ -134,7 +177,9 @@ class _Attempt:
             if floats and self.inductions:
                 break
             try:
-                model = self.theory.find_model(differs, floats=floats, share=0.25 if floats else 1.0)
+                model = (
+                    self.theory.find_model(differs, floats=True, share=0.25) if floats else self.first_model
+                )
             except GaveUp as error:
                 if not floats:
                     raise
@@ -146,13 +191,16 @@ class _Attempt:
         cuts = [*self.source.evaluator.cuts, *self.target.evaluator.cuts]
         reason = "z3 found a possible difference that no run confirmed: the programs may agree by a law of"
         reason += " operators or an invariant of a closure's state, which are not modelled"
+        if self.graph and self.graph.comparisons.seconds_left() <= 0:
+            reason += "; the time for comparing elements ran out"
         return Proof(False, f"{cuts[0].reason}; {reason}" if cuts else reason)
 
     def _confirmed(self, model: Model, differs: Term, floats: bool) -> tuple[Value, ...] | None:
         if self.confirm is None:
             return None
         modules = self.source.evaluator.module, self.target.evaluator.module
-        witnesses = Witnesses(self.source.evaluator, self.source.start, modules)
+        hints = [*islice(self.graph.counterexamples(), _HINTS)] if self.graph else []
+        witnesses = Witnesses(self.source.evaluator, self.source.start, modules, hints)
         # Under induction a model is seldom real, and a run on it may be long.
         for _ in range(1 if self.inductions else _MODELS):
             for inputs in witnesses.candidates(

@@ -1,13 +1,14 @@
 """From a model to concrete inputs.
 
 The model settles scalars, sizes, constructors, aliasing and what passed-in functions return. It says nothing
-useful about the elements of other tensors, so each candidate fills them in another way.
+useful about the elements of other tensors, so each candidate fills them in another way. A hint gives some of
+those elements: values on which the formulas of two tensors were found to differ.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from typing import Final
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Final, TypeAlias
 
 import numpy as np
 import z3
@@ -36,6 +37,9 @@ from .scalars import from_literal
 from .store import State
 from .values import Symbolic, size_term
 
+# Elements by their positions in row-major order, for the id of each tensor's term.
+Hint: TypeAlias = Mapping[int, Mapping[int, Tensor]]
+
 _FILLINGS: Final = 12
 _LARGEST_SIZE: Final = 4096
 _MOST_CONSTRUCTORS: Final = 300
@@ -49,7 +53,10 @@ class _InfiniteValue(Exception):
 class Witnesses:
     """Makes candidate inputs from models. `scalars` has the values that the last one took from its model."""
 
-    def __init__(self, source: OpenEvaluator, start: State, modules: Sequence[Module]) -> None:
+    def __init__(
+        self, source: OpenEvaluator, start: State, modules: Sequence[Module], hints: Sequence[Hint]
+    ) -> None:
+        self.hints = [*hints]
         self.source = source
         self.start = start
         self.scalars: list[Term] = []
@@ -57,20 +64,22 @@ class Witnesses:
         self.constants = [node.value for node in nodes if isinstance(node, Constant) and node.value.size]
 
     def candidates(self, model: Model, floats: bool, args: Value, types: Type) -> Iterator[tuple[Value, ...]]:
-        for filling in range(_FILLINGS):
-            reader = _ModelReader(self, model, floats, filling)
+        hints, self.hints = self.hints, []
+        for filling, hint in [*((0, each) for each in hints), *((each, {}) for each in range(_FILLINGS))]:
+            reader = _ModelReader(self, model, floats, filling, hint)
             try:
                 inputs: tuple[Value, ...] = run(reader.value(args, types))
             except _InfiniteValue:
                 return
             self.scalars = reader.scalars
             yield inputs
-            if not reader.guessed:
+            if not reader.guessed and not hint:
                 return
 
 
 class _ModelReader:
-    def __init__(self, witnesses: Witnesses, model: Model, floats: bool, filling: int) -> None:
+    def __init__(self, witnesses: Witnesses, model: Model, floats: bool, filling: int, hint: Hint) -> None:
+        self.hint = hint
         self.witnesses = witnesses
         self.source = witnesses.source
         self.model = model
@@ -97,7 +106,7 @@ class _ModelReader:
     def value(self, value: Value, type_: Type) -> Step[Value] | Value:
         match type_:
             case TensorType():
-                return self.tensor(value, type_)
+                return self.with_hint(value, self.tensor(value, type_))
             case TupleType(fields):
                 return self.each(value, fields)
             case DataType():
@@ -177,6 +186,12 @@ class _ModelReader:
         if type_.dtype in FLOATS and self.filling % 3 == 2:
             return self.filled((), type_.dtype)
         return from_literal(self.evaluate(value.term), type_.dtype)
+
+    def with_hint(self, value: Symbolic, tensor: Tensor) -> Tensor:
+        for position, element in self.hint.get(value.term.get_id(), {}).items():
+            if position < tensor.size:
+                tensor.flat[position] = element
+        return tensor
 
     def size(self, size: Term) -> int:
         found: int = self.evaluate(size_term(size)).as_long()

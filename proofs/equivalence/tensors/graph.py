@@ -1,0 +1,201 @@
+"""Finds, for each tensor that a program computes, an earlier one that is provably equal to it.
+
+The earlier one then stands for it. So once a rewritten part of the target is proved equal to its original,
+the calls that follow are the very terms of the source again, and need no proof.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from itertools import islice, permutations
+from typing import Final
+
+import numpy as np
+
+from ....interp.leaves import leaves, map_leaves
+from ....interp.values import Value
+from ....spec.errors import Trap
+from ....spec.formulas import Formula, formulas
+from ....spec.formulas.evaluation import number
+from ....spec.formulas.terms import Apply, Number, subterms
+from ....spec.operators import OPERATORS, Operator, Settings
+from ....spec.types import FLOATS, Tensor, TensorType, Type
+from ..values import Symbolic, symbolic
+from . import samples
+from .comparison import Comparisons, Equality
+from .elements import is_widening
+from .nodes import Call, Node
+from .polynomials import PARTIAL_FUNCTIONS
+
+_MOST_CANDIDATES: Final = 4
+_MOST_SAMPLED_ELEMENTS: Final = 1 << 26
+_HIGHEST_TRANSPOSED_RANK: Final = 5
+
+
+class TensorGraph:
+    """With `reals`, equality over the reals is enough for floats. `used_reals` says whether it was needed."""
+
+    def __init__(self, seconds: float, *, reals: bool) -> None:
+        self.reals = reals
+        self.used_reals = False
+        self.comparisons = Comparisons(seconds, reals=reals)
+        self.inputs: dict[int, Symbolic] = {}
+        self._random = np.random.default_rng(0)
+        self._room = _MOST_SAMPLED_ELEMENTS
+        # Each entry keeps its term, so that no other can get its id.
+        self._nodes: dict[Hashable, tuple[Symbolic, Node]] = {}
+        self._alike: defaultdict[Hashable, list[tuple[float, Node]]] = defaultdict(list)
+        self._beyond_scalars: set[Node] = set()
+
+    def result(
+        self, operator: Operator, attrs: Settings, types: Sequence[Type], operands: Value, result: Value
+    ) -> Value:
+        """The result of a call that has a formula, with each tensor replaced by the earliest equal one."""
+        tensors = leaves(result)
+        if all(_key(each) in self._nodes for each in tensors):
+            return map_leaves(lambda each: self._node(each).value, result)
+        size = sum(math.prod(each.shape) for each in (*tensors, *leaves(operands)))
+        if size > self._room or self.comparisons.seconds_left() <= 0:
+            return result
+        found = formulas(operator, attrs, types)
+        if not self.reals and not any(each.is_exact for each in found):
+            return result
+        nodes = [self._node(each) for each in leaves(operands)]
+        sampled = zip(
+            *(self._sample(operator, attrs, operands, n) for n in range(samples.SAMPLES)), strict=True
+        )
+        for tensor, formula, values in zip(tensors, found, sampled, strict=True):
+            if _key(tensor) not in self._nodes:
+                call = Call(formula, nodes)
+                node = Node(tensor, tensor.dtype, tensor.shape, values, _is_finite(operator, call), call)
+                self._nodes[_key(tensor)] = tensor, self._equal_node(node) or self._add(node)
+        return map_leaves(lambda each: self._node(each).value, result)
+
+    def counterexamples(self) -> Iterator[dict[int, dict[int, Tensor]]]:
+        """Elements of inputs on which two tensors differ, by the id of each input's term, latest first."""
+        for assignment in reversed(self.comparisons.counterexamples):
+            by_term = {symbolic(node.value).term.get_id(): values for node, values in assignment.items()}
+            if by_term.keys() & self.inputs.keys():
+                yield by_term
+
+    def _sample(self, operator: Operator, attrs: Settings, operands: Value, which: int) -> Sequence[Tensor]:
+        values = map_leaves(lambda each: self._node(each).samples[which], operands)
+        try:
+            return leaves(operator.evaluate(attrs, values))
+        except Trap:
+            dividend, divisor = values
+            return [operator.evaluate(attrs, [dividend, divisor + (divisor == 0)])]
+
+    def _node(self, value: Value) -> Node:
+        tensor = symbolic(value)
+        if _key(tensor) not in self._nodes:
+            if isinstance(value, Symbolic):
+                drawn = samples.draw(self._random, tensor.shape, tensor.dtype, finite=self.reals)
+                is_finite = tensor.dtype not in FLOATS or tensor.term.get_id() in self.inputs
+                node = Node(value, tensor.dtype, tensor.shape, drawn, is_finite)
+            else:
+                node = _constant(value)
+            self._nodes[_key(tensor)] = tensor, self._add(node)
+        return self._nodes[_key(tensor)][1]
+
+    def _add(self, node: Node) -> Node:
+        if node.call or (node.is_constant and not node.is_uniform):
+            self._relate_to_a_transpose(node)
+        self._room -= math.prod(node.shape)
+        self._alike[node.dtype, *sorted(node.shape)].append((samples.magnitude(node.samples[0]), node))
+        return node
+
+    def _similar(self, node: Node) -> Iterator[Node]:
+        """Earlier tensors that may have the same elements in some order. The latest first."""
+        magnitude = samples.magnitude(node.samples[0])
+        for other_magnitude, other in reversed(self._alike[node.dtype, *sorted(node.shape)]):
+            if samples.similar_magnitudes(magnitude, other_magnitude):
+                yield other
+
+    def _equal_node(self, node: Node) -> Node | None:
+        assert node.call is not None
+        operands = node.call.operands
+        is_real = self.reals and node.dtype in FLOATS
+        if not (node.shape or is_real or any(x.shape or x in self._beyond_scalars for x in operands)):
+            return None  # The main query knows all about it.
+        self._beyond_scalars.add(node)
+        candidates = (
+            other
+            for other in self._similar(node)
+            if other.shape == node.shape and samples.agree(node.samples, other.samples, roughly=self.reals)
+        )
+        chosen = [*islice(candidates, _MOST_CANDIDATES)]
+        first, *others = node.samples
+        if all(samples.agree([first], [each], roughly=self.reals) for each in others):
+            is_steady = not is_real or all(samples.same_bits(first, each) for each in others)
+            constant = (
+                first if is_steady else np.asarray(first.astype(np.float64).round(3)).astype(first.dtype)
+            )
+            chosen.insert(0, _constant(constant))
+        return next((other for other in chosen if self._proves(node, other)), None)
+
+    def _relate_to_a_transpose(self, node: Node) -> None:
+        """Redefine it as a transpose of an earlier tensor, so that a new layout is proved call by call."""
+        if not 2 <= len(node.shape) <= _HIGHEST_TRANSPOSED_RANK:
+            return
+        for other, axes in islice(self._transposes_like(node), 1):
+            operator = OPERATORS["transpose"]
+            types = [TensorType(other.shape, other.dtype)]
+            call = Call(formulas(operator, operator.settings({"axes": axes}), types)[0], [other])
+            if node.is_constant:
+                is_equal = samples.same_bits(node.value, other.value.transpose(axes))
+            else:
+                is_equal = self._proves(node, Node(node.value, node.dtype, node.shape, (), False, call))
+            if is_equal:
+                node.call = call
+
+    def _transposes_like(self, node: Node) -> Iterator[tuple[Node, tuple[int, ...]]]:
+        for other in self._similar(node):
+            if other.is_constant != node.is_constant:
+                continue
+            for axes in islice(permutations(range(len(node.shape))), 1, None):
+                if tuple(other.shape[axis] for axis in axes) == node.shape:
+                    moved = [each.transpose(axes) for each in other.samples]
+                    if samples.agree(node.samples, moved, roughly=self.reals and not node.is_constant):
+                        yield other, axes
+
+    def _proves(self, first: Node, second: Node) -> bool:
+        equality = self.comparisons.prove(first, second)
+        self.used_reals |= equality is Equality.REALS
+        return equality is not None
+
+
+def _key(value: Value) -> Hashable:
+    tensor = symbolic(value)
+    return tensor.term.get_id(), tensor.dtype, tensor.shape
+
+
+def _constant(value: Tensor) -> Node:
+    is_finite = bool(np.isfinite(value).all())
+    return Node(value, value.dtype.name, value.shape, [value] * samples.SAMPLES, is_finite)
+
+
+def _is_finite(operator: Operator, call: Call) -> bool:
+    """Whether the result is defined over the reals on all finite inputs."""
+    formula, operands = call
+    if formula.output.dtype not in FLOATS:
+        return True
+    if not all(each.is_finite and 0 not in each.shape for each in operands):
+        return False
+    if operator.name == "divide":
+        return operands[1].is_constant and bool(operands[1].value.all())
+    return operator.traits.averages or operator.name in ("nn.softmax", "nn.log_softmax") or _is_total(formula)
+
+
+def _is_total(formula: Formula) -> bool:
+    for term in subterms(formula.element):
+        if isinstance(term, Number) and not np.isfinite(number(term)):
+            return False
+        if isinstance(term, Apply):
+            source = term.args[0].dtype
+            narrows = term.function == "cast" and source in FLOATS and term.dtype in FLOATS
+            if term.function in PARTIAL_FUNCTIONS or (narrows and not is_widening(source, term.dtype)):
+                return False
+    return True
