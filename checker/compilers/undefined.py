@@ -13,6 +13,7 @@ import numpy as np
 
 from ...interp.entry import run_main
 from ...interp.evaluator import Evaluator
+from ...interp.kernels import compute
 from ...interp.leaves import leaves
 from ...interp.recorder import OperatorCall, record
 from ...interp.values import Value
@@ -200,7 +201,7 @@ def _constant_calls(module: Module) -> Iterator[OperatorCall]:
         elif isinstance(node, OpCall):
             operator = module.operators[node.op]
             try:
-                known[node] = operator.evaluate(operator.settings(node.attrs), parts)
+                known[node] = compute(operator, operator.settings(node.attrs), parts)
             except Trap:
                 known[node] = None
             yield OperatorCall(node, parts, known[node])

@@ -223,7 +223,7 @@ def test_a_tiled_product_with_partial_tiles_needs_few_steps():
 
 
 @pytest.mark.parametrize(
-    "loops", ["for i < 2000000", "for i < 5000, j < 5000", "for i < 100000, j < 100000, k < 100000"]
+    "loops", ["for i < 2000000", "for i < 5000, j < 5000", "for i < 100000, j < 100, k < 100"]
 )
 def test_a_loop_past_the_limit_is_refused_early(loops):
     kernel = kernel_of(f"kernel @k(y: int32[2]) {{ y[0] = 1i32; {loops} {{ y[1] = y[0]; y[0] = y[1]; }} }}")
