@@ -26,6 +26,7 @@ from relayspec.spec.types import (
     DTYPES,
     FLOATS,
     HAS_ANY,
+    NUMPY_DTYPES,
     DataType,
     FunctionType,
     RefType,
@@ -205,7 +206,7 @@ def test_any_combination_of_filters_is_obeyed():
 
 
 def test_every_operator_attribute_and_dtype_is_reached():
-    calls = [node for each in sample(350, profiles=["operators"]) + corpus() for node in nodes(each)]
+    calls = [node for each in sample(450, profiles=["operators"]) + corpus() for node in nodes(each)]
     calls = [node for node in calls if isinstance(node, syntax.OpCall)]
     assert {node.op for node in calls} == set(OPERATORS)
     given_attributes = {(node.op, name) for node in calls for name in node.attrs}
@@ -213,7 +214,7 @@ def test_every_operator_attribute_and_dtype_is_reached():
         (name, each.name) for name in OPERATORS for each in OPERATORS[name].attributes
     }
     dtypes = {each.dtype for module in corpus() for each in types(module) if isinstance(each, TensorType)}
-    assert dtypes == set(DTYPES)
+    assert dtypes == set(NUMPY_DTYPES)
 
 
 @pytest.mark.parametrize("name", [name for name, each in PASSES.items() if each.gradient_mode is None])

@@ -72,7 +72,7 @@ def test_every_bit_of_a_constant(dtype):
     values = np.frombuffer(generator.bytes(400 * width), dtype)
     if dtype == "bool":
         values = generator.random(400) < 0.5
-    elif dtype.startswith("float"):
+    elif "float" in dtype:
         limits = np.finfo(dtype)
         special = [
             np.nan,
