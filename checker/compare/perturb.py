@@ -30,6 +30,8 @@ _NOISE_POOL: Final = 1 << 16
 _UNKNOWN_KERNEL_UNITS: Final = {2: 1, 4: 4, 8: 16}
 _TERMS_PER_UNIT: Final = 48
 _LARGEST_WITHOUT_SATURATION: Final = 4
+# Where the sum is near 1, its rounding error becomes an absolute error of the result.
+_LOGARITHMS_OF_SUMS: Final = ("nn.log_softmax",)
 _ARBITRARY_VALUES: Final = np.array([0.0, 1.0, 1e4, 1e4])
 
 
@@ -104,6 +106,7 @@ class Perturbation:
         if self.unknown_kernels:
             # A function such as tanh may be computed from `exp`, with an absolute error near zero.
             is_function = call.operator.traits.elementwise and len(call.operands) == 1
+            is_function |= call.operator.name in _LOGARITHMS_OF_SUMS
             floor = 1.0 if is_function and self.has_absolute_errors else 0.0
             scale = np.maximum(scale, 0.0 if call.operator.traits.exact else floor)
         if self.unknown_kernels or dtype == np.float64:

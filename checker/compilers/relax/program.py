@@ -110,7 +110,7 @@ class RelaxProgram(Program):
 
     @property
     def is_public(self) -> bool:
-        return "global_symbol" in self.function.attrs
+        return "global_symbol" in self.function.attrs and not _is_group(self.function)
 
     @cached_property
     def text(self) -> str:
@@ -182,9 +182,14 @@ def require_valid_input(ir: Any, entry: str | None) -> None:
 
 
 def entries_of(ir: Any) -> list[str]:
-    """The public functions, without those that are public only so that an outside compiler can build them."""
+    """The functions to check: the public ones that are not just a group of calls, if there are any."""
     names = entry_names(ir)
-    return [name for name in names if "Codegen" not in ir[name].attrs] or names
+    return [name for name in names if not _is_group(ir[name])] or names
+
+
+def _is_group(function: Any) -> bool:
+    """Whether a function only marks calls for fusion or for an outside compiler. Passes may replace it."""
+    return any(mark in function.attrs for mark in ("Primitive", "Composite", "Codegen"))
 
 
 def relax_functions(ir: Any) -> dict[str, Any]:

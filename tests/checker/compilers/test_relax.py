@@ -261,3 +261,8 @@ def test_a_failure_after_a_change_of_signature_is_minimised(monkeypatch):
     program = parse("def @main(%x: float32, %y: float32) { tanh(sin(%x) - cos(%y)) }")
     (finding,) = validate(program, f"Gradient,{MINE}:swap", subject="relax", jobs=0, seconds=0).findings
     assert finding.nodes < finding.original_nodes
+
+
+def test_the_rounding_of_a_sum_under_a_logarithm_is_no_finding():
+    text = "def @main(%x: Tensor[(2), float32]) { nn.log_softmax(%x) }"
+    assert checked("build", text, np.float32([0, 17.5])).status is Status.PASSED
