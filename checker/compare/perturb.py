@@ -135,7 +135,9 @@ class Perturbation:
         moderate = call.result_on(lambda each: np.where(np.isinf(each), each, np.sign(each)), result)
         underflows = tiny & ((result != 0) | (moderate != 0))
         step = 2 * float(limits.smallest_subnormal) * self.noise(result.shape)
-        result = np.where(underflows, np.copysign(abs(result + step), result), result)
+        # Errors of one sign would be no sample of what a sum loses when a cast flushes its terms to zero.
+        moved = result + step if call.operator.traits.exact else np.copysign(abs(result + step), result)
+        result = np.where(underflows, moved, result)
         arbitrary = huge & (np.isfinite(result) | np.isfinite(moderate))
         if self.frees_indeterminates and np.isnan(result).any():
             ordinary = call.result_on(_without_zeros_and_infinities, result)
