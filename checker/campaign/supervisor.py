@@ -20,7 +20,7 @@ from ..reports.reach import Reach
 from ..reports.report import Report
 from ..reports.tally import Tally
 from ..sandbox import Job, Pool, Raised, Result, Returned, WorkerExit
-from ..subjects.subject import Kind
+from ..subjects.failure import Kind
 from .batch import CHECKER_FAILED, Batch, BatchResult, CrashReport
 from .cluster import ClusterError
 from .failure_tasks import Confirm, Minimize, MinimizeInChild, Retried

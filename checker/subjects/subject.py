@@ -24,30 +24,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeAlias
 
-from ...spec.errors import TranslationError, Unsupported
 from ...spec.module import Module
 from ...spec.operators import OPERATORS, OperatorTable
 from .compiler import Compiler, Executable, GeneratorHints, Grouping, Limitations, Scripts
-from .failure import Crash, Failure, Kind, Malformed
+from .failure import Malformed
 from .program import Program, RelayProgram
 from .relation import Relation
-
-__all__ = [
-    "CotangentMode",
-    "Crash",
-    "Description",
-    "Failure",
-    "Kind",
-    "Malformed",
-    "ModulePass",
-    "OperatorsUnderTest",
-    "Runner",
-    "Stage",
-    "Subject",
-    "Transformer",
-    "TranslationError",
-    "Unsupported",
-]
 
 # JSON from which `checker.campaign.targets.rebuild` makes the subject again. Its "kind" says how.
 Description: TypeAlias = Mapping[str, Any]

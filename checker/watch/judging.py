@@ -19,9 +19,10 @@ from ..findings.encoding import Json
 from ..findings.finding import finding_from
 from ..properties.pipeline_check import CheckSettings, check_pipeline
 from ..sandbox import Returned, Task, Watchdog, Worker, limit_memory
+from ..subjects.failure import Kind
 from ..subjects.messages import gist
 from ..subjects.program import Program
-from ..subjects.subject import Kind, Stage
+from ..subjects.subject import Stage
 from .application import Application
 
 _SECONDS_TO_MINIMISE: Final = 10.0

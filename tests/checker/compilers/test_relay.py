@@ -7,14 +7,19 @@ import sys
 import numpy as np
 import pytest
 
+from relayspec import run
 from relayspec.checker.compare.status import Status
 from relayspec.checker.compare.trial import Trial
 from relayspec.checker.compilers.relay import rebuild, select
 from relayspec.checker.compilers.relay.bridge import bridge_to, cause_of
 from relayspec.checker.compilers.relay.dialect import for_tvm, without_boolean_sums
+from relayspec.checker.compilers.relay.exchange import RelayCompiler
+from relayspec.checker.compilers.relay.limitations import RelayLimitations
+from relayspec.checker.compilers.relay.passes import find_pass
+from relayspec.checker.compilers.relay.script import RelayScripts
 from relayspec.checker.generate import Options, example
 from relayspec.checker.properties.pipeline_check import check_pipeline
-from relayspec.checker.subjects.failure import Kind
+from relayspec.checker.subjects.failure import Failure, Kind
 from relayspec.spec.errors import InputError, Unsupported
 from relayspec.spec.operators.choices import SeededChoices
 from relayspec.spec.text import parse
@@ -166,3 +171,47 @@ def test_a_segfault_is_a_finding_and_the_worker_goes_on(subject_for, tmp_path):
 def test_a_bad_pass_is_bad_usage(subject_for, name, says):
     with pytest.raises(InputError, match=says):
         subject_for(name).check_that_it_can_be_made()
+
+
+class Stub(RelayCompiler):
+    """Stands in for a TVM whose round trip is faithful."""
+
+    def versions(self):
+        return {"tvm": "0.19.0"}
+
+    def check_round_trip(self, source, inputs):
+        pass
+
+
+@pytest.mark.parametrize(
+    ("name", "message", "is_limit"),
+    [
+        ("gradient", "no polymorphism supported", True),
+        ("ToANormalForm", "Only supports NCHW", False),
+        ("mine.py:gradient", "no polymorphism supported", False),
+        ("mine.py:f", "unsupported feature", False),
+    ],
+)
+def test_a_limit_excuses_only_the_pass_that_states_it(name, message, is_limit):
+    limitations = RelayLimitations(find_pass(name, []), Stub(sys.executable))
+    assert bool(limitations.known_limitation(Failure(Kind.CRASH, message, parse("1")))) == is_limit
+
+
+@pytest.mark.parametrize(
+    ("text", "is_excused"), [("2000000000 + 2000000000", True), ("200u8 + 200u8", False)]
+)
+def test_folding_is_compared_where_integers_wrap(text, is_excused):
+    module = parse(text)
+    expected = run(module)
+    failure = Failure(Kind.DIFFERS, "", module, module, (), expected, np.zeros_like(expected))
+    limitations = RelayLimitations(find_pass("FoldConstant", []), Stub(sys.executable))
+    assert bool(limitations.known_limitation(failure)) == is_excused
+
+
+@pytest.mark.parametrize("kind", [Kind.DIFFERS, Kind.CRASH, Kind.INVALID])
+def test_the_script_of_a_pass_in_any_file_is_python(kind):
+    module, one = parse("fn (%x: float32) { %x }"), np.array(1, "float32")
+    failure = Failure(kind, "", module, module, (one,), one, one + 1, tolerance=np.array(1e-6))
+    scripts = RelayScripts(find_pass("it's my-pass.py:f", []), Stub(sys.executable))
+    assert "my-pass.py" in scripts.reproducer(failure)
+    compile(scripts.reproducer(failure), "reproduce.py", "exec")
