@@ -21,7 +21,7 @@ class Signal(IntEnum):
 
     REWRITE = 0
     BRANCH = 1
-    MOVED_LETS = 2
+    OTHER_CHANGE = 2
 
 
 class Origin(StrEnum):

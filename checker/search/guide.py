@@ -6,6 +6,7 @@ import math
 from bisect import bisect_right
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import Enum
 from itertools import accumulate
 from typing import Final
 
@@ -20,6 +21,14 @@ _ENOUGH_PROGRAMS: Final = 8
 _OFTEN: Final = 0.2
 _ENOUGH_FAILURES: Final = 3
 _MAX_AVOIDED: Final = 40
+
+
+class Concern(Enum):
+    """What a subject seems to rewrite."""
+
+    CONTROL = "control flow and effects"
+    OPERATORS = "tensor operators"
+    BOTH = "both"
 
 
 @dataclass(frozen=True)
@@ -43,14 +52,11 @@ class Pool:
 
 @dataclass(frozen=True)
 class Guide:
-    """`favours_graphs` says that the subject seems to rewrite tensor operators, not control flow or effects.
-
-    `avoided` are the ingredients on which it keeps failing.
-    """
+    """`avoided` are the ingredients on which the subject keeps failing."""
 
     interests: Interests = field(default_factory=Interests)
     mentioned: frozenset[str] = frozenset()
-    favours_graphs: bool = False
+    concern: Concern = Concern.CONTROL
     pools: Mapping[Signal, Pool] = field(default_factory=dict)
     avoided: frozenset[Ingredient] = frozenset()
     best_sizes: Mapping[Behaviour, int] = field(default_factory=dict)
@@ -66,20 +72,21 @@ def guide_from(feedback: Feedback) -> Guide:
     return Guide(
         Interests(tuple(operators), tuple(sorted(mentions.numbers)), tuple(sorted(mentions.words))),
         mentions.operators,
-        _favours_graphs(feedback),
+        _concern(feedback),
         _pools(feedback),
         _avoided(feedback),
         {behaviour: example.nodes for behaviour, example in feedback.examples.items()},
     )
 
 
-def _favours_graphs(feedback: Feedback) -> bool:
+def _concern(feedback: Feedback) -> Concern:
     tried, changed, rewritten = (
         feedback.counts[Origin.GENERAL, each] for each in ("tried", "changed", "rewritten")
     )
-    if tried < _ENOUGH_PROGRAMS:
-        return bool(feedback.mentions.operators)
-    return (rewritten if feedback.mentions.operators else changed) < _OFTEN * tried
+    is_known = tried >= _ENOUGH_PROGRAMS
+    if feedback.mentions.operators:
+        return Concern.BOTH if is_known and rewritten >= _OFTEN * tried else Concern.OPERATORS
+    return Concern.OPERATORS if is_known and changed < _OFTEN * tried else Concern.CONTROL
 
 
 def _pools(feedback: Feedback) -> dict[Signal, Pool]:

@@ -119,7 +119,9 @@ class Observer:
     def _behaviours(self, changes: list[tuple[int, Change]]) -> set[Behaviour]:
         behaviours: set[Behaviour] = set()
         for stage, change in changes:
-            signal = int(Signal.REWRITE if change.is_rewrite else Signal.MOVED_LETS)
+            # A pass that names operators may also clean up around them, which says little about its rules.
+            is_named = not self._mentioned or not self._mentioned.isdisjoint(change.operators)
+            signal = int(Signal.REWRITE if change.is_rewrite and is_named else Signal.OTHER_CHANGE)
             behaviours.update((signal, _number_for((stage, fact))) for fact in change.facts)
         for tracer in self._tracers.values():
             for number, block in tracer.blocks.items():

@@ -13,16 +13,20 @@ from ...spec.text import parse
 from ..generate import Options, generate, mutate
 from ..generate.graphs import Graph, Interests, extract, is_graph, new_graph, placed, to_module, varied
 from .feedback import Ingredient, Origin, Signal
-from .guide import Guide
+from .guide import Concern, Guide
 
-# The shares of the programs, in tenths, by whether the guide favours graphs.
+# The shares of the programs, in tenths.
 _ORIGINS: Final = {
-    False: (*[Origin.GENERAL] * 6, Origin.GRAPH, *[Origin.VARIANT] * 3),
-    True: (*[Origin.GENERAL] * 2, *[Origin.GRAPH] * 3, *[Origin.VARIANT] * 5),
+    concern: (*[Origin.GENERAL] * general, *[Origin.GRAPH] * graphs, *[Origin.VARIANT] * variants)
+    for concern, (general, graphs, variants) in {
+        Concern.CONTROL: (6, 1, 3),
+        Concern.BOTH: (4, 2, 4),
+        Concern.OPERATORS: (2, 3, 5),
+    }.items()
 }
-_POOL_SHARES: Final = {Signal.REWRITE: 5, Signal.BRANCH: 4, Signal.MOVED_LETS: 1}
+_POOL_SHARES: Final = {Signal.REWRITE: 5, Signal.BRANCH: 4, Signal.OTHER_CHANGE: 1}
 # The percentage of edits that change the pattern. A program that was rewritten has the right one already.
-_PATTERN_SHARES: Final = {Signal.REWRITE: 25, Signal.BRANCH: 65, Signal.MOVED_LETS: 65}
+_PATTERN_SHARES: Final = {Signal.REWRITE: 25, Signal.BRANCH: 65, Signal.OTHER_CHANGE: 65}
 _FROM_THE_CORPUS: Final = 40
 # The other programs can still show a second fault in an avoided operator.
 _AVOIDING: Final = 75
@@ -39,10 +43,10 @@ def propose(
     origin = (
         Origin.CORPUS
         if corpus and choices.chance(_FROM_THE_CORPUS)
-        else choices.pick(_ORIGINS[guide.favours_graphs])
+        else choices.pick(_ORIGINS[guide.concern])
     )
     if origin == Origin.VARIANT and not guide.pools:
-        origin = Origin.GRAPH if guide.favours_graphs else Origin.GENERAL
+        origin = Origin.GENERAL if guide.concern is Concern.CONTROL else Origin.GRAPH
     make = {
         Origin.CORPUS: proposer.from_corpus,
         Origin.VARIANT: proposer.variant,
@@ -100,7 +104,7 @@ class _Proposer:
         module, interests = _parsed(parent.text, self.options), self.guide.interests
         if parent.operators and self.choices.chance(60):
             interests = replace(interests, operators=parent.operators)
-        as_graph = 92 if is_graph(module) else 70 if self.guide.favours_graphs else 10
+        as_graph = 92 if is_graph(module) else 10 if self.guide.concern is Concern.CONTROL else 70
         cut = (
             self._varied_graph(module, interests, _PATTERN_SHARES[signal])
             if self.choices.chance(as_graph)

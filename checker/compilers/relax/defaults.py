@@ -22,7 +22,6 @@ _ALONE: Final = (
     "FuseTransposeMatmul",
     "InlinePrivateFunctions",
     "LazyGetInput",
-    "LazySetOutput",
     "LiftTransformParams",
     "Normalize",
     "NormalizeGlobalVar",
@@ -38,6 +37,7 @@ _ALONE: Final = (
 # The passes that need others first, in the order of TVM's own pipelines. Each stage is checked.
 _IN_ORDER: Final = (
     "ToNonDataflow,ConvertToDataflow",
+    "ToNonDataflow,LazySetOutput",
     f"{LEGALIZE},AnnotateTIROpPattern,FuseOps,FuseTIR",
     f"{LEGALIZE},RewriteDataflowReshape,ToNonDataflow,RemovePurityChecking,CallTIRRewrite,"
     "StaticPlanBlockMemory,LowerAllocTensor,KillAfterLastUse",

@@ -80,10 +80,11 @@ class RelaxHints(GeneratorHints):
         main = module.main
         if self.name == GRADIENT or not main.params:
             return module
-        attrs: dict[str, int] = {}
+        attrs = dict(main.attrs)
         if choices.chance(80 if self._takes_weights else 25):
             attrs[NUM_INPUT] = choices.integer(min(1, len(main.params) - 1), len(main.params) - 1)
-        sizes = [size for each in main.params for size in getattr(each.annotation, "shape", ()) if size != 1]
+        shapes = [getattr(each.annotation, "shape", ()) for each in main.params]
+        sizes = [size for shape in shapes for size in shape if isinstance(size, int) and size > 1]
         if sizes and choices.chance(15):
             attrs[NAMED_SIZE] = choices.pick(sizes)
         if choices.chance(10):

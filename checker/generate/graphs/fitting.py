@@ -213,7 +213,7 @@ class _Fitter:
         self, node: Node, operator: Operator, chosen: dict[Node, Type | None], attrs: dict[str, Any]
     ) -> bool:
         types = {tensor: type_ for tensor, type_ in chosen.items() if type_ and self._is_allowed(type_)}
-        if len(types) < len(chosen):
+        if len(types) < len(chosen) or any(each.is_leaf and type_.parts for each, type_ in types.items()):
             return False
         operands = tuple(
             TupleType(types[each] for each in operand.operands) if operand.op == TUPLE else types[operand]
