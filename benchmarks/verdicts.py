@@ -23,6 +23,8 @@ def measure(seed, pairs, searches, show):
     counts = Counter()
     for source, mutant, is_network in islice(gross_pairs(seed, searches), pairs):
         counts.update(pairs=1, networks=is_network)
+        if counts["pairs"] % 1000 == 0:
+            print(f"{counts['pairs']:,} pairs in job {seed}", file=sys.stderr, flush=True)
         for mode, exact in (("exact", True), ("inexact", False)):
             verdict = rs.equivalent(source, mutant, exact=exact)
             counts[mode, verdict.status] += 1

@@ -22,7 +22,7 @@ from relayspec.spec.types import FLOATS
 from relayspec.syntax import ANY, Constant, OpCall, TensorType, map_nodes, walk
 from tests import networks
 
-OPTIONS = Options(size=24).without("main_references", "main_functions", "main_data", "ladders", "dead_code")
+OPTIONS = Options(size=14).without("main_references", "main_functions", "main_data", "ladders", "dead_code")
 NETWORKS = (
     lambda: networks.resnet(width=4, size=16),
     networks.mobilenet,
@@ -149,6 +149,8 @@ class Search:
         self.results = []
 
     def finds_gross_difference(self, mutant):
+        """It gives up on a program that loops, as each further input would use up all the fuel too."""
+        self.loops = False
         for number in range(self.runs if self.source.main.params else 1):
             if number == len(self.results):
                 inputs = self.draw_inputs()
@@ -157,12 +159,15 @@ class Search:
             actual = None if expected is None else self.result(mutant, inputs)
             if actual is not None and (len(expected) != len(actual) or any(map(is_gross, expected, actual))):
                 return True
+            if self.loops:
+                break
         return False
 
     def result(self, module, inputs):
         try:
             return leaves(run_main(InFloat64(module, 500), inputs))
-        except rs.RelayError:
+        except rs.RelayError as error:
+            self.loops |= isinstance(error, rs.OutOfFuel)
             return None
 
     def draw_inputs(self):

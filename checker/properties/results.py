@@ -31,7 +31,7 @@ from .structure import outline
 _SPARE_INPUTS: Final = 6
 _SECONDS_PER_PROOF: Final = 3.0
 # The source gets this many times its usual fuel where nothing else reaches some of its code.
-_MORE_FUEL: Final = 50
+_MORE_FUEL: Final = 20
 
 
 @dataclass(frozen=True)

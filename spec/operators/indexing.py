@@ -129,7 +129,7 @@ def _draw_gather(source: Draw) -> Proposal:
 
 def coordinate_count(require: Require, indices: TensorType, limit: int, stated: int | None = None) -> int:
     """The size of the first axis of `indices` as a Python int, since it decides a rank."""
-    require("coordinates", indices.rank > 0)
+    require("coordinates", indices.rank > 0 and limit > 0)
     size = stated if stated is not None and indices.shape[0] is UNKNOWN else indices.shape[0]
     require("coordinates", (size >= 1) & (size <= limit))
     return next(count for count in range(1, limit + 1) if size == count)

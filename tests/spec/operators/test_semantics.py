@@ -146,3 +146,9 @@ def test_a_refusal_says_what_is_wrong(body, complaint):
 def test_a_rule_works_alike_with_an_unknown_size(body):
     vague = rs.parse(f"def @main(%a: Tensor[(?, 3), float64]) {{ {body} }}")
     assert plain(rs.run(rs.gradient(vague), GRID)) == plain(rs.run(rs.gradient(program(body, [GRID])), GRID))
+
+
+@pytest.mark.parametrize("call", ["gather_nd(%x, %i)", 'scatter_nd(%x, %i, %x, mode="add")'])
+def test_a_scalar_has_no_coordinates_even_for_an_unknown_size(call):
+    with pytest.raises(rs.TypeCheckError, match="coordinates"):
+        rs.typecheck(rs.parse(f"def @main(%x: float32, %i: Tensor[(?), int32]) {{ {call} }}"))
