@@ -17,6 +17,8 @@ import relayspec as rs
 from tests.mutated_pairs import gross_pairs
 
 TARGET = 0.99
+# Less than the default, on which a mutant that loops takes a minute. It can only lose a difference.
+FUEL = 2000
 
 
 def measure(seed, pairs, searches, show):
@@ -26,11 +28,12 @@ def measure(seed, pairs, searches, show):
         if counts["pairs"] % 1000 == 0:
             print(f"{counts['pairs']:,} pairs in job {seed}", file=sys.stderr, flush=True)
         for mode, exact in (("exact", True), ("inexact", False)):
-            verdict = rs.equivalent(source, mutant, exact=exact)
+            verdict = rs.equivalent(source, mutant, exact=exact, fuel=FUEL)
             counts[mode, verdict.status] += 1
             if verdict.status != "differs":
                 counts["proved"] += (
-                    rs.equivalent(source, mutant, prove=True, exact=exact, runs=0).status == "proved"
+                    rs.equivalent(source, mutant, prove=True, exact=exact, runs=0, fuel=FUEL).status
+                    == "proved"
                 )
                 if show:
                     changes = set(str(source).splitlines()) ^ set(str(mutant).splitlines())

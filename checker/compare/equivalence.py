@@ -20,7 +20,7 @@ from .folding import why_constants_may_differ
 from .interface import interface_change
 from .mismatch import Mismatch
 from .run_both import RunResult, run_both
-from .status import Status
+from .status import Skip, Status
 from .trial import Runs, Trial, Trials, draw_trial
 from .verdict import Budget, Verdict, decide
 
@@ -87,7 +87,12 @@ def _verdict(before: Module, after: Module, settings: _Settings) -> Verdict:
         plainer_runs=_RUNS_FOR_A_PLAINER_WITNESS,
     )
     trials = Trials(before, choices, own + ordinary, finite=not exact)
-    verdict = decide(_Comparison(before, after, exact, fuel, own), before, after, trials, budget)
+    compare = _Comparison(before, after, exact, fuel, own)
+    verdict = decide(compare, before, after, trials, budget)
+    if verdict.reason is Skip.TARGET_OUT_OF_FUEL:
+        # A loop takes long to use up all the fuel, so the target gets it only if nothing else differs.
+        compare.target_fuel = fuel
+        verdict = decide(compare, before, after, trials, budget)
     return _with_proof(verdict, before, after, exact, fuel) if prove and not verdict.mismatch else verdict
 
 
@@ -110,12 +115,13 @@ def _allowing_for_omitted(verdict: Verdict, before: Module, after: Module) -> Ve
 
 
 class _Comparison:
-    """The user's own input gets all the fuel. So does the target, until it has once used it up."""
+    """The user's own input gets all the fuel. The target gets `target_fuel` until it has once used that up."""
 
     def __init__(self, before: Module, after: Module, exact: bool, fuel: int, own: Sequence[Trial]) -> None:
         self.sides = Runs(before), Runs(after)
         self.exact = exact
-        self.fuel = self.target_fuel = fuel
+        self.fuel = fuel
+        self.target_fuel = 0
         self.own = own
 
     def __call__(self, trial: Trial, fuel: int) -> RunResult:

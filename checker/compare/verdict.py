@@ -127,7 +127,11 @@ class _Search:
     def is_over(self, number: int) -> bool:
         if self.mismatches:
             is_plain = min(map(_complexity, self.mismatches)) == (False, 0, False)
-            if is_plain or number >= self.budget.plainer_runs or time.monotonic() > self.deadline:
+            is_unfinished = all(mismatch.unfinished for _, mismatch in self.mismatches)
+            last = (
+                self.budget.runs if is_unfinished and self.budget.plainer_runs else self.budget.plainer_runs
+            )
+            if is_plain or number >= last or time.monotonic() > self.deadline:
                 return True
         if number and self.has_one_input:
             return True

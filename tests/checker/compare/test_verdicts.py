@@ -210,6 +210,11 @@ def test_a_source_gets_the_fuel_that_it_needs(source):
     assert (found.status, found.inputs, found.expected) == ("differs", (False,), 20000)
 
 
+def test_a_target_gets_the_fuel_that_it_needs():
+    found = verdict("%b: bool", "3", "if (%b) { 3 } else { @count(3000) }", COUNT, runs=4)
+    assert (found.status, found.actual) == ("differs", 3000)
+
+
 def test_a_branch_that_never_finished_is_no_pass():
     found = verdict("%b: bool", "if (%b) { 3 } else { @loop(0) }", "3", LOOP, runs=6, fuel=500)
     assert (found.status, found.reason) == ("inconclusive", Skip.SOURCE_OUT_OF_FUEL)
