@@ -115,7 +115,7 @@ def _allowing_for_omitted(verdict: Verdict, before: Module, after: Module) -> Ve
 
 
 class _Comparison:
-    """The user's own input gets all the fuel. The target gets `target_fuel` until it has once used that up."""
+    """The user's own input gets all the fuel. The target gets `target_fuel` until it uses that up."""
 
     def __init__(self, before: Module, after: Module, exact: bool, fuel: int, own: Sequence[Trial]) -> None:
         self.sides = Runs(before), Runs(after)

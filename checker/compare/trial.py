@@ -8,6 +8,8 @@ from functools import cached_property, partial
 from typing import Any, Final
 from weakref import WeakKeyDictionary
 
+import numpy as np
+
 from ...interp.evaluator import Evaluator
 from ...interp.observation import Caller, Observation
 from ...interp.values import Value
@@ -67,9 +69,20 @@ class Trials:
         rounds, position = divmod(number, len(_STYLES))
         turn = rounds * _STYLES.count(style) + _STYLES[:position].count(style)
         trial = draw_trial(self.module, choices, style, finite=self.finite, target=target, turn=turn)
+        if number == 1:
+            trial = _with_opposite_flags(trial, self.get(len(self.given), target))
         if number < _KEPT_TRIALS and style not in (Style.BOUNDARY, Style.AT_CONSTANT):
             self._kept[number, style] = trial
         return trial
+
+
+def _with_opposite_flags(trial: Trial, first: Trial) -> Trial:
+    """Two runs are then enough to take both sides of each branch on a bool parameter."""
+    inputs = (
+        np.asarray(~old) if isinstance(old, np.ndarray) and old.dtype == bool and not old.ndim else new
+        for new, old in zip(trial.inputs, first.inputs, strict=True)
+    )
+    return Trial(tuple(inputs), trial.seed)
 
 
 class Runs:
