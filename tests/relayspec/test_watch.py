@@ -256,3 +256,42 @@ def test_an_exemption_needs_a_reason(tmp_path):
     )
     done = run_pytest(tmp_path, "--relayspec")
     assert (done.returncode, "say why" in done.stderr) == (4, True)
+
+
+def parsed(body):
+    return tvm.script.from_source(f"@I.ir_module\nclass Module:\n{body}")
+
+
+def test_a_fused_function_is_no_entry_even_with_a_symbol():
+    module = parsed("""
+    @R.function
+    def fused(x: R.Tensor((2,), "float32")):
+        R.func_attr({"Primitive": True})
+        with R.dataflow():
+            y = R.exp(x)
+            R.output(y)
+        return y
+
+    @R.function
+    def main(x: R.Tensor((2,), "float32")):
+        with R.dataflow():
+            y = Module.fused(x)
+            R.output(y)
+        return y
+""")
+    legalized = relax.transform.LegalizeOps()(module)
+    with rs.watch_tvm() as report:
+        relax.transform.FuseTIR()(legalized)
+    assert (report.findings, report.total.undecided, report.rows["relax:FuseTIR"].changed) == ([], 0, 1)
+
+
+def test_an_input_that_returns_another_type_than_it_declares_is_no_finding():
+    module = parsed("""
+    @R.function
+    def main(x: R.Tensor(("n",), "float32")) -> R.Shape(["n"]):
+        y = R.exp(x)
+        return y
+""")
+    with rs.watch_tvm() as report:
+        relax.transform.BindSymbolicVars({"n": 2})(module)
+    assert counts(report) == {"relax:BindSymbolicVars": {"unsupported": 1}}
