@@ -126,7 +126,7 @@ def main() -> int:
     options = parser.parse_args()
     times, missed = [], 0
     for mutant in mutants(options.patterns):
-        report = rs.check(mutant, seconds=options.seconds, max_findings=1, seed=options.seed)
+        report = rs.check(mutant, seconds=options.seconds, max_findings=1, seed=options.seed, jobs=1)
         if report.findings:
             found = report.findings[0]
             times.append(found.seconds_to_find)
