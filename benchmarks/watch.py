@@ -36,15 +36,11 @@ def main() -> None:
     rows = report["subjects"].values()
     changed = sum(row["changed"] for row in rows)
     decided = changed - sum(row["changed_undecided"] for row in rows)
-    print(
-        f"{len(plain)} tests; outcomes that changed: {[name for name in plain if plain[name] != watched.get(name)]}"
-    )
-    print(
-        f"CPU: {plain_seconds:.0f} s unwatched, {watched_seconds:.0f} s watched, ratio {watched_seconds / plain_seconds:.2f}"
-    )
-    print(
-        f"{changed} applications changed their module; {decided} ({decided / max(1, changed):.1%}) were decided"
-    )
+    different = [name for name in plain if plain[name] != watched.get(name)]
+    ratio, share = watched_seconds / plain_seconds, decided / max(1, changed)
+    print(f"{len(plain)} tests; outcomes that changed: {different}")
+    print(f"CPU: {plain_seconds:.0f} s unwatched, {watched_seconds:.0f} s watched, ratio {ratio:.2f}")
+    print(f"{changed} applications changed their module; {decided} ({share:.1%}) were decided")
     reasons: Counter[str] = Counter()
     for row in rows:
         reasons.update({each["reason"]: each["programs"] for each in row["reasons"]})
