@@ -65,7 +65,7 @@ class Minimizer:
         It stops early if the compiler traces the failure to one of the causes that we `have`.
         """
         start = time.monotonic()
-        if not self._fails_again():
+        if not self._fails_again_with_least_fuel():
             return False
         stages, program = self.stages, self.program
         self._minimize(start + seconds, have)
@@ -108,6 +108,14 @@ class Minimizer:
             self.best, self.stages, self.program = found, list(stages[: len(found.pipeline)]), program
             self.on_improvement(found)
         return found is not None
+
+    def _fails_again_with_least_fuel(self) -> bool:
+        """Many candidates loop, so they get extra fuel only if the failure itself needs it."""
+        usual, self.settings = self.settings, replace(self.settings, fuel_factor=1)
+        if self._fails_again():
+            return True
+        self.settings = usual
+        return self.first.kind in (Kind.DIFFERS, Kind.GRADIENT) and self._fails_again()
 
     def _fails_again(self) -> bool:
         """Compiled code that crashed did not record its input, so each input is tried alone."""

@@ -139,7 +139,10 @@ class _Search:
             return False
         self.spare_runs += 1
         is_complete = self.compared and not any(each.mask.size for each in self.unchecked.values())
-        return bool(is_complete or self.mismatches) or self.spare_runs > self.budget.spare_runs
+        always_loops = len(self.unfinished) == number > _UNFINISHED_RUNS_AT_FIRST_FUEL
+        return (
+            bool(is_complete or always_loops or self.mismatches) or self.spare_runs > self.budget.spare_runs
+        )
 
     def attempt(self, trial: Trial, fuel: int) -> RunResult:
         result = self.compare(trial, fuel)
@@ -167,7 +170,7 @@ class _Search:
 
     def retry_unfinished(self) -> None:
         """A run cut off in code that no compared run reached gets all the fuel. One other gets more."""
-        if not self.unfinished:
+        if not self.unfinished or (self.budget.fuel <= self.budget.first_fuel and not self.compared):
             return
         reached = set[Expr]().union(*map(self._reached, self.finished))
         for number, (trial, reason) in enumerate(list(self.unfinished)):
@@ -183,7 +186,7 @@ class _Search:
             reached |= code
 
     def _retry(self, trial: Trial, reason: Skip, fuel: int) -> RunResult:
-        if reason is not Skip.SOURCE_OUT_OF_FUEL or fuel <= min(self.budget.first_fuel, _LITTLE_FUEL):
+        if reason is not Skip.SOURCE_OUT_OF_FUEL or fuel <= self.budget.first_fuel:
             return reason
         self.skipped[reason] -= 1
         return self.attempt(trial, fuel)

@@ -23,7 +23,7 @@ from .tensors import (
 )
 
 _OFTEN_SPECIAL: Final = (*ORDINARY_PATTERNS, *SPECIAL_PATTERNS * 12)
-_MAGNITUDES: Final = (1, 1, 1, 1, 1, 1, 10, 10, 0.1, 100, 0.01, 1e4, 1e-4, 1e7, 1e-7)
+_MAGNITUDES: Final = (1, 1, 1, 10, 10, 0.1, 100, 0.01, 1e4, 1e-4, 1e7, 1e-7)
 # A program with more parameters is taken for a network, in which unusual values in all of them would leave
 # only zeros or NaNs in the result.
 _FEW_PARAMETERS: Final = 12
@@ -58,6 +58,7 @@ class TensorDrawing:
         finite: bool = False,
         module: Module | None = None,
         numbers: Sequence[float] = (),
+        near_one: bool = False,
     ) -> None:
         self.choices = choices
         self.style = style
@@ -71,7 +72,8 @@ class TensorDrawing:
             self.is_network or style is Style.DISTINCT or choices.chance(_KEEPS_TO_HINTS.get(style, 30))
         )
         self.hints = InputHints.of(module).parameters if module and keeps_to_hints else {}
-        self.magnitude = choices.pick(_MAGNITUDES)
+        self.magnitudes = (1,) if near_one else _MAGNITUDES
+        self.magnitude = choices.pick(self.magnitudes)
         self.gain = choices.pick((1, 1, 1, 0.5)) if self.is_network else 1
         self.safe_range = choices.pick(_SAFE_RANGES)
         self.percent_in_style = 1 + 100 // max(1, len(self.parameters))
@@ -139,7 +141,7 @@ class TensorDrawing:
         return draw_between(type_, self.choices, low, bound)
 
     def _magnitude(self, type_: TensorType) -> float:
-        magnitude = self.choices.pick(_MAGNITUDES) if self.choices.chance(20) else self.magnitude
+        magnitude = self.choices.pick(self.magnitudes) if self.choices.chance(20) else self.magnitude
         if type_.dtype not in FLOATS:
             return max(magnitude, 1)
         return min(max(magnitude, 0.01), 100) if type_.dtype == "float16" else magnitude

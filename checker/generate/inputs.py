@@ -58,7 +58,7 @@ def draw_inputs(
     """Arguments for @main, as `draw_value` makes them. `?` sizes are tried until they fit each other.
 
     `finite` leaves out infinities and NaNs. The constants of `target` count as well as the module's own,
-    and `Style.AT_CONSTANT` takes them in `turn`.
+    and `Style.AT_CONSTANT` takes them in `turn`. On its first turn, `Style.DISTINCT` stays near 1.
     """
     numbers = _numbers(module, target) if style in (Style.BOUNDARY, Style.AT_CONSTANT) else []
     if numbers and style is Style.AT_CONSTANT:
@@ -66,7 +66,9 @@ def draw_inputs(
         numbers = [distinct[turn % len(distinct)]]
 
     def draw(size: Callable[[], int]) -> tuple[Value, ...]:
-        tensors = TensorDrawing(choices, style, finite=finite, module=module, numbers=numbers)
+        tensors = TensorDrawing(
+            choices, style, finite=finite, module=module, numbers=numbers, near_one=not turn
+        )
         return _Drawing(module, tensors, size).arguments()
 
     open_types = _types_with_unknown_sizes(module)

@@ -30,8 +30,6 @@ from .structure import outline
 
 _SPARE_INPUTS: Final = 6
 _SECONDS_PER_PROOF: Final = 3.0
-# The source gets this many times its usual fuel where nothing else reaches some of its code.
-_MORE_FUEL: Final = 20
 
 
 @dataclass(frozen=True)
@@ -46,6 +44,8 @@ class CheckSettings:
     prove: bool = False
     patience: float | None = None
     seconds: float = math.inf
+    # The source gets this many times `fuel` where nothing else reaches some of its code.
+    fuel_factor: int = 20
 
 
 class Sampled(Runs):
@@ -122,7 +122,7 @@ class ResultCheck:
             runs=inputs,
             spare_runs=0 if inputs == 1 else _SPARE_INPUTS,
             first_fuel=self.fuel,
-            fuel=_MORE_FUEL * self.fuel,
+            fuel=self.settings.fuel_factor * self.fuel,
             seconds=self.settings.seconds,
         )
         return self._outcome(

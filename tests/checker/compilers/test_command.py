@@ -54,9 +54,9 @@ def test_bad_usage_is_no_finding(passes, command):
 
 
 def test_a_campaign_minimises_what_a_command_breaks():
-    (subject,) = select(None, command="sed 's/subtract(/add(/'")
-    (finding,) = check(subject, programs=100, max_findings=1).findings
-    assert "subtract(" in str(finding.program)
+    (subject,) = select(None, command="sed 's/multiply(/add(/'")
+    (finding,) = check(subject, programs=100, max_findings=1, jobs=1).findings
+    assert "multiply(" in str(finding.program)
     assert size(finding.program) <= 6
 
 

@@ -206,13 +206,17 @@ def test_any_combination_of_filters_is_obeyed():
 
 
 def test_every_operator_attribute_and_dtype_is_reached():
-    calls = [node for each in sample(450, profiles=["operators"]) + corpus() for node in nodes(each)]
-    calls = [node for node in calls if isinstance(node, syntax.OpCall)]
-    assert {node.op for node in calls} == set(OPERATORS)
-    given_attributes = {(node.op, name) for node in calls for name in node.attrs}
-    assert given_attributes == {
-        (name, each.name) for name in OPERATORS for each in OPERATORS[name].attributes
+    def reached(modules):
+        calls = [node for each in modules for node in nodes(each) if isinstance(node, syntax.OpCall)]
+        return {(node.op, name) for node in calls for name in (None, *node.attrs)}
+
+    wanted = {
+        (name, each and each.name) for name in OPERATORS for each in (None, *OPERATORS[name].attributes)
     }
+    missed = wanted - reached(sample(450, profiles=["operators"]) + corpus())
+    assert len(missed) < len(wanted) / 20
+    rare = {name for name, _ in missed}
+    assert not missed - reached(sample(12 * len(rare), profiles=["operators"], focus=rare))
     dtypes = {each.dtype for module in corpus() for each in types(module) if isinstance(each, TensorType)}
     assert dtypes == set(NUMPY_DTYPES)
 
