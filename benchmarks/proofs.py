@@ -10,7 +10,7 @@ import time
 from collections import Counter
 
 from relayspec.checker.generate import Options, example
-from relayspec.passes import transform
+from relayspec.passes import PASSES, transform
 from relayspec.proofs.equivalence import prove_equivalent
 
 TARGET = 0.9
@@ -19,13 +19,14 @@ TARGET = 0.9
 def measure(pipeline, seeds, options, seconds):
     """The CPU time of each attempt, and the reason for each one that is not a proof, by seed."""
     times, unproved = [], {}
+    exact = all(PASSES[name].exact for name in pipeline.split(","))
     for seed in seeds:
         before = example(seed, options)
         after = transform(before, pipeline)
         if str(after) == str(before):
             continue
         start = time.process_time()
-        proof = prove_equivalent(before, after, seconds=seconds)
+        proof = prove_equivalent(before, after, exact=exact, seconds=seconds)
         times.append(time.process_time() - start)
         if not proof.proved:
             unproved[seed] = proof.reason

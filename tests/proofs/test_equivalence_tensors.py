@@ -88,6 +88,15 @@ def test_float_algebra_is_proved_only_where_rounding_is_free(before, after):
     assert verdict(program("x:3 y:3", before), program("x:3 y:3", after), exact=False).over_the_reals
 
 
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [("%x * 1f", "%x"), ("%x * 2f", "%x + %x"), ("%x / 4f", "%x * 0.25f"), ("-max(%x)", "min(%x * -1f)")],
+)
+def test_a_law_of_ieee_arithmetic_is_proved_for_every_bit(before, after):
+    assert is_proved(before, after)
+    assert rs.equivalent(program("x:3", before), program("x:3", after), runs=20).status == "passed"
+
+
 def test_an_integer_division_keeps_its_trap_when_it_is_moved():
     before, after = (
         program("x:2x3 y:2x3", each, "int32")

@@ -21,6 +21,8 @@ from .nodes import Node
 NUMBER: Final = "number"
 READ: Final = "read"
 EXTREMES: Final = ("maximum", "minimum")
+# Every float dtype holds these and their reciprocals.
+_POWERS_OF_TWO: Final = frozenset(2.0**exponent for exponent in range(-14, 15))
 
 
 class TooCostly(Exception):
@@ -85,6 +87,9 @@ class Elements:
             self._elements[node, index] = element
         return self._elements[node, index]
 
+    def define(self, node: Node, index: tuple[int, ...], element: Element) -> None:
+        self._elements[node, index] = element
+
     def _read(self, node: Node, position: Position) -> Element:
         if node.is_uniform or (node.is_constant and isinstance(position, int)):
             return self.number(node.value.flat[position if isinstance(position, int) else 0])
@@ -105,6 +110,8 @@ class Elements:
             return inner if inner.dtype == dtype else self.apply("cast", dtype, [inner])
         if function == first.function and function in ("negative", "logical_not"):
             return first.args[0]
+        if dtype in FLOATS and (simpler := self._by_a_float_law(function, dtype, args)):
+            return simpler
         if function in EXTREMES:
             args = _distinct_candidates(function, args)
         if OPERATORS[function].traits.commutative:
@@ -117,6 +124,25 @@ class Elements:
                 value = apply_function(function, [value, each.source], dtype)
             return self.number(value)
         return self._term(function, dtype, tuple(args))
+
+    def _by_a_float_law(self, function: str, dtype: str, args: Sequence[Element]) -> Element | None:
+        """Laws of IEEE 754 that would take z3 seconds."""
+        if function == "negative" and args[0].function in EXTREMES:
+            opposite = EXTREMES[args[0].function == EXTREMES[0]]
+            return self.apply(opposite, dtype, [self.apply("negative", dtype, [x]) for x in args[0].args])
+        if function not in ("multiply", "divide") or len(args) != 2:
+            return None
+        x, factor = args[::-1] if function == "multiply" and args[0].function == NUMBER else args
+        if factor.function != NUMBER:
+            return None
+        value = float(factor.source)
+        if abs(value) == 1:
+            return x if value == 1 else self.apply("negative", dtype, [x])
+        if function == "multiply":
+            return self.apply("add", dtype, [x, x]) if value == 2 else None
+        if abs(value) in _POWERS_OF_TWO:
+            return self.apply("multiply", dtype, [x, self.number(np.array(1 / value, dtype))])
+        return None
 
     def _may_fold(self, function: str, dtype: str, args: Sequence[Element]) -> bool:
         traits = OPERATORS[function].traits

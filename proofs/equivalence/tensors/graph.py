@@ -140,7 +140,7 @@ class TensorGraph:
         """Redefine it as a transpose of an earlier tensor, so that a new layout is proved call by call."""
         if not 2 <= len(node.shape) <= _HIGHEST_TRANSPOSED_RANK:
             return
-        for other, axes in islice(self._transposes_like(node), 1):
+        for other, axes in islice(self._transposes_like(node), _MOST_CANDIDATES):
             operator = OPERATORS["transpose"]
             types = [TensorType(other.shape, other.dtype)]
             call = Call(formulas(operator, operator.settings({"axes": axes}), types)[0], [other])
@@ -150,6 +150,7 @@ class TensorGraph:
                 is_equal = self._proves(node, Node(node.value, node.dtype, node.shape, (), False, call))
             if is_equal:
                 node.call = call
+                return
 
     def _transposes_like(self, node: Node) -> Iterator[tuple[Node, tuple[int, ...]]]:
         for other in self._similar(node):
@@ -160,6 +161,7 @@ class TensorGraph:
                     moved = [each.transpose(axes) for each in other.samples]
                     if samples.agree(node.samples, moved, roughly=self.reals and not node.is_constant):
                         yield other, axes
+                        break
 
     def _proves(self, first: Node, second: Node) -> bool:
         equality = self.comparisons.prove(first, second)

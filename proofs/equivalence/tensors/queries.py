@@ -23,7 +23,7 @@ from .polynomials import NormalForms, Polynomial, Rational
 Assignment: TypeAlias = dict[Node, dict[int, Tensor]]
 
 _HIGHEST_DEGREE: Final = 8
-_ON_REALS: Final[dict[str, Callable[..., Term]]] = {
+ON_REALS: Final[dict[str, Callable[..., Term]]] = {
     "maximum": lambda *args: reduce(lambda x, y: z3.If(x < y, y, x), args),
     "minimum": lambda *args: reduce(lambda x, y: z3.If(x < y, x, y), args),
     "abs": lambda x: z3.If(x < 0, -x, x),
@@ -111,7 +111,7 @@ class Query:
             return z3.If(self._term(args[0]), z3.RealVal(1), z3.RealVal(0))
         if function == "cast" and element.dtype == "bool":
             return self._term(args[0]) != 0
-        return _ON_REALS[function](*map(self._term, args)) if function in _ON_REALS else None
+        return ON_REALS[function](*map(self._term, args)) if function in ON_REALS else None
 
     def _polynomial(self, polynomial: Polynomial) -> Term:
         self.forms.budget.spend(4 * len(polynomial.terms))
