@@ -8,16 +8,20 @@ import signal
 from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from typing import TypeAlias
 
 from ..spec.errors import InputError, RelayError
 from ..spec.operators import OPERATORS, OperatorTable
+from .adjoints import AdjointTheorem, adjoint_theorems, prove_adjoint
 from .entries import entry_theorems
 from .laws import laws
 from .rewrites import rewrite_theorems
 from .theorem import Result, Theorem, prove_theorem
 
+AnyTheorem: TypeAlias = Theorem | AdjointTheorem
 
-def theorems(*names: str, operators: OperatorTable = OPERATORS) -> list[Theorem]:
+
+def theorems(*names: str, operators: OperatorTable = OPERATORS) -> list[AnyTheorem]:
     """Every theorem, or those that the names select.
 
     A name is an operator's, a theorem's or a pass's. For an operator, a rewrite's theorem is narrowed to it.
@@ -36,22 +40,31 @@ def theorems(*names: str, operators: OperatorTable = OPERATORS) -> list[Theorem]
     return list(selected.values())
 
 
-def _names_of(theorem: Theorem) -> tuple[str, str]:
+def _names_of(theorem: AnyTheorem) -> tuple[str, str]:
     return theorem.name, theorem.name.rpartition("/")[0]
 
 
-def _about(ops: Collection[str], operators: OperatorTable) -> list[Theorem]:
-    own = [each for op in ops for each in (*entry_theorems(operators[op]), *laws(op))]
-    return own + list(rewrite_theorems(ops))
+def _about(ops: Collection[str], operators: OperatorTable) -> list[AnyTheorem]:
+    found: list[AnyTheorem] = []
+    for op in ops:
+        found += [*entry_theorems(operators[op]), *adjoint_theorems(operators[op]), *laws(op)]
+    return [*found, *rewrite_theorems(ops)]
 
 
 def prove(
-    selected: Sequence[Theorem], operators: OperatorTable = OPERATORS, *, jobs: int = 1, smtlib: bool = False
+    selected: Sequence[AnyTheorem],
+    operators: OperatorTable = OPERATORS,
+    *,
+    jobs: int = 1,
+    smtlib: bool = False,
 ) -> Iterator[Result]:
     """A result per theorem, in order. With `smtlib`, each holds the text of its queries."""
 
     def prove_one(index: int) -> Result:
-        return prove_theorem(selected[index], operators, smtlib=smtlib)
+        theorem = selected[index]
+        if isinstance(theorem, AdjointTheorem):
+            return prove_adjoint(theorem, operators)
+        return prove_theorem(theorem, operators, smtlib=smtlib)
 
     if jobs == 1 or len(selected) <= 1 or "fork" not in multiprocessing.get_all_start_methods():
         yield from map(prove_one, range(len(selected)))

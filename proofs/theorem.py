@@ -56,6 +56,7 @@ class Result:
     """The outcome of proving one theorem.
 
     It holds up to `rank`, or for every rank if that is None. `cases` counts those with satisfiable premises.
+    With `at_drawn_shapes` it holds only for that many drawn calls, and `rank` says nothing.
     """
 
     name: str
@@ -67,12 +68,15 @@ class Result:
     reason: str = ""
     counterexample: Counterexample | None = None
     smtlib: str = field(default="", repr=False)
+    at_drawn_shapes: bool = False
 
     @property
     def extent(self) -> str:
-        """One of: every rank, up to rank N, refuted, unknown."""
+        """One of: every rank, up to rank N, at N shapes, refuted, unknown."""
         if self.status != "proved":
             return self.status
+        if self.at_drawn_shapes:
+            return f"at {self.cases} shapes"
         return "every rank" if self.rank is None else f"up to rank {self.rank}"
 
 

@@ -46,7 +46,8 @@ def command(
     """Prove type relations, the types of gradient rules, and that rewrites keep types, for all sizes.
 
     OP is an operator (`sum`), a theorem (`sum/exclude`), or `simplify` or `layout`. With none, prove all.
-    Each line ends in `every rank`, `up to rank N`, `refuted` or `unknown`.
+    The values of gradient rules are proved at some shapes. Each line ends in `every rank`, `up to rank N`,
+    `at N shapes`, `refuted` or `unknown`.
 
     Exit status: 0 all proved, 1 one refuted, 3 one unknown.
     """

@@ -63,8 +63,12 @@ def expand(operators: Mapping[str, Operator], name: str, attrs: Settings, types:
     operator, builder = operators[name], _Inliner(operators)
     assert operator.decomposition is not None
     params = tuple(Var(each.name, type_) for each, type_ in zip(operator.operands, types, strict=True))
-    result = operator.decomposition(attrs, *map(builder.term, params, types)).expr
-    return Expansion(params, _between(params, result), result, builder.types)
+    return graph_of(params, operator.decomposition(attrs, *map(builder.term, params, types)))
+
+
+def graph_of(params: Sequence[Var], result: Term) -> Expansion:
+    """The calls that compute a term from these variables."""
+    return Expansion(tuple(params), _between(params, result.expr), result.expr, result.builder.types)
 
 
 def _between(leaves: Collection[Expr], root: Expr) -> list[Expr]:

@@ -19,14 +19,18 @@ def prove(*args):
 def test_each_line_has_its_status():
     result = prove("tanh/valid", "reverse", "--jobs", 1)
     assert result.exit_code == 0
-    assert result.stdout.endswith("\n3 theorems: 2 up to rank 5, 1 every rank\n")
+    assert result.stdout.endswith("\n4 theorems: 2 up to rank 5, 1 every rank, 1 at 8 shapes\n")
 
 
 @pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
 def test_json_and_queries_from_two_jobs(tmp_path):
     result = prove("repeat", "--json", "--jobs", 2, "--smtlib", tmp_path / "queries")
     records = json.loads(result.stdout)["theorems"]
-    assert [(each["name"], each["rank"]) for each in records] == [("repeat/valid", 5), ("repeat/gradient", 5)]
+    assert [(each["name"], each["rank"], each["at_drawn_shapes"]) for each in records] == [
+        ("repeat/valid", 5, False),
+        ("repeat/gradient", 5, False),
+        ("repeat/adjoint", None, True),
+    ]
     assert "(check-sat)" in (tmp_path / "queries/repeat--gradient.smt2").read_text()
 
 
