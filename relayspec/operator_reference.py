@@ -160,7 +160,8 @@ def _theorems(name: str, operators: OperatorTable) -> Iterator[tuple[str, ...]]:
     recorded = recorded_theorems() if operators[name] is OPERATORS.get(name) else {}
     for theorem in theorems(name, operators=operators):
         extent = recorded.get(theorem.name, f"run `relayspec prove {name}`")
-        yield f"`{theorem.name}`", theorem.statement, f"proved, {extent}" if extent.startswith(("every", "up to", "at ")) else extent
+        is_proved = extent.startswith(("every", "up to", "at "))
+        yield f"`{theorem.name}`", theorem.statement, f"proved, {extent}" if is_proved else extent
 
 
 @cache
