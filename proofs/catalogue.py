@@ -31,7 +31,7 @@ def theorems(*names: str, operators: OperatorTable = OPERATORS) -> list[AnyTheor
         return everything
     known = {*operators, *(part for each in everything for part in _names_of(each))}
     for name in names:
-        if name not in known:
+        if name not in known and name not in operators:
             close = difflib.get_close_matches(name, known, 3)
             hint = f"; did you mean {' or '.join(close)}?" if close else ""
             raise InputError(f"there is no operator or theorem `{name}`{hint}")

@@ -204,9 +204,11 @@ class Options:
 
     @cached_property
     def usable_operators(self) -> Mapping[str, Operator]:
+        """An operator that the table does not list is drawn only if it is named."""
+        names = [*self.table, *sorted(self.operators or ()), *self.focus]
         return {
             name: operator
-            for name, operator in self.table.items()
+            for name, operator in zip(names, map(self.table.__getitem__, names), strict=True)
             if (self.operators is None or name in self.operators)
             and (name != CHECKPOINT or "checkpoint" in self.features)
             and (operator.gradient is not None or not self.differentiable)

@@ -34,7 +34,11 @@ def command(name: str | None, as_json: bool, operators: OperatorTable) -> None:
         click.echo(json.dumps({"chapters": chapters}) if as_json else _contents(chapters))
         return
     constraints = [f"{op}/{key}" for op, each in operators.items() for key in each.constraints]
-    found = _find(name.strip("[]"), [*rules(), *operators, *constraints])
+    name = name.strip("[]")
+    # The table finds by name some operators that it does not list.
+    op, slash, key = name.partition("/")
+    is_entry = op in operators and (not slash or key in operators[op].constraints)
+    found = name if is_entry else _find(name, [*rules(), *operators, *constraints])
     text = _page(found, operators)
     if as_json:
         click.echo(json.dumps({"name": found, "text": text}))

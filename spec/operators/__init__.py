@@ -12,17 +12,24 @@ from . import (
     joining,
     kernel_calls,
     layouts,
+    markers,
     nn_activations,
     nn_adaptive_pooling,
+    nn_composites,
     nn_convolution,
     nn_dense,
     nn_normalisation,
     nn_pooling,
     nn_shaping,
     nn_softmax,
+    quantisation,
+    quantised_layers,
+    rearranging,
     reductions,
     reshaping,
+    resizing,
     scattering,
+    selection,
     sequential,
     slicing,
     storage,
@@ -46,6 +53,7 @@ from .attributes import (
 )
 from .decomposition import Expansion, expand
 from .definition import Operand, Operator, Require, Settings
+from .dynamic import dynamic_operators
 from .sizes import all_of, any_of, ceil_div, implies, larger, negate, product, same_shape, select, smaller
 from .table import OperatorTable
 from .terms import Backward, Term
@@ -122,6 +130,15 @@ _FAMILIES = (
     kernel_calls,
     storage,
     gradient_control,
+    markers,
+    quantisation,
+    quantised_layers,
+    resizing,
+    selection,
+    rearranging,
+    nn_composites,
 )
 
-OPERATORS = OperatorTable(*(operator for family in _FAMILIES for operator in family.OPERATORS))
+_STATIC = [operator for family in _FAMILIES for operator in family.OPERATORS]
+
+OPERATORS = OperatorTable(*_STATIC, *dynamic_operators(OperatorTable(*_STATIC)))

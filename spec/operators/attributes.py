@@ -341,3 +341,19 @@ class Either(Kind):
 
     def __str__(self) -> str:
         return f"{self.first}, or {self.second}"
+
+
+class Unused(Kind):
+    """An attribute that TVM prints, and that has no effect in the calls that are accepted."""
+
+    def normalise(self, value: Any) -> None:
+        return None
+
+    def draw(self, choices: Choices, rank: int) -> None:
+        return None
+
+    def cover(self, cases: Cases) -> None:
+        return None
+
+    def __str__(self) -> str:
+        return "anything"

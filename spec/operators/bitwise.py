@@ -1,4 +1,4 @@
-"""Operators on the bits of integers. They are not listed: only the reader of Relax emits them."""
+"""Operators on the bits of integers. They are not listed."""
 
 from __future__ import annotations
 

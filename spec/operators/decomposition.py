@@ -11,7 +11,7 @@ from ..errors import TypeCheckError
 from ..syntax import Constant, Expr, Function, OpCall, Projection, Tuple, Var
 from ..types import FLOATS, TensorType, TupleType, Type, subtypes, type_of_tensor
 from .definition import Operator, Require, Settings, close_sizes, never_traps, not_given, open_sizes
-from .sizes import SizeNeeded
+from .sizes import Condition, SizeNeeded
 from .terms import Backward, Builder, Term
 
 
@@ -86,12 +86,12 @@ def _between(leaves: Collection[Expr], root: Expr) -> list[Expr]:
 
 def completed(operator: Operator, operators: Mapping[str, Operator]) -> Operator:
     """The entry with whatever it leaves out derived from its decomposition, which calls `operators`."""
-    if operator.decomposition is None or operator.kernel is not not_given:
+    if operator.decomposition is None or not_given not in (operator.kernel, operator.relation):
         return operator
     derived = _Derived(operator, operators)
     return replace(
         operator,
-        kernel=derived.kernel,
+        kernel=derived.kernel if operator.kernel is not_given else operator.kernel,
         relation=derived.relation if operator.relation is not_given else operator.relation,
         gradient=operator.gradient or partial(_gradient, operator.decomposition),
         may_trap=derived.may_trap if operator.may_trap is never_traps else operator.may_trap,
@@ -144,7 +144,10 @@ class _Requiring(Builder):
 
     def __init__(self, operators: Mapping[str, Operator], require: Require) -> None:
         super().__init__(operators)
-        self.require = require
+        self._require = require
+
+    def require(self, name: str, condition: Condition) -> None:
+        self._require(name, condition)
 
     def result_type(self, node: OpCall) -> Type:
         called = self.operators[node.op]

@@ -15,8 +15,8 @@ import numpy as np
 
 from ..errors import LimitError, Trap
 from ..limits import MAX_TENSOR_BYTES
-from ..types import BOOL, FLOATS, UNIT, Tensor, TensorType, Type
-from .attributes import Attribute, Cases, Dtype, Kind
+from ..types import BOOL, FLOATS, INTEGERS, UNIT, Tensor, TensorType, Type
+from .attributes import Attribute, Cases, Dtype, Kind, Unused
 from .choices import Choices
 from .definition import Operand, Operator, Require, Settings
 from .sizes import UNKNOWN
@@ -89,8 +89,11 @@ OPERATORS = (
     Operator(
         name="dyn.zeros",
         summary="A tensor of zeros whose sizes are the elements of `shape`. It traps on a negative one.",
-        operands=(Operand("shape", ("int64",)),),
-        attributes=(Attribute("dtype", Dtype(), summary="The result's dtype."),),
+        operands=(Operand("shape", INTEGERS),),
+        attributes=(
+            Attribute("dtype", Dtype(), summary="The result's dtype."),
+            Attribute("shape", Unused(), None, "The operand counts."),
+        ),
         constraints={"vector": "`shape` is a vector."},
         relation=_zeros_type,
         kernel=_zeros,

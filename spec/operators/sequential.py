@@ -1,4 +1,4 @@
-"""Sorting, running products and greedy selection. Only the reader of Relax emits these unlisted entries."""
+"""Sorting, running products and greedy selection. These entries are not listed."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import Any, Final
 import numpy as np
 
 from ..types import NUMBERS, Tensor, TensorType
-from .attributes import Attribute, Axis, Flag
+from .attributes import Attribute, Axis, Dtype, Flag
 from .axes import AXIS_IN_RANGE, axis_size, same_type_along_axis
 from .definition import Operand, Operator, Require, Settings
 from .numerics import widened
@@ -15,6 +15,7 @@ from .sizes import same_shape
 from .traits import Traits
 
 _AXIS: Final = Attribute("axis", Axis(), -1, "The axis to run along.")
+_INDEX_DTYPE: Final = Attribute("dtype", Dtype(NUMBERS), "int64", "The dtype of the indices.")
 
 
 def _argsort(attrs: Settings, data: Tensor) -> Any:
@@ -48,14 +49,14 @@ def _select_greedily(attrs: Settings, candidates: Tensor, conflicts: Tensor) -> 
 OPERATORS: Final = (
     Operator(
         name="argsort",
-        summary="The int64 indices that sort an axis. Equal elements keep their order, and NaN is greatest.",
+        summary="The indices that sort an axis. Equal elements keep their order, and NaN is greatest.",
         operands=(Operand("data"),),
-        attributes=(_AXIS, Attribute("is_ascend", Flag(), True, "Put the least first.")),
+        attributes=(_AXIS, Attribute("is_ascend", Flag(), True, "Put the least first."), _INDEX_DTYPE),
         constraints=AXIS_IN_RANGE,
         relation=lambda require, attrs, data: TensorType(
-            same_type_along_axis(require, attrs, data).shape, "int64"
+            same_type_along_axis(require, attrs, data).shape, attrs.dtype
         ),
-        kernel=_argsort,
+        kernel=lambda attrs, data: _argsort(attrs, data).astype(attrs.dtype),
         gradient=lambda call, data: [None],
         traits=Traits(exact=True, piecewise_constant_in=(0,)),
         listed=False,

@@ -13,7 +13,7 @@ from ..errors import TypeCheckError
 from ..syntax import NO_ATTRS, Constant, Expr, OpCall, Projection, Tuple
 from ..types import HALF_FLOATS, Size, TensorType, TupleType, Type, type_of_tensor
 from .definition import Operator, Settings, close_sizes, open_sizes
-from .sizes import UNKNOWN, SizeNeeded, identical
+from .sizes import UNKNOWN, Condition, SizeNeeded, identical
 
 
 class Builder:
@@ -39,6 +39,9 @@ class Builder:
         return operator.result_type(
             operator.settings(node.attrs), tuple(self.types[arg] for arg in node.args)
         )
+
+    def require(self, name: str, condition: Condition) -> None:
+        """State a constraint in a decomposition. It is checked where the relation is derived from that."""
 
     def constant(self, value: Any, dtype: str) -> Term:
         """A number, a size, or nested lists of them."""
