@@ -11,7 +11,7 @@ import numpy as np
 from ..spec.errors import TypeCheckError
 from ..spec.module import Module
 from ..spec.operators import Operator, OperatorTable, Settings, Term
-from ..spec.operators.sizes import AbstractSize, Condition, all_of, same_shape
+from ..spec.operators.sizes import MAYBE, AbstractSize, Condition, all_of, same_shape
 from ..spec.operators.terms import Builder
 from ..spec.syntax import Expr, Function, Let, OpCall, Tuple, Var
 from ..spec.types import TensorType, Type
@@ -96,12 +96,16 @@ class Case(Builder):
         self.claim(condition(), f"{call.operator.name} accepts this call, though it is false that {meaning}")
         return result
 
+    def may_fail(self, condition: Condition) -> bool:
+        """As in the type checker, a condition on a `?` is left to run time."""
+        return condition is not MAYBE and self.path.may_fail(condition)
+
     def claim(self, condition: Condition, complaint: str) -> None:
-        if self.path.may_fail(condition):
+        if self.may_fail(condition):
             raise Failure(complaint)
 
     def claim_type(self, term: Term, expected: Type, what: str) -> None:
-        if self.path.may_fail(_same_type(term.type, expected)):
+        if self.may_fail(_same_type(term.type, expected)):
             raise Failure(f"{what} has type {term.type}, not {expected}", term.expr, expected)
 
     def result_type(self, node: OpCall) -> Type:
@@ -109,7 +113,7 @@ class Case(Builder):
             raise Failure(f"a call of {node.op} is ill-typed: {reason}", node)
 
         def require(name: str, condition: Condition) -> None:
-            if self.path.may_fail(condition):
+            if self.may_fail(condition):
                 refuse(f"it breaks `{name}`")
 
         operator = self.operators[node.op]

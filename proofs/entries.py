@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, Final
 
 from ..spec.operators import Backward, Operator, Term
-from ..spec.operators.sizes import all_of
+from ..spec.operators.sizes import UNKNOWN, all_of
 from ..spec.operators.traits import Fusion
 from ..spec.types import DTYPES, FLOATS, TensorType, TupleType, Type
 from .case import Case
@@ -36,7 +36,10 @@ def _valid(op: str, case: Case) -> None:
     for leaf in _leaves(case.given(case.any_call(op)).type):
         case.claim(isinstance(leaf, TensorType) and leaf.dtype in DTYPES, "the result is not made of tensors")
         assert isinstance(leaf, TensorType)
-        case.claim(all_of(size >= 0 for size in leaf.shape), "a size of the result is negative")
+        case.claim(
+            all_of(size >= 0 for size in leaf.shape if size is not UNKNOWN),
+            "a size of the result is negative",
+        )
 
 
 def _gradient(op: str, case: Case) -> None:

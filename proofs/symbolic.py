@@ -13,7 +13,7 @@ from typing import Any, ClassVar, Final, NoReturn, Self
 
 import z3
 
-from ..spec.operators.sizes import AbstractCondition, AbstractSize, Condition
+from ..spec.operators.sizes import MAYBE, UNKNOWN, AbstractCondition, AbstractSize, Condition
 from ..spec.types import Size
 
 # Answers a Python `if` on a condition, by taking one side now and the other in a later case.
@@ -88,12 +88,12 @@ class Formula(_Node, AbstractCondition):
     def __and__(self, other: Condition) -> Condition:
         if isinstance(other, Formula):
             return Formula.make("and", self, other)
-        return self if other else False
+        return MAYBE if other is MAYBE else self if other else False
 
     def __or__(self, other: Condition) -> Condition:
         if isinstance(other, Formula):
             return Formula.make("or", self, other)
-        return True if other else self
+        return MAYBE if other is MAYBE else True if other else self
 
     __rand__, __ror__ = __and__, __or__
 
@@ -144,6 +144,8 @@ def _floor_division(head: str, dividend: Size, divisor: Size) -> Size:
 
 
 def _comparison(head: str, left: Size, right: Size) -> Condition:
+    if left is UNKNOWN or right is UNKNOWN:
+        return MAYBE
     return head != "<" if left is right else Formula.make(head, _operand(left), _operand(right))
 
 

@@ -11,7 +11,7 @@ from ..errors import TypeCheckError
 from ..syntax import Constant, Expr, Function, OpCall, Projection, Tuple, Var
 from ..types import FLOATS, TensorType, TupleType, Type, subtypes, type_of_tensor
 from .definition import Operator, Require, Settings, close_sizes, never_traps, not_given, open_sizes
-from .sizes import Condition, SizeNeeded
+from .sizes import UNKNOWN, AbstractSize, Condition, SizeNeeded
 from .terms import Backward, Builder, Term
 
 
@@ -148,6 +148,12 @@ class _Requiring(Builder):
 
     def require(self, name: str, condition: Condition) -> None:
         self._require(name, condition)
+
+    def constant(self, value: Any, dtype: str) -> Term:
+        """Only its type matters here, and in a proof a size is a symbol."""
+        return super().constant(
+            0 if isinstance(value, AbstractSize) and value is not UNKNOWN else value, dtype
+        )
 
     def result_type(self, node: OpCall) -> Type:
         called = self.operators[node.op]

@@ -24,7 +24,7 @@ from .terms import Backward, Term
 from .traits import Traits
 
 _CONSTRAINTS: Final = {
-    "operand-shapes": "Each operand that stands for an attribute has that attribute's shape."
+    "operand-shapes": "Each operand that stands for an attribute has a shape that suits the data."
 }
 
 
@@ -75,8 +75,20 @@ def _unknown(rank: int, dtype: str) -> TensorType:
     return TensorType([UNKNOWN] * rank, dtype)
 
 
-def _shaped(require: Require, attrs: Settings, *types: TensorType) -> Type:
-    return _unknown(_length(require, types[-1]), types[0].dtype)
+def _holding(require: Require, data: TensorType, rank: int) -> Type:
+    """The type of the same elements in another shape."""
+    require("operand-shapes", rank > 0 or all_of(size == 1 for size in data.shape))
+    return _unknown(rank, data.dtype)
+
+
+def _reshaped(require: Require, attrs: Settings, data: TensorType, shape: TensorType) -> Type:
+    return _holding(require, data, _length(require, shape))
+
+
+def _broadcast(require: Require, attrs: Settings, data: TensorType, shape: TensorType) -> Type:
+    rank = _length(require, shape)
+    require("operand-shapes", rank >= data.rank)
+    return _unknown(rank, data.dtype)
 
 
 def _filled(require: Require, attrs: Settings, *types: TensorType) -> Type:
@@ -97,7 +109,7 @@ def _expanded(require: Require, attrs: Settings, data: TensorType, axis: TensorT
 def _squeezed(require: Require, attrs: Settings, data: TensorType, axes: TensorType) -> Type:
     count = _length(require, axes)
     require("operand-shapes", count <= data.rank)
-    return _unknown(data.rank - count, data.dtype)
+    return _holding(require, data, data.rank - count)
 
 
 def _sliced(require: Require, attrs: Settings, data: TensorType, *bounds: TensorType) -> Type:
@@ -145,6 +157,10 @@ def _reshape_back(call: Backward, data: Term, other: Term) -> list[Term | None]:
 
 def _sum_back(call: Backward, data: Term, shape: Term) -> list[Term | None]:
     return [sum_back(call.upstream, data), None]
+
+
+def _collapse_back(call: Backward, data: Term, shape: Term) -> list[Term | None]:
+    return [call.upstream.widened().collapse_to(data.widened()).cast(data.dtype), None]
 
 
 def _scattering(name: str) -> Callable[..., list[Term | None]]:
@@ -229,10 +245,10 @@ def dynamic_operators(table: Mapping[str, Operator]) -> list[Operator]:
         return {"moves": operands, "linear_in": (operands,), "nonnegative_coefficients": True, "exact": True}
 
     return [
-        entry("reshape", "data newshape", _shaped, _reshape_back, (-1, 1), **moving(0)),
+        entry("reshape", "data newshape", _reshaped, _reshape_back, (-1, 1), **moving(0)),
         entry("expand_dims", "data axis", _expanded, _reshape_back, (-1, 0), **moving(0)),
         entry("squeeze", "data axis", _squeezed, _reshape_back, (-1, 1), **moving(0)),
-        entry("broadcast_to", "data shape", _shaped, _sum_back, **moving(0)),
+        entry("broadcast_to", "data shape", _broadcast, _collapse_back, **moving(0)),
         entry("tile", "data reps", _tiled, _scattering("tile"), **moving(0)),
         entry("strided_slice", "data begin end strides", _sliced, _scattering("strided_slice"), **moving(0)),
         entry(

@@ -21,7 +21,7 @@ from .traits import index_map, reshaping
 
 
 @dataclass(frozen=True)
-class _Widths(Kind):
+class Widths(Kind):
     def normalise(self, value: Any) -> tuple[tuple[Size, ...], ...]:
         if not isinstance(value, tuple | list):
             raise ValueError
@@ -98,7 +98,7 @@ OPERATORS: Final = (
         summary="Adds elements before and after each axis, or removes them where a width is negative.",
         operands=(Operand("data"), Operand("pad_value")),
         attributes=(
-            Attribute("pad_width", _Widths(), summary="For each axis, the widths before and after."),
+            Attribute("pad_width", Widths(), summary="For each axis, the widths before and after."),
             Attribute(
                 "pad_mode",
                 Choice("constant", "edge", "reflect"),

@@ -9,7 +9,7 @@ from typing import Any, Final
 
 import numpy as np
 
-from ..types import NUMBERS, Tensor, TensorType, TupleType
+from ..types import NUMBERS, Size, Tensor, TensorType, TupleType
 from . import nn_shaping
 from .attributes import Attribute, Cases, Choice, Integer, Integers, Kind, Number
 from .choices import Choices
@@ -30,6 +30,11 @@ _WHOLE_BLOCKS: Final = {
     "rank": "The data has the rank that the attributes describe.",
     "whole-blocks": "Each axis that is split holds a whole number of blocks.",
 }
+
+
+class _SpatialWidths(nn_shaping.Widths):
+    def cover(self, cases: Cases) -> tuple[tuple[Size, ...], ...]:
+        return tuple((cases.integer(None), cases.integer(None)) for _ in range(cases.each((1, 2))))
 
 
 def _channels_last(attrs: Settings, data: Term) -> Term:
@@ -237,7 +242,7 @@ OPERATORS: Final = (
         [Operand("data")],
         _space_to_batch,
         _BLOCK_SHAPE,
-        Attribute("paddings", _PAD_WIDTH.kind, summary="The widths before and after each spatial axis."),
+        Attribute("paddings", _SpatialWidths(), summary="The widths before and after each spatial axis."),
         Attribute("pad_value", Number(), 0.0, "What is added."),
         constraints=_WHOLE_BLOCKS,
         draw=_draw_batches,
@@ -248,7 +253,7 @@ OPERATORS: Final = (
         [Operand("data")],
         _batch_to_space,
         _BLOCK_SHAPE,
-        Attribute("crops", _PAD_WIDTH.kind, summary="What is cut before and after each spatial axis."),
+        Attribute("crops", _SpatialWidths(), summary="What is cut before and after each spatial axis."),
         constraints=_WHOLE_BLOCKS,
         draw=_draw_batches,
     ),

@@ -56,7 +56,7 @@ def _nearest(attrs: Settings, x: Term, size: Term, target: Size) -> Term:
             nearest = (x + 0.5).apply("floor")
     if mode == "asymmetric" and len(attrs.size) == 2:
         # For a whole factor, TVM divides integers whatever the rounding method.
-        return (target % size).apply("equal", 0).where(below, nearest)
+        return (size.scalar(target) % size).apply("equal", 0).where(below, nearest)
     return nearest
 
 

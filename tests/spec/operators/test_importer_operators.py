@@ -144,6 +144,11 @@ def test_values(body, values, expected):
     np.testing.assert_allclose(got, np.array(expected, float), atol=1e-12, strict=True)
 
 
+def test_the_gradient_of_a_dynamic_broadcast_sums_the_copies():
+    module = rs.parse("fn (%a: Tensor[(4), float64], %b: Tensor[(2), int64]) { dyn.broadcast_to(%a, %b) }")
+    assert rs.run(rs.gradient(module), V, ints(3, 4))[1][0].tolist() == [3] * 4
+
+
 def test_a_dynamic_call_traps_where_the_static_one_is_ill_typed():
     with pytest.raises(rs.Trap, match="reshape"):
         call("dyn.reshape(%a, %b)", M, ints(4, 2))
