@@ -166,7 +166,8 @@ def _collapse_back(call: Backward, data: Term, shape: Term) -> list[Term | None]
 def _scattering(name: str) -> Callable[..., list[Term | None]]:
     def gradient(call: Backward, data: Term, *others: Term) -> list[Term | None]:
         origins = positions(data).apply(f"dyn.{name}", *others, **vars(call.attrs))
-        return [scatter_back(call.upstream, origins, data), *[None] * len(others)]
+        upstream, origins = (each.apply("reshape", newshape=[-1]) for each in (call.upstream, origins))
+        return [scatter_back(upstream, origins, data), *[None] * len(others)]
 
     return gradient
 
