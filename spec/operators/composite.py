@@ -18,7 +18,7 @@ def composite(
     *attributes: Attribute,
     **others: Any,
 ) -> Operator:
-    """An unlisted entry. Its decomposition states its own constraints with `builder.require`."""
+    """An unlisted entry. Its decomposition states its own constraints with `builder.constrain`."""
     return Operator(
         name=name,
         summary=summary,

@@ -146,7 +146,7 @@ class _Requiring(Builder):
         super().__init__(operators)
         self._require = require
 
-    def require(self, name: str, condition: Condition) -> None:
+    def constrain(self, name: str, condition: Condition) -> None:
         self._require(name, condition)
 
     def constant(self, value: Any, dtype: str) -> Term:
@@ -158,7 +158,7 @@ class _Requiring(Builder):
     def result_type(self, node: OpCall) -> Type:
         called = self.operators[node.op]
         types = [open_sizes(self.types[each]) for each in node.args]
-        return close_sizes(called.relate(self.require, called.complete(node.attrs), types))
+        return close_sizes(called.relate(self.constrain, called.complete(node.attrs), types))
 
 
 def _gradient(decomposition: Callable[..., Term], call: Backward, *operands: Term) -> list[Any]:

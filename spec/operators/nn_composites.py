@@ -25,7 +25,7 @@ def _standardised(data: Term, axes: Sequence[int], epsilon: float) -> Term:
 
 
 def _normalise(attrs: Settings, data: Term, gamma: Term, beta: Term) -> Term:
-    require = data.builder.require
+    require = data.builder.constrain
     axis = axis_index(require, attrs.axis, data.rank)
     require("same-dtype", data.dtype == gamma.dtype == beta.dtype)
     require("batch", axis > 0 and data.rank >= 3 - hasattr(attrs, "num_groups"))
@@ -74,7 +74,7 @@ def _l2_normalize(attrs: Settings, data: Term) -> Term:
 
 
 def _lrn(attrs: Settings, data: Term) -> Term:
-    data.builder.require("window", data.rank == 4 and attrs.size % 2 == 1)
+    data.builder.constrain("window", data.rank == 4 and attrs.size % 2 == 1)
     x, half = data.widened(), attrs.size // 2
     squares = (x * x).apply("expand_dims", axis=0)
     # Pooling along W, with the channels there, and every other axis taken for D, H or a batch.
@@ -85,11 +85,12 @@ def _lrn(attrs: Settings, data: Term) -> Term:
     means = means.apply("transpose", axes=[order.index(each) for each in range(5)]).apply(
         "squeeze", axis=(0,)
     )
-    return (x / (attrs.bias + attrs.alpha * means).apply("power", attrs.beta)).cast(data.dtype)
+    base: Term = attrs.bias + attrs.alpha * means
+    return (x / base.apply("power", attrs.beta)).cast(data.dtype)
 
 
 def _max_pool(attrs: Settings, data: Term) -> Term:
-    axes, require = spatial_axes(attrs.layout), data.builder.require
+    axes, require = spatial_axes(attrs.layout), data.builder.constrain
     require("layout", data.rank == len(attrs.layout) and attrs.out_layout in ("", attrs.layout))
     if not hasattr(attrs, "output_size"):
         return data.apply("max", axis=axes, keepdims=True)
@@ -141,7 +142,7 @@ def _adaptive_pool(names: str) -> Operator:
 
 
 def _nll_loss(attrs: Settings, predictions: Term, targets: Term, weights: Term) -> Term:
-    require, axis = predictions.builder.require, min(predictions.rank - 1, 1)
+    require, axis = predictions.builder.constrain, min(predictions.rank - 1, 1)
     require("same-dtype", predictions.dtype == weights.dtype)
     require("shapes", axis >= 0 and same_shape(targets.shape, without_axis(predictions.shape, axis)))
     require("shapes", same_shape(weights.shape, (predictions.shape[axis],)))

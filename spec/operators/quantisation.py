@@ -55,13 +55,13 @@ def _require_per_channel(
 
 def per_tensor(parameter: Term) -> Term:
     """A scale or a zero point as a scalar. Requires `PER_TENSOR`."""
-    _require_per_tensor(parameter.builder.require, parameter.shape)
+    _require_per_tensor(parameter.builder.constrain, parameter.shape)
     return parameter.apply("squeeze", axis=(0,)) if parameter.rank else parameter
 
 
 def per_channel(parameter: Term, data: Term, axis: int) -> Term:
     """A scale or a zero point, shaped to broadcast over `data`. Requires `PER_CHANNEL`."""
-    _require_per_channel(data.builder.require, parameter.shape, data.shape, axis)
+    _require_per_channel(data.builder.constrain, parameter.shape, data.shape, axis)
     if parameter.rank and data.rank:
         return along(parameter, axis % data.rank, data.rank)
     return per_tensor(parameter)

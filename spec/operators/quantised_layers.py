@@ -94,7 +94,7 @@ def _sum_of_products(name: str, *attributes: Attribute) -> Operator:
 
 
 def _sum(sign: int, attrs: Settings, lhs: Term, rhs: Term, *parameters: Term) -> Term:
-    lhs.builder.require("same-dtype", lhs.dtype == rhs.dtype)
+    lhs.builder.constrain("same-dtype", lhs.dtype == rhs.dtype)
     left = _requantized(lhs, *parameters[:2], *parameters[4:], axis=attrs.lhs_axis)
     right = _requantized(rhs, *parameters[2:], axis=attrs.rhs_axis) - per_tensor(parameters[5])
     return saturated(left + right if sign > 0 else left - right, lhs.dtype)
@@ -102,8 +102,8 @@ def _sum(sign: int, attrs: Settings, lhs: Term, rhs: Term, *parameters: Term) ->
 
 def _multiply(attrs: Settings, lhs: Term, rhs: Term, *parameters: Term) -> Term:
     lhs_scale, lhs_zero, rhs_scale, rhs_zero, *output = parameters
-    lhs.builder.require("same-dtype", lhs.dtype == rhs.dtype)
-    lhs.builder.require("one-axis", not rhs_scale.rank or attrs.lhs_axis == attrs.rhs_axis)
+    lhs.builder.constrain("same-dtype", lhs.dtype == rhs.dtype)
+    lhs.builder.constrain("one-axis", not rhs_scale.rank or attrs.lhs_axis == attrs.rhs_axis)
     left = lhs.cast("int32") - per_channel(lhs_zero, lhs, attrs.lhs_axis)
     product = left * (rhs.cast("int32") - per_channel(rhs_zero, rhs, attrs.rhs_axis))
     scale = lhs_scale * rhs_scale
@@ -138,7 +138,9 @@ def _binary(name: str, summary: str, decomposition: Callable[..., Term], **const
 
 
 def _concatenate(attrs: Settings, data: Term, scales: Term, zero_points: Term, *output: Term) -> Term:
-    data.builder.require("one-each", len({len(each.type.parts) for each in (data, scales, zero_points)}) == 1)
+    data.builder.constrain(
+        "one-each", len({len(each.type.parts) for each in (data, scales, zero_points)}) == 1
+    )
     fields = zip(data, scales, zero_points, strict=True)
     alike = [_requantized(field, *own, *output, dtype=field.dtype) for field, *own in fields]
     return data.builder.pack(alike).apply("concatenate", axis=attrs.axis)

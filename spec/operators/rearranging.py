@@ -38,7 +38,7 @@ class _SpatialWidths(nn_shaping.Widths):
 
 
 def _channels_last(attrs: Settings, data: Term) -> Term:
-    data.builder.require("rank", data.rank == 4)
+    data.builder.constrain("rank", data.rank == 4)
     return data.apply("transpose", axes=(0, 2, 3, 1)) if attrs.layout == "NCHW" else data
 
 
@@ -48,7 +48,7 @@ def _in_layout(attrs: Settings, data: Term) -> Term:
 
 def _depth_to_space(attrs: Settings, data: Term) -> Term:
     data, block = _channels_last(attrs, data), attrs.block_size
-    data.builder.require("whole-blocks", data.shape[3] % (block * block) == 0)
+    data.builder.constrain("whole-blocks", data.shape[3] % (block * block) == 0)
     # In a shape, 0 keeps a size, -4 splits an axis and -3 merges two, so sizes may be `?`.
     if attrs.mode == "DCR":
         split = data.apply("reshape", newshape=(0, 0, 0, -4, block * block, -1))
@@ -62,7 +62,7 @@ def _depth_to_space(attrs: Settings, data: Term) -> Term:
 
 def _space_to_depth(attrs: Settings, data: Term) -> Term:
     data, block = _channels_last(attrs, data), attrs.block_size
-    data.builder.require("whole-blocks", all_of(size % block == 0 for size in data.shape[1:3]))
+    data.builder.constrain("whole-blocks", all_of(size % block == 0 for size in data.shape[1:3]))
     split = data.apply("reshape", newshape=(0, -4, -1, block, -4, -1, block, 0))
     moved = split.apply("transpose", axes=(0, 1, 3, 2, 4, 5)).apply("reshape", newshape=(0, 0, 0, -3, 0))
     return _in_layout(attrs, moved.apply("reshape", newshape=(0, 0, 0, -3)))
@@ -76,7 +76,7 @@ def _draw_blocks(source: Draw) -> Proposal:
 
 
 def _spatial_padding(data: Term, blocks: Sequence[int], widths: Sequence[Any], fill: Term) -> Term:
-    data.builder.require("rank", len(widths) == len(blocks) < data.rank)
+    data.builder.constrain("rank", len(widths) == len(blocks) < data.rank)
     rest = [(0, 0)] * (data.rank - 1 - len(blocks))
     return data.apply("nn.pad", fill, pad_width=[(0, 0), *widths, *rest])
 
@@ -85,7 +85,7 @@ def _space_to_batch(attrs: Settings, data: Term) -> Term:
     blocks, count = attrs.block_shape, len(attrs.block_shape)
     data = _spatial_padding(data, blocks, attrs.paddings, data.builder.constant(attrs.pad_value, "float64"))
     pairs = zip(data.shape[1:], blocks, strict=False)
-    data.builder.require("whole-blocks", all_of(size % block == 0 for size, block in pairs))
+    data.builder.constrain("whole-blocks", all_of(size % block == 0 for size, block in pairs))
     split = data.apply("reshape", newshape=(0, *(code for each in blocks for code in (-4, -1, each)), -2))
     order = [*range(2, 2 * count + 1, 2), 0, *range(1, 2 * count, 2), *range(2 * count + 1, split.rank)]
     result = split.apply("transpose", axes=order)
@@ -96,9 +96,9 @@ def _space_to_batch(attrs: Settings, data: Term) -> Term:
 
 def _batch_to_space(attrs: Settings, data: Term) -> Term:
     blocks, count = attrs.block_shape, len(attrs.block_shape)
-    data.builder.require("rank", count < data.rank)
+    data.builder.constrain("rank", count < data.rank)
     for done, block in enumerate(blocks):
-        data.builder.require("whole-blocks", data.shape[done] % block == 0)
+        data.builder.constrain("whole-blocks", data.shape[done] % block == 0)
         data = data.apply("reshape", newshape=(*[0] * done, -4, block, -1, -2))
     paired = [axis for each in range(count) for axis in (count + 1 + each, each)]
     moved = data.apply("transpose", axes=[count, *paired, *range(2 * count + 1, data.rank)])
@@ -117,10 +117,10 @@ def _draw_batches(source: Draw) -> Proposal:
 def _mirror_pad(attrs: Settings, data: Term) -> Term:
     if attrs.mode == "REFLECT":
         return data.apply("nn.pad", 0, pad_width=attrs.pad_width, pad_mode="reflect")
-    data.builder.require("widths", len(attrs.pad_width) == data.rank)
+    data.builder.constrain("widths", len(attrs.pad_width) == data.rank)
     for axis, (before, after) in enumerate(attrs.pad_width):
         size = data.shape[axis]
-        data.builder.require("widths", all_of((each >= 0) & (each <= size) for each in (before, after)))
+        data.builder.constrain("widths", all_of((each >= 0) & (each <= size) for each in (before, after)))
         mirror = data.apply("reverse", axis=axis)
         tripled = data.builder.pack([mirror, data, mirror]).apply("concatenate", axis=axis)
         widths = [(before - size, after - size) if each == axis else (0, 0) for each in range(data.rank)]
@@ -129,7 +129,7 @@ def _mirror_pad(attrs: Settings, data: Term) -> Term:
 
 
 def _meshgrid(attrs: Settings, data: Term) -> Term:
-    data.builder.require("vectors", all(each.rank <= 1 for each in data))
+    data.builder.constrain("vectors", all(each.rank <= 1 for each in data))
     vectors = [each.apply("reshape", newshape=[-1]) for each in data]
     axes = list(range(len(vectors)))
     if attrs.indexing == "xy":
@@ -173,7 +173,7 @@ def _labels(equation: str, data: Term) -> tuple[list[list[str]], list[str]]:
         return [*before, *(map(str, range(-unnamed, 0)) if dots else ()), *after]
 
     left, arrow, right = equation.partition("->")
-    data.builder.require("labels", len(left.split(",")) == len(data.type.parts))
+    data.builder.constrain("labels", len(left.split(",")) == len(data.type.parts))
     pairs = list(zip(left.split(","), data, strict=True))
     spare = [each.rank - len(text.replace(".", "")) for text, each in pairs]
     inputs = [written_out(text, count) for (text, _), count in zip(pairs, spare, strict=True)]
@@ -182,7 +182,7 @@ def _labels(equation: str, data: Term) -> tuple[list[list[str]], list[str]]:
     are_distinct = all(len(set(each)) == len(each) for each in (*inputs, output))
     fit = all(len(labels) == each.rank for labels, each in zip(inputs, data, strict=True))
     kept = {*written_out("...", max(spare))} <= {*output} <= {label for each in inputs for label in each}
-    data.builder.require("labels", are_distinct and fit and kept)
+    data.builder.constrain("labels", are_distinct and fit and kept)
     return inputs, output
 
 
@@ -194,7 +194,7 @@ def _einsum(attrs: Settings, data: Term) -> Term:
         factor = factor.apply("expand_dims", axis=-1, num_newaxis=len(every) - len(labels))
         present = [*labels, *(each for each in every if each not in labels)]
         factors.append(factor.apply("transpose", axes=[present.index(each) for each in every]))
-    data.builder.require("same-dtype", len({each.dtype for each in factors}) == 1)
+    data.builder.constrain("same-dtype", len({each.dtype for each in factors}) == 1)
     product = factors[0].widened()
     for factor in factors[1:]:
         product *= factor.widened()

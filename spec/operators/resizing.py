@@ -12,7 +12,7 @@ from .attributes import Attribute, Choice, Dtype, Flag, Integers, Number, Option
 from .composite import along, composite
 from .definition import Operand, Operator, Require, Settings
 from .drawing import Draw, Proposal
-from .sizes import UNKNOWN, all_of, larger
+from .sizes import UNKNOWN, all_of
 from .terms import Term
 
 _MODES: Final = ("half_pixel", "align_corners", "asymmetric", "pytorch_half_pixel", "tf_half_pixel_for_nn")
@@ -27,16 +27,16 @@ _EPSILON: Final = 1e-5
 
 def _coordinates(mode: str, size: Term, target: Size) -> Term:
     """Where each of `target` outputs lies among `size` inputs."""
-    at = size.builder.iota(target, "float32")
+    at, count = size.builder.iota(target, "float32"), size.scalar(target)
     if mode == "align_corners":
-        return (size - 1) / larger(target - 1, 1) * at
+        return (size - 1) / (count - 1).apply("maximum", 1) * at
     if mode == "asymmetric":
-        return size / target * at
-    centres = (at + 0.5) * (size / target)
+        return size / count * at
+    centres = (at + 0.5) * (size / count)
     if mode == "tf_half_pixel_for_nn":
         return centres
     if mode == "pytorch_half_pixel":
-        return size.scalar(target).apply("greater", 1).where(centres - 0.5, 0)
+        return count.apply("greater", 1).where(centres - 0.5, 0)
     return centres - 0.5
 
 

@@ -24,7 +24,7 @@ def _sort(attrs: Settings, data: Term) -> Term:
 def _topk(attrs: Settings, data: Term) -> Term:
     order = data.apply("argsort", axis=attrs.axis, is_ascend=attrs.is_ascend)
     if attrs.k >= 1:
-        data.builder.require("enough", attrs.k <= data.shape[attrs.axis])
+        data.builder.constrain("enough", attrs.k <= data.shape[attrs.axis])
         order = order.apply("take", data.builder.iota(attrs.k, "int64"), axis=attrs.axis)
     values, indices = data.apply("gather", order, axis=attrs.axis), order.cast(attrs.dtype or "int32")
     if attrs.ret_type == "both":
@@ -33,7 +33,7 @@ def _topk(attrs: Settings, data: Term) -> Term:
 
 
 def _trilu(attrs: Settings, data: Term, k: Term) -> Term:
-    data.builder.require("ranks", data.rank >= 2 and k.rank == 0)
+    data.builder.constrain("ranks", data.rank >= 2 and k.rank == 0)
     diagonal = counts(data, -1) - counts(data, -2)
     return diagonal.apply("greater_equal" if attrs.upper else "less_equal", k.cast("int64")).where(data, 0)
 
@@ -45,8 +45,8 @@ def _from_the_end(indices: Term, data: Term, axis: int) -> Term:
 
 
 def _scatter_elements(attrs: Settings, data: Term, indices: Term, updates: Term) -> Term:
-    axis = axis_index(data.builder.require, attrs.axis, data.rank)
-    data.builder.require("shapes", data.rank == indices.rank and same_shape(indices.shape, updates.shape))
+    axis = axis_index(data.builder.constrain, attrs.axis, data.rank)
+    data.builder.constrain("shapes", data.rank == indices.rank and same_shape(indices.shape, updates.shape))
     places = positions(data.cast("int64"))
     if others := [each for each in range(data.rank) if each != axis]:
         places = places.apply("slice_like", indices, axes=others)
@@ -67,7 +67,7 @@ def _draw_scatter(source: Draw) -> Proposal:
 def _adv_index(attrs: Settings, operands: Term) -> Term:
     data, *indices = operands
     are_indices = all(each.dtype in INTEGERS for each in indices)
-    data.builder.require("indices", are_indices and 1 <= len(indices) <= data.rank)
+    data.builder.constrain("indices", are_indices and 1 <= len(indices) <= data.rank)
     indices = [_from_the_end(each, data, axis) for axis, each in enumerate(indices)]
     like = sum(indices[1:], indices[0])
     stacked = data.builder.pack(each.apply("broadcast_to_like", like) for each in indices).apply("stack")
@@ -81,7 +81,7 @@ def _draw_adv_index(source: Draw) -> Proposal:
 
 
 def _reverse_sequence(attrs: Settings, data: Term, lengths: Term) -> Term:
-    require = data.builder.require
+    require = data.builder.constrain
     axis, batch = (axis_index(require, each, data.rank) for each in (attrs.seq_axis, attrs.batch_axis))
     require("lengths", axis != batch and same_shape(lengths.shape, (data.shape[batch],)))
     at, size = counts(data, axis), data.cast("int64").size_of(axis)

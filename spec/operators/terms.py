@@ -40,7 +40,7 @@ class Builder:
             operator.settings(node.attrs), tuple(self.types[arg] for arg in node.args)
         )
 
-    def require(self, name: str, condition: Condition) -> None:
+    def constrain(self, name: str, condition: Condition) -> None:
         """State a constraint in a decomposition. It is checked where the relation is derived from that."""
 
     def constant(self, value: Any, dtype: str) -> Term:
