@@ -93,6 +93,7 @@ _task: list[Callable[[int], Result]] = []
 
 def _start_worker(task: Callable[[int], Result]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     _task.append(task)
 
 

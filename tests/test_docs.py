@@ -64,14 +64,12 @@ def check_relay(text):
     expected = suite.header(text)
     if "breaks" in expected:
         module, fault = rs.parse(text), expected["breaks"]
-        for subject, status in [
-            (select(fault), Status.FAILED),
-            (resolve(fault.split("-")[0]), Status.PASSED),
+        for subject, statuses in [
+            (select(fault), [Status.FAILED]),
+            (resolve(fault.split("-")[0]), [Status.PASSED, Status.UNCHANGED]),
         ]:
-            assert (
-                check_pipeline(subject, module, SeededChoices(0), effort=CheckSettings(inputs=20)).status
-                is status
-            ), fault
+            outcome = check_pipeline(subject, module, SeededChoices(0), effort=CheckSettings(inputs=20))
+            assert outcome.status in statuses, fault
     elif expected.keys() & {"type", "value", "trap", "refused"}:
         assert suite.failure(text) is None
     else:

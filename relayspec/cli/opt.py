@@ -28,7 +28,9 @@ def command(file: str, pipeline: str, output: str | None, as_json: bool, operato
     if pipeline == "-" or (Path(pipeline).is_file() and not Path(file).exists()):
         file, pipeline = pipeline, file
     module = read_module(file, operators)
-    write_module(_apply(pipeline, module), output, [file, *files_named_in(pipeline)], as_json=as_json)
+    # A Relay file may be rewritten in place. Any other input would be replaced by text of another kind.
+    protected = [*files_named_in(pipeline), *([] if file.endswith(".relay") else [file])]
+    write_module(_apply(pipeline, module), output, protected, as_json=as_json)
 
 
 def _apply(pipeline: str, module: Module) -> Module:

@@ -84,7 +84,7 @@ def test_a_report_that_cannot_be_written_does_not_stop_the_others():
         "reduce t.relay dce -i inputs.json -o inputs.json",
         "reduce t.relay dce --operators ops.py -o ops.py",
         "opt t.relay p.py:run -o p.py",
-        "opt t.relay dce -o t.relay",
+        "opt link dce -o link",
         "check --corpus t.relay --html t.relay",
         "check --corpus . --junit link",
         "check p.py:run --write-known p.py",

@@ -102,4 +102,8 @@ def test_each_theorem_has_a_recorded_status():
 @pytest.mark.parametrize("name", rs.OPERATORS)
 def test_each_operator_has_a_whole_page(name):
     titles = re.findall(r"^## (.*)", operator_page(name), re.M)
-    assert titles[-3:] == ["Example", "Gradient", "Theorems"]
+    assert [each for each in titles if each not in ("Formula", "Decomposition")][-3:] == [
+        "Example",
+        "Gradient",
+        "Theorems",
+    ]

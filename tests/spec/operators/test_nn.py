@@ -1,5 +1,7 @@
 """The neural network operators and layout_transform: refusals, worked values, and types of results."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -44,6 +46,9 @@ VECTORS = {"nn.bias_add": 1, "nn.layer_norm": 2, "nn.batch_norm": 4}
 
 # operator, constraint, then the operands and attributes of a call that breaks it
 REFUSALS = [
+    ("nn.prelu", "axis-in-range", "2,3 3", "axis=2"),
+    ("nn.prelu", "same-dtype", "2,3 3:float64", ""),
+    ("nn.prelu", "vector-size", "2,3 4", ""),
     *[
         row
         for op in (CONV, TRANSPOSE)
@@ -142,7 +147,8 @@ def test_a_refusal_names_its_constraint(op, constraint, operands, attrs):
 
 
 def test_every_constraint_has_a_refusal():
-    stated = {(name, constraint) for name in NAMES for constraint in OPERATORS[name].constraints}
+    """An operator in 1 or 3 dimensions runs the relation of the one in 2."""
+    stated = {(re.sub("[13]d", "2d", name), each) for name in NAMES for each in OPERATORS[name].constraints}
     assert stated == {row[:2] for row in REFUSALS}
 
 
