@@ -68,7 +68,7 @@ def check_relay(text):
             (select(fault), [Status.FAILED]),
             (resolve(fault.split("-")[0]), [Status.PASSED, Status.UNCHANGED]),
         ]:
-            outcome = check_pipeline(subject, module, SeededChoices(0), effort=CheckSettings(inputs=20))
+            outcome = check_pipeline(subject, module, SeededChoices(0), settings=CheckSettings(inputs=20))
             assert outcome.status in statuses, fault
     elif expected.keys() & {"type", "value", "trap", "refused"}:
         assert suite.failure(text) is None

@@ -6,7 +6,7 @@ import time
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Final
 
 from ..compare.status import Status
@@ -30,6 +30,8 @@ from .tasks import Task
 CHECKER_FAILED: Final = "the checker failed"
 
 _FAILURES_PER_BATCH: Final = 6
+_USERS_INPUTS: Final = 40
+_USERS_SECONDS: Final = 3.0
 
 
 @dataclass
@@ -100,7 +102,9 @@ def _check_case(
         case.subject,
         case.program,
         input_choices(case.name),
-        effort=plan.effort,
+        settings=replace(plan.settings, inputs=_USERS_INPUTS, seconds=_USERS_SECONDS)
+        if case.is_users
+        else plan.settings,
         watch=watch,
         on_output=observer.on_output,
     )

@@ -25,6 +25,8 @@ class Case:
     subject: Subject
     program: Module
     origin: Origin
+    # A program of the user's, unchanged. No other case will reach its constants, so it gets more inputs.
+    is_users: bool = False
 
 
 def draw_case(plan: Plan, row_index: int, number: int, guide: Guide) -> Case:
@@ -35,7 +37,7 @@ def draw_case(plan: Plan, row_index: int, number: int, guide: Guide) -> Case:
     choices = new_test_case(name)
     subject = row.subject(choices)
     if number < len(plan.corpus):
-        return Case(name, subject, plan.corpus[number], Origin.CORPUS)
+        return Case(name, subject, plan.corpus[number], Origin.CORPUS, is_users=True)
     options = _options(plan.options, subject, choices)
     stored = progress.programs[number - len(plan.corpus) :][:1]
     if stored and (program := _restored(stored[0], options)):

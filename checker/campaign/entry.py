@@ -82,10 +82,10 @@ def check(
     compilers = [stages_of(each)[0].compiler for each in subjects] or [Compiler()]
     ops = None if ops is None else compilers[0].operator_names(_names(ops))
     options = _narrowed(options or Options(), features, ops, operators)
-    effort = CheckSettings(prove=prove, patience=patience)
+    settings = CheckSettings(prove=prove, patience=patience)
     takes_relax = all(each.language == "relax" for each in compilers)
     modules, given = read_corpus(() if corpus is None else corpus, options.table, keep_relax=takes_relax)
-    plan = Plan(rows_for(subjects, options.table), seed, options, modules, effort, reach, memory, given)
+    plan = Plan(rows_for(subjects, options.table), seed, options, modules, settings, reach, memory, given)
     plan = replace(plan, progress=read_state(state))
     listed = [] if known is None else load_findings(known)
     directory = None if save is None else Path(save)

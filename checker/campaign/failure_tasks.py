@@ -81,7 +81,7 @@ class Rerun(Task[Checked]):
 
     def run(self, plan: Plan, watchdog: Watchdog) -> Checked:
         trials = self.finding.trials
-        settings = replace(plan.effort, inputs=self.inputs + len(trials) or plan.effort.inputs)
+        settings = replace(plan.settings, inputs=self.inputs + len(trials) or plan.settings.inputs)
         stages, program = plan.stages_of(self.finding), program_of(plan, self.finding)
         with ProgramChecker(plan, self.finding.case, watchdog, isolated=watchdog.armed) as checker:
             return checker.check(stages, program, trials, settings, plan.memory)

@@ -65,11 +65,11 @@ class CheckGiven(Task[Steps]):
 
         watchdog.start_case(self.number)
         watchdog.restart(_OWN_SECONDS)
-        settings = replace(plan.effort, inputs=INPUTS, seconds=self.seconds_of_inputs, fuel=_FUEL)
+        settings = replace(plan.settings, inputs=INPUTS, seconds=self.seconds_of_inputs, fuel=_FUEL)
         outcome = Outcome(Status.UNCHANGED)
         if to_run := stages[: self.ended.stage] if self.ended else stages:
             outcome = check_pipeline(
-                Pipeline(to_run), program, input_choices(case), effort=settings, watch=watch
+                Pipeline(to_run), program, input_choices(case), settings=settings, watch=watch
             )
         outcomes = [replace(step, failure=None, trial=None) for step in outcome.steps]
         finding = finding_from(stages, program, outcome, case) if outcome.failure else None

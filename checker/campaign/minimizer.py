@@ -53,7 +53,7 @@ class Minimizer:
         self.first = self.best = self.result = failure
         self.stages = plan.stages_of(failure)
         self.program = program_of(plan, failure)
-        self.settings, self.memory = replace(plan.effort, prove=False), plan.memory
+        self.settings, self.memory = replace(plan.settings, prove=False), plan.memory
         if failure.kind.family is Kind.HANG:
             patience = self.stages[-1].compiler.patience * _QUICK_PATIENCE_SHARE
             self.settings = replace(self.settings, patience=patience)
@@ -202,7 +202,7 @@ class Minimizer:
                 self.best = found
 
     def _fails_at_the_full_limits(self) -> bool:
-        self.settings = replace(self.settings, patience=self.plan.effort.patience)
+        self.settings = replace(self.settings, patience=self.plan.settings.patience)
         self.memory = self.plan.memory
         settings = replace(self.settings, inputs=1) if self._needs_one_input else self.settings
         found = self.checker.check(self.stages, self.program, self.best.trials, settings, self.memory).finding

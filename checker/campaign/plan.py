@@ -75,7 +75,7 @@ class Plan:
     seed: int = 0
     options: Options = field(default_factory=Options)
     corpus: tuple[Module, ...] = ()
-    effort: CheckSettings = field(default_factory=CheckSettings)
+    settings: CheckSettings = field(default_factory=CheckSettings)
     reach: bool = False
     memory: int = DEFAULT_MEMORY
     # Programs to check as they are, in their own IR, before any is generated.

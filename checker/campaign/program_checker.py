@@ -68,7 +68,7 @@ class ProgramChecker:
         if self.child is None:
             choices = input_choices(self.case)
             outcome = check_pipeline(
-                Pipeline(stages), program, choices, trials=trials, effort=settings, watch=self.watchdog
+                Pipeline(stages), program, choices, trials=trials, settings=settings, watch=self.watchdog
             )
             return Checked.of(outcome, stages, program, self.case)
         names = tuple(stage.name for stage in stages)

@@ -45,7 +45,7 @@ def reduce_failure(
     rows, options, stages = (row_of(subject),), Options(table=operators), stages_of(subject)
     trials = [] if inputs is None else [Trial(tuple(inputs), seed)]
     for fuel in (CheckSettings().fuel, _FIRST_FUEL):
-        plan = Plan(rows, seed, options, effort=CheckSettings(fuel=fuel, patience=timeout))
+        plan = Plan(rows, seed, options, settings=CheckSettings(fuel=fuel, patience=timeout))
         load_stages(plan)
         with ProgramChecker(plan, f"{seed}/reduce", Watchdog(armed=False), isolated=True) as checker:
             settings = CheckSettings(_FIRST_INPUTS, fuel, patience=timeout)

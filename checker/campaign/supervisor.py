@@ -129,7 +129,7 @@ class Supervisor:
 
     def _has_stalled(self) -> bool:
         """Whether every task that is running should have ended by now."""
-        patience = self.plan.effort.patience or max(map(self._patience, self.plan.stages))
+        patience = self.plan.settings.patience or max(map(self._patience, self.plan.stages))
         patiences = 1 + _PATIENCES_TO_MINIMISE * bool(self.triage.in_progress)
         return self.pool.may_stall and -self.remaining > patiences * patience + _STALL_SECONDS
 

@@ -76,7 +76,7 @@ def validate(
         subject = subject or "relax"
     settings = CheckSettings(_INPUTS_WHILE_MINIMISING, _FUEL_WHILE_MINIMISING, prove, patience)
     rows = rows_for([resolve(pipeline, exact=exact, subject=subject)], table)
-    plan = Plan(rows, seed, Options(table=table), effort=settings, memory=memory, given=tuple(programs))
+    plan = Plan(rows, seed, Options(table=table), settings=settings, memory=memory, given=tuple(programs))
     directory = None if save is None else Path(save)
     if directory:
         require_writable(directory, directory=True)

@@ -31,7 +31,7 @@ def check_pipeline(
     choices: Choices,
     *,
     trials: Sequence[Trial] = (),
-    effort: CheckSettings | None = None,
+    settings: CheckSettings | None = None,
     watch: Watch = lambda stage, seconds: nullcontext(),
     on_output: Callable[[int, Module, Module], None] | None = None,
 ) -> Outcome:
@@ -43,7 +43,7 @@ def check_pipeline(
     given = as_program(program)
     steps: list[Outcome] = []
     for index, stage in enumerate(stages_of(subject)):
-        check = StageCheck(stage, given, samples, effort or CheckSettings(), partial(watch, index))
+        check = StageCheck(stage, given, samples, settings or CheckSettings(), partial(watch, index))
         steps.append(check.run())
         if on_output and (readings := check.readings()):
             on_output(index, *readings)

@@ -5,18 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from html import escape
 from itertools import zip_longest
-from typing import TYPE_CHECKING, Final
+from typing import Final
 
 from ...spec.module import Module
 from ..findings import Finding
 from ..subjects.failure import Kind
 from .dataflow import draw
 from .differences import Part, changed_parts
+from .report import Report
 from .store_steps import MAX_STEPS, StoreStep, first_different_step, store_steps
 from .text import printable, reach_lines, replay_hint
-
-if TYPE_CHECKING:
-    from .report import Report
 
 _STYLE: Final = """
 :root { color-scheme: light dark; --ink: #1c2128; --faint: #59636e; --page: #fff; --panel: #f5f7f9;

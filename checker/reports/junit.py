@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
 from xml.etree import ElementTree
 
 from ..compare.status import Status
+from .report import Report
 from .text import printable, replay_hint
-
-if TYPE_CHECKING:
-    from .report import Report
 
 
 def as_junit(report: Report) -> str:

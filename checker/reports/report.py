@@ -97,11 +97,11 @@ class Report:
             parts.append("no program was changed, so no rewrite was checked")
         listed = {"known": self.known, "fixed": self.fixed, "known but not checked": self.unchecked}
         parts += [f"{len(findings)} {label}" for label, findings in listed.items() if findings]
-        effort = f"{_counted(self.programs, 'program')}, {self.seconds:.1f} s, seed {self.seed}"
+        counts = f"{_counted(self.programs, 'program')}, {self.seconds:.1f} s, seed {self.seed}"
         if self.watched:
             decided = f"{total.changed - total.changed_undecided:,} of those decided"
-            effort = f"{_counted(total.tried, 'application')}, {total.changed:,} changed, {decided}"
-        return f"{'interrupted: ' * self.interrupted}{', '.join(parts)} ({effort})"
+            counts = f"{_counted(total.tried, 'application')}, {total.changed:,} changed, {decided}"
+        return f"{'interrupted: ' * self.interrupted}{', '.join(parts)} ({counts})"
 
     def to_json(self) -> dict[str, Any]:
         lists = {

@@ -123,7 +123,7 @@ class _Check(Task[Sequence[Application], Judged]):
         settings = CheckSettings(prove=self.settings.prove)
         # The inputs depend on nothing but the program, so that a test gets the same verdict in any order.
         case = f"watch/{hashlib.sha256(program.text.encode()).hexdigest()[:12]}"
-        outcome = check_pipeline(stage, program, input_choices(case), effort=settings)
+        outcome = check_pipeline(stage, program, input_choices(case), settings=settings)
         if outcome.failure is None:
             return _verdict(
                 application, outcome.status, outcome.reason, internal_error=outcome.internal_error

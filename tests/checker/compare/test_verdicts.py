@@ -241,3 +241,13 @@ def test_a_gross_difference_that_one_mutation_made_is_found():
     for exact in (True, False):
         verdicts = [rs.equivalent(source, mutant, exact=exact, seconds=600) for source, mutant, _ in pairs]
         assert sum(each.status == "differs" for each in verdicts) >= 98
+
+
+@pytest.mark.parametrize("name", ["a clip on a vector", "a sum of the first four", "a narrow window"])
+def test_a_program_of_the_corpus_gets_enough_inputs(name):
+    source, target = (rs.parse(f"def @main({NARROW[name][0]}) {{ {body} }}") for body in NARROW[name][1:])
+
+    def rewrite(module):
+        return target if str(module) == str(source) else module
+
+    assert rs.check(rewrite, corpus=source, programs=1, jobs=0).exit_status == 1

@@ -124,10 +124,10 @@ def test_gradients_are_judged_inside_a_pipeline():
 
 
 def test_proofs_raise_a_pass_and_find_a_needle():
-    assert judged("gnf", effort=CheckSettings(prove=True)).status == "proved"
+    assert judged("gnf", settings=CheckSettings(prove=True)).status == "proved"
     needle = "def @main(%n: int32) { if (equal(%n, 48271)) { 1 } else { 0 } }"
     failure = judged(
-        lambda module: needle, "def @main(%n: int32) { 0 }", effort=CheckSettings(prove=True)
+        lambda module: needle, "def @main(%n: int32) { 0 }", settings=CheckSettings(prove=True)
     ).failure
     assert failure.inputs == (48271,)
 
