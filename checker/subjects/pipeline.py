@@ -49,6 +49,9 @@ class _OurPassHints(GeneratorHints):
         self.definition = definition
 
     def restrict(self, options: Options) -> Options:
+        if self.definition.gradient_mode:
+            # A gradient is several times the size of its program, and takes as much longer to check.
+            options = replace(options, size=max(1, options.size // 2))
         if self.definition.gradient_mode == "first_order":
             # It refuses the references that it cannot remove, so most programs should have none.
             options = lean(options, ("operators", "algebra"))
