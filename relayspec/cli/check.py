@@ -15,7 +15,7 @@ from ..checker.reports.text import printable
 from ..checker.subjects.loading import load_operators
 from ..frontends.loading import RelaxInput
 from ..spec.module import Module
-from .common import operator_files_option, read_input
+from .common import memory_option, operator_files_option, read_input
 from .reporting import Destinations, report_options
 from .subjects import subject_files, subject_options, take_subjects
 
@@ -66,14 +66,7 @@ from .subjects import subject_files, subject_options, take_subjects
     type=click.FloatRange(min=0, min_open=True),
     help="Seconds on one program that make a hang.  [default: 5]",
 )
-@click.option(
-    "--memory",
-    metavar="MB",
-    type=click.IntRange(min=64),
-    default=2048,
-    show_default=True,
-    help="What a worker may allocate.",
-)
+@memory_option(default=2048)
 @report_options
 @click.option("-q", "--quiet", is_flag=True, help="Show no progress.")
 def command(

@@ -114,3 +114,14 @@ def write_module(module: Module, output: str | None, inputs: Sequence[str], *, a
         click.echo(json.dumps({"program": text}))
     elif not path:
         click.echo(text.rstrip("\n"))
+
+
+def memory_option(default: int) -> Decorator:
+    return click.option(
+        "--memory",
+        metavar="MB",
+        type=click.IntRange(min=64),
+        default=default,
+        show_default=True,
+        help="What a worker may allocate.",
+    )

@@ -12,7 +12,7 @@ from ..checker.campaign import validate
 from ..checker.subjects.loading import load_operators
 from ..checker.subjects.pipeline import Pipeline
 from .check import Progress
-from .common import operator_files_option, read_input
+from .common import memory_option, operator_files_option, read_input
 from .outputs import files_named_in
 from .reporting import Destinations, report_options
 from .subjects import subject_files, subject_options, take_exactness, take_subjects
@@ -49,14 +49,7 @@ from .subjects import subject_files, subject_options, take_exactness, take_subje
     type=click.FloatRange(min=0, min_open=True),
     help="Seconds in one pass that make a hang.  [default: 5, and 30 for Relax]",
 )
-@click.option(
-    "--memory",
-    metavar="MB",
-    type=click.IntRange(min=64),
-    default=8192,
-    show_default=True,
-    help="What a worker may allocate.",
-)
+@memory_option(default=8192)
 @report_options
 @click.option("-q", "--quiet", is_flag=True, help="Show no progress.")
 def command(file: str, memory: int, quiet: bool, **settings: Any) -> None:
