@@ -16,6 +16,7 @@ _PATH_OPTIONS: Final = {
     "known": "fail only on findings that are not in this list",
     "write-known": "write the list of what fails now",
     "save": "save each finding in a folder here (default: relayspec-findings)",
+    "save-corpus": "save the modules that passes changed here, for `relayspec check --corpus`",
 }
 
 

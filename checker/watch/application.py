@@ -30,6 +30,7 @@ class Application:
     opt_level: int = 2
     config: Mapping[str, Any] = field(default_factory=dict)
     called_from_python: bool = False
+    is_sequential: bool = False
     inner: list[Application] = field(default_factory=list)
     # Whether a pass around this one went on to raise an error.
     followed_by_error: bool = False
@@ -64,6 +65,10 @@ def units(
 
 
 def _only_runs_inner_passes(application: Application, same: Callable[[Any, Any], bool]) -> bool:
+    is_a_pipeline = application.is_sequential or any(each.called_from_python for each in application.inner)
+    if application.transform is not None and not is_a_pipeline:
+        # It did not ask for its inner passes: a `BlockBuilder` runs one, for example.
+        return False
     module = application.before
     for each in application.inner:
         if not same(module, each.before):

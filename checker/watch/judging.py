@@ -7,6 +7,7 @@ import time
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 from typing import Any, Final
 
 from ...spec.errors import InputError
@@ -16,6 +17,7 @@ from ..campaign.targets import recorded_application
 from ..compare.status import Status
 from ..findings import Finding
 from ..findings.encoding import Json
+from ..findings.files import write_file
 from ..findings.finding import finding_from
 from ..properties.pipeline_check import CheckSettings, check_pipeline
 from ..sandbox import Returned, Task, Watchdog, Worker, limit_memory
@@ -26,6 +28,8 @@ from ..subjects.subject import Stage
 from .application import Application
 
 _SECONDS_TO_MINIMISE: Final = 10.0
+# In characters. A larger module is mostly weights, which teach a search nothing.
+_LARGEST_SAVED_MODULE: Final = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -53,10 +57,14 @@ class Judged:
 
 @dataclass(frozen=True)
 class WatchSettings:
-    """`patience` is the seconds that checking one application may take."""
+    """`patience` is the seconds that checking one application may take.
+
+    Each module that a pass changed is saved in the folder `save_corpus`, if there is one.
+    """
 
     prove: bool = False
     patience: float = 60.0
+    save_corpus: Path | None = None
 
 
 def judge(applications: Sequence[Application], settings: WatchSettings) -> list[Judged]:
@@ -112,6 +120,8 @@ class _Check(Task[Sequence[Application], Judged]):
                 programs = _stages_and_programs(application)
             except InputError as error:
                 return _verdict(application, Status.UNSUPPORTED, gist(error.message), changed=False)
+            if self.settings.save_corpus:
+                _save_module(application.before, self.settings.save_corpus)
             verdicts = [self._check(application, stage, program) for stage, program in programs]
         worst = max(verdicts, key=lambda each: list(Status).index(each.status), default=None)
         if worst is None:
@@ -149,6 +159,15 @@ class _Minimize(Task[Sequence[Application], Finding]):
             if application.transform is None:
                 return with_scripts(plan, self.failure)
             return Minimize(self.failure, _SECONDS_TO_MINIMISE).run(plan, watchdog).finding
+
+
+def _save_module(module: Any, folder: Path) -> None:
+    """Save it as TVM's JSON, which keeps the constants. Equal modules get one name."""
+    import tvm
+    import tvm_ffi
+
+    if len(text := tvm.ir.save_json(module)) <= _LARGEST_SAVED_MODULE:
+        write_file(folder / f"{tvm_ffi.structural_hash(module):016x}.json", text)
 
 
 def _stages_and_programs(each: Application) -> list[tuple[Stage, Program]]:

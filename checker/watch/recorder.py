@@ -129,6 +129,7 @@ class Recorder:
         if known := self.known.get(info):
             application.name, application.arguments = known.name, known.arguments
             application.transform = known.transform
+            application.is_sequential = isinstance(known.transform, tvm.transform.Sequential)
         if passes:
             passes[-1][1].inner.append(application)
         passes.append((info, application))

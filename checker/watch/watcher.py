@@ -70,20 +70,19 @@ def watch_tvm(
     *,
     known: str | os.PathLike[str] | None = None,
     save: str | os.PathLike[str] | None = None,
+    save_corpus: str | os.PathLike[str] | None = None,
     prove: bool = False,
     patience: float = WatchSettings.patience,
 ) -> Iterator[Report]:
     """Check every Relax pass that TVM applies inside the block. The report is filled in when the block ends.
 
     `known`, `save` and `prove` are as for `check`. `patience` is the seconds that checking one application
-    may take.
+    may take. The modules that passes changed are saved in the folder `save_corpus`, for `check`'s `corpus`.
     """
     require_tvm_is_installed()
-    directory = None if save is None else Path(save).absolute()
-    if directory:
-        require_writable(directory, directory=True)
-    collector = Collector([] if known is None else load_findings(known), directory)
-    watcher, report = Watcher(collector.add, WatchSettings(prove, patience)), Report(watched=True)
+    collector = Collector([] if known is None else load_findings(known), writable_folder(save))
+    settings = WatchSettings(prove, patience, writable_folder(save_corpus))
+    watcher, report = Watcher(collector.add, settings), Report(watched=True)
     interrupted = False
     try:
         with watcher.watching():
@@ -100,6 +99,14 @@ def watch_tvm(
             raise
         finally:
             vars(report).update(vars(collector.report(interrupted=interrupted)))
+
+
+def writable_folder(path: str | os.PathLike[str] | None) -> Path | None:
+    """The path made absolute, since the watched code may change the working directory."""
+    if path is None:
+        return None
+    require_writable(Path(path), directory=True)
+    return Path(path).absolute()
 
 
 def require_tvm_is_installed() -> None:

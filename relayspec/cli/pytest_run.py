@@ -20,7 +20,7 @@ from ..checker.findings.encoding import Json
 from ..checker.reports.report import Report
 from ..checker.watch import Collector, Judged, Watcher
 from ..checker.watch.judging import WatchSettings
-from ..checker.watch.watcher import require_tvm_is_installed
+from ..checker.watch.watcher import require_tvm_is_installed, writable_folder
 from ..spec.errors import RelayError
 from .reporting import Destinations
 
@@ -34,7 +34,11 @@ def register(config: pytest.Config, marker: str) -> None:
         require_tvm_is_installed()
         if not hasattr(config, "workerinput"):
             config.pluginmanager.register(_Reporting(_destinations(config)), "relayspec-reporting")
-        settings = WatchSettings(option.relayspec_prove, option.relayspec_patience or WatchSettings.patience)
+        settings = WatchSettings(
+            option.relayspec_prove,
+            option.relayspec_patience or WatchSettings.patience,
+            writable_folder(option.relayspec_save_corpus),
+        )
         config.pluginmanager.register(_Watching(config, marker, settings), "relayspec-watching")
     except RelayError as error:
         raise pytest.UsageError(f"relayspec: {error}") from None

@@ -30,8 +30,14 @@ from .reporting import Destinations, report_options
     show_default=True,
     help="Seconds that checking one application may take.",
 )
+@click.option(
+    "--save-corpus",
+    metavar="DIR",
+    type=click.Path(path_type=Path),
+    help="Save the modules that passes changed here, for `check --corpus`.",
+)
 @report_options
-def command(script: str, args: Sequence[str], prove: bool, patience: float, **given: Any) -> None:
+def command(script: str, args: Sequence[str], **given: Any) -> None:
     """Run a Python script, and check every Relax pass that TVM applies in it.
 
     Options come before SCRIPT. What follows it goes to the script.
@@ -41,7 +47,7 @@ def command(script: str, args: Sequence[str], prove: bool, patience: float, **gi
     problem = ""
     with (
         suppress(KeyboardInterrupt),
-        watch_tvm(known=destinations.known, save=destinations.save, prove=prove, patience=patience) as report,
+        watch_tvm(known=destinations.known, save=destinations.save, **given) as report,
         _output_to_stderr() if destinations.uses_standard_output else nullcontext(),
     ):
         try:

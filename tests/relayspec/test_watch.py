@@ -130,6 +130,21 @@ def test_a_crash_or_hang_in_checking_costs_one_verdict(monkeypatch, trouble):
     }
 
 
+def test_a_python_pass_that_changes_nothing_has_a_row():
+    with rs.watch_tvm() as report:
+        relax.backend.DispatchSortScan()(passes.Model)
+    assert counts(report)["relax:DispatchSortScan"] == {"unchanged": 1}
+
+
+def test_the_modules_that_passes_changed_are_saved_once_each(tmp_path):
+    with rs.watch_tvm(save_corpus=tmp_path):
+        clean = relax.transform.DeadCodeElimination()(passes.Model)
+        relax.transform.LegalizeOps()(passes.Model)
+        relax.transform.DeadCodeElimination()(clean)
+    (saved,) = tmp_path.iterdir()
+    tvm.ir.assert_structural_equal(tvm.ir.load_json(saved.read_text()), passes.Model)
+
+
 def test_objects_that_are_no_passes_can_still_be_made():
     with rs.watch_tvm():
         assert relax.transform.FusionPattern("name", relax.dpl.wildcard()).name == "name"
