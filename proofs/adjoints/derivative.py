@@ -9,7 +9,7 @@ from typing import Final
 
 import numpy as np
 
-from ...spec.formulas.terms import Apply, Number, Scalar
+from ...spec.operators.formula import Apply, Number, Scalar
 from ...spec.types import FLOATS
 from ..equivalence.tensors.elements import EXTREMES, Element, Elements
 

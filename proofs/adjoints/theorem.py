@@ -40,7 +40,13 @@ _STEP: Final = 1e-6
 
 # Operators with a formula whose rules are beyond these proofs, and why.
 UNPROVED: Final = {
-    **dict.fromkeys(("nn.max_pool1d", "nn.max_pool2d", "nn.max_pool3d", "nn.pad"), "the rule has no formula"),
+    **dict.fromkeys(
+        (
+            *("take", "gather", "gather_nd", "scatter_nd", "strided_set", "arange", "nn.pad"),
+            *(f"nn.max_pool{rank}d{suffix}" for rank in (1, 2, 3) for suffix in ("", "_grad")),
+        ),
+        "it or its rule uses an element as an index, or an index as an element",
+    ),
     **dict.fromkeys(
         ("nn.adaptive_avg_pool2d", "nn.adaptive_avg_pool3d", "nn.adaptive_avg_pool1d"),
         "the rule rounds its weights",

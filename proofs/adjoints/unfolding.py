@@ -15,7 +15,7 @@ from ...spec.operators import Expansion, Operator, Settings
 from ...spec.syntax import OpCall
 from ...spec.types import TensorType, Type
 from ..equivalence.logic import NOTHING, GaveUp
-from ..equivalence.tensors.elements import Budget, Element, Elements
+from ..equivalence.tensors.elements import Budget, Element, Elements, can_unfold
 from ..equivalence.tensors.nodes import Call, Node
 from ..equivalence.values import Symbolic
 
@@ -57,8 +57,9 @@ class Unfolder:
                 _constant, operator.evaluate(attrs, map_leaves(lambda x: x.value, tuple(values)))
             )
         result = unknown(operator.result_type(attrs, tuple(types)))
-        if has_formula(operator):
-            for node, formula in zip(leaves(result), formulas(operator, attrs, types), strict=True):
+        found = formulas(operator, attrs, types) if has_formula(operator) else []
+        if found and all(map(can_unfold, found)):
+            for node, formula in zip(leaves(result), found, strict=True):
                 node.call = Call(formula, nodes)
                 self._opened.add(node)
         else:

@@ -1,7 +1,7 @@
-"""What each primitive operator computes, as a formula for one element of its result."""
+"""The formulas of one call: making them from its operator's entry, running them, and writing them down."""
 
+from .calls import Formula, formulas, has_formula
 from .evaluation import evaluate
 from .notation import notation
-from .table import FORMULAS, Formula, formulas, has_formula
 
-__all__ = ["FORMULAS", "Formula", "evaluate", "formulas", "has_formula", "notation"]
+__all__ = ["Formula", "evaluate", "formulas", "has_formula", "notation"]

@@ -5,8 +5,23 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Final
 
-from .table import Formula
-from .terms import Apply, Arithmetic, Cases, Clamped, Index, Number, Read, Reduce, Scalar, Variable, Within
+from ..operators.formula import (
+    Apply,
+    Arithmetic,
+    Cases,
+    Clamped,
+    Earlier,
+    Index,
+    IndexValue,
+    Lookup,
+    Number,
+    Read,
+    Reduce,
+    Scalar,
+    Variable,
+    Within,
+)
+from .calls import Formula
 
 _SUBSCRIPTS: Final = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 _CASES, _COMPARISON, _SUM, _PRODUCT, _ATOM = range(5)
@@ -64,6 +79,10 @@ def _with_precedence(term: Scalar | Index) -> tuple[str, int]:
             return str(bool(value)).lower() if dtype == "bool" else f"{value:.8g}".replace("-", "−"), _ATOM
         case Read(_, tensor, index):
             return tensor.name + _subscript(index), _ATOM
+        case Earlier(_, index):
+            return "result" + _subscript(index), _ATOM
+        case Lookup(part) | IndexValue(_, part):
+            return _with_precedence(part)
         case Apply():
             return _application(term)
         case Cases(_, conditions, then, otherwise):

@@ -6,6 +6,7 @@ from . import (
     bitwise,
     broadcasting,
     creation,
+    cumulative,
     gradient_control,
     indexing,
     intrinsics,
@@ -51,9 +52,11 @@ from .attributes import (
     Optional,
     Shape,
 )
+from .common_formulas import per_element
 from .decomposition import Expansion, expand
 from .definition import Operand, Operator, Require, Settings
 from .dynamic import dynamic_operators
+from .formula import Lookup, OverTheReals, Variable, Within, cases, index_value, reduce_over
 from .sizes import all_of, any_of, ceil_div, implies, larger, negate, product, same_shape, select, smaller
 from .table import OperatorTable
 from .terms import Backward, Term
@@ -79,11 +82,13 @@ __all__ = [
     "Integer",
     "Integers",
     "Kind",
+    "Lookup",
     "Number",
     "Operand",
     "Operator",
     "OperatorTable",
     "Optional",
+    "OverTheReals",
     "Require",
     "Settings",
     "Shape",
@@ -91,14 +96,20 @@ __all__ = [
     "Term",
     "Traits",
     "TupleType",
+    "Variable",
+    "Within",
     "all_of",
     "any_of",
+    "cases",
     "ceil_div",
     "expand",
     "implies",
+    "index_value",
     "larger",
     "negate",
+    "per_element",
     "product",
+    "reduce_over",
     "same_shape",
     "select",
     "smaller",
@@ -110,6 +121,7 @@ _FAMILIES = (
     broadcasting,
     creation,
     reductions,
+    cumulative,
     reshaping,
     joining,
     slicing,

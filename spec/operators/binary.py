@@ -10,8 +10,10 @@ import numpy as np
 from ..errors import Trap
 from ..types import DTYPES, FLOATS, NUMBERS, Tensor, TensorType, is_float_dtype
 from .axes import BROADCASTABLE, SAME_DTYPE, broadcast
+from .common_formulas import per_element, scalar_function
 from .definition import Operand, Operator, Require, Settings
 from .drawing import Draw, Proposal
+from .formula import Definition, Scalar
 from .numerics import maximum, minimum, truncated_quotient
 from .precision import in_float32
 from .terms import Backward, Term
@@ -60,6 +62,7 @@ def binary_operator(
     fields: dict[str, Any] = {
         "operands": (Operand("lhs", dtypes), Operand("rhs", dtypes)),
         "relation": _arithmetic_type,
+        "formula": scalar_function(name),
         "constraints": SAME_DTYPE | BROADCASTABLE,
         "traits": elementwise(),
     }
@@ -79,7 +82,9 @@ def _comparison(name: str, symbol: str, function: Callable[[Tensor, Tensor], Any
     return binary_operator(name, summary, function, None, DTYPES, relation=_comparison_type, traits=traits)
 
 
-def _logical(name: str, summary: str, function: Callable[[Tensor, Tensor], Any]) -> Operator:
+def _logical(
+    name: str, summary: str, function: Callable[[Tensor, Tensor], Any], formula: Definition
+) -> Operator:
     def relation(require: Require, attrs: Settings, lhs: TensorType, rhs: TensorType) -> TensorType:
         return TensorType(broadcast(require, lhs.shape, rhs.shape), "bool")
 
@@ -90,6 +95,7 @@ def _logical(name: str, summary: str, function: Callable[[Tensor, Tensor], Any])
         None,
         ("bool",),
         relation=relation,
+        formula=formula,
         constraints=BROADCASTABLE,
         traits=elementwise(exact=True, piecewise_constant_in=(0, 1), commutative=True),
     )
@@ -101,6 +107,7 @@ def _division(
     on_floats: Callable[[Tensor, Tensor], Any],
     on_integers: Callable[[Tensor, Tensor], Any],
     rule: _Rule | None,
+    formula: Definition | None = None,
     **traits: Any,
 ) -> Operator:
     def function(lhs: Tensor, rhs: Tensor) -> Any:
@@ -116,10 +123,19 @@ def _division(
         function,
         rule,
         rule_rounds=rule is not None,
+        formula=formula or scalar_function(name),
         operands=(Operand("lhs", NUMBERS), Operand("rhs", NUMBERS, domain=lambda *_: (1, 4))),
         may_trap=lambda attrs, lhs, rhs: lhs.dtype not in FLOATS,
         traits=elementwise(divides=True, **traits),
     )
+
+
+def _floor_divide(attrs: Settings, x: Scalar, y: Scalar) -> Scalar:
+    return (x / y).apply("floor") if x.dtype in FLOATS else x.apply("floor_divide", y)
+
+
+def _floor_mod(attrs: Settings, x: Scalar, y: Scalar) -> Scalar:
+    return x - _floor_divide(attrs, x, y) * y if x.dtype in FLOATS else x.apply("floor_mod", y)
 
 
 def _extremum(name: str, adjective: str, function: Callable[[Tensor, Tensor], Any], loses: str) -> Operator:
@@ -218,6 +234,7 @@ OPERATORS = (
         lambda x, y: np.floor(x / y),
         np.floor_divide,
         None,
+        per_element(_floor_divide),
         piecewise_constant_in=(0, 1),
         wraps=True,
     ),
@@ -234,6 +251,7 @@ OPERATORS = (
         lambda x, y: x - np.floor(x / y) * y,
         np.mod,
         lambda g, x, y, r: (g, -g * x.apply("floor_divide", y)),
+        per_element(_floor_mod),
     ),
     binary_operator(
         "power",
@@ -260,8 +278,12 @@ OPERATORS = (
     _comparison("less_equal", "<=", np.less_equal),
     _comparison("greater", ">", np.greater),
     _comparison("greater_equal", ">=", np.greater_equal),
-    _logical("logical_and", "Whether both elements are true.", np.logical_and),
-    _logical("logical_or", "Whether either element is true.", np.logical_or),
+    _logical(
+        "logical_and", "Whether both elements are true.", np.logical_and, per_element(lambda _, x, y: x & y)
+    ),
+    _logical(
+        "logical_or", "Whether either element is true.", np.logical_or, per_element(lambda _, x, y: x | y)
+    ),
     Operator(
         name="where",
         summary="The element of `x` where `condition` is not zero, and of `y` elsewhere. All three "
@@ -269,6 +291,7 @@ OPERATORS = (
         operands=(Operand("condition", ("bool", *NUMBERS)), Operand("x"), Operand("y")),
         constraints={"same-dtype": "`x` and `y` have the same dtype."} | BROADCASTABLE,
         relation=_where_type,
+        formula=per_element(lambda attrs, condition, x, y: condition.cast("bool").where(x, y)),
         kernel=lambda attrs, condition, x, y: np.where(condition, x, y),
         gradient=_where_gradient,
         draw=_draw_where,

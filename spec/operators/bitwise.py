@@ -10,6 +10,7 @@ import numpy as np
 from ..errors import Trap
 from ..types import INTEGERS, Tensor
 from .binary import binary_operator
+from .common_formulas import scalar_function
 from .definition import Operand, Operator
 from .traits import elementwise
 from .unary import same_type
@@ -41,6 +42,7 @@ _ENTRIES: Final = (
         summary="Inverts each bit.",
         operands=(Operand("data", _BITS),),
         relation=same_type,
+        formula=scalar_function("bitwise_not"),
         kernel=lambda attrs, data: np.invert(data),
         gradient=lambda call, data: [None],
         traits=elementwise(),

@@ -12,8 +12,9 @@ from .attributes import Attribute, Dtype, Optional, Shape
 from .axes import SAME_DTYPE, broadcasts_to, padded
 from .definition import Operand, Operator, Require, Settings
 from .drawing import Draw, Proposal
+from .formula import Index, Input, Output, OverTheReals, Scalar, Variable, choose, reduce_over
 from .numerics import total
-from .sizes import product, same_shape
+from .sizes import product, same_shape, select
 from .terms import Backward, Term
 from .traits import Fusion, Traits, index_map, linear
 
@@ -67,6 +68,21 @@ def _collapsed_axes(large: Sequence[int], small: Sequence[int]) -> list[int]:
     return [axis for axis, size in enumerate(padded(small, len(large))) if size != large[axis]]
 
 
+def _broadcast_formula(attrs: Settings, out: Output, data: Input, *like: Input) -> Scalar:
+    return data.broadcast(out.at, out.shape)
+
+
+@OverTheReals
+def _collapse_formula(attrs: Settings, out: Output, data: Input, target: Input) -> Scalar:
+    index: list[Index] = [*[0] * (data.rank - len(out.at)), *out.at]
+    ranges = {}
+    for axis, (kept, size) in enumerate(zip(padded(out.shape, data.rank), data.shape, strict=True)):
+        if (kept == size) is not True:
+            k = Variable(f"k{axis}")
+            index[axis], ranges[k] = choose(kept == 1, k, index[axis]), select(kept == 1, size, 1)
+    return reduce_over("add", ranges, data[index])
+
+
 def _collapse(data: Tensor, shape: Sequence[int]) -> Any:
     return total(data, _collapsed_axes(data.shape, shape)).reshape(shape)
 
@@ -112,6 +128,7 @@ OPERATORS = (
         attributes=_TARGET,
         constraints=_OWN_DTYPE | _EXPANDS,
         relation=_broadcast_to_type,
+        formula=_broadcast_formula,
         kernel=lambda attrs, data: np.broadcast_to(data, attrs.shape),
         gradient=lambda call, data: [call.upstream.collapse_to(data)],
         draw=_draw_broadcast_to,
@@ -123,6 +140,7 @@ OPERATORS = (
         operands=(Operand("data"), Operand("like")),
         constraints=SAME_DTYPE | _EXPANDS,
         relation=_broadcast_to_like_type,
+        formula=_broadcast_formula,
         kernel=lambda attrs, data, like: np.broadcast_to(data, like.shape),
         gradient=lambda call, data, like: [call.upstream.collapse_to(data), None],
         draw=_draw_broadcast_to_like,
@@ -138,6 +156,7 @@ OPERATORS = (
         | {"shape-operand": "The second operand is a vector with one element per axis of the result."}
         | _COLLAPSES,
         relation=_collapse_sum_to_type,
+        formula=_collapse_formula,
         kernel=lambda attrs, data, shape: _collapse(data, attrs.shape),
         gradient=_collapse_gradient,
         draw=_draw_collapse_sum_to,
@@ -150,6 +169,7 @@ OPERATORS = (
         operands=(Operand("data", NUMBERS), Operand("like", NUMBERS)),
         constraints=SAME_DTYPE | _COLLAPSES,
         relation=_collapse_sum_like_type,
+        formula=_collapse_formula,
         kernel=lambda attrs, data, like: _collapse(data, like.shape),
         gradient=_collapse_gradient,
         draw=_draw_collapse_sum_like,

@@ -7,13 +7,15 @@ from typing import Any, Final
 
 import numpy as np
 
-from ..types import DTYPES, FLOATS, NUMBERS, Size, Tensor, TensorType
+from ..types import DTYPES, FLOATS, HALF_FLOATS, NUMBERS, Size, Tensor, TensorType
 from .attributes import Attribute, Cases, Dtype, Either, Integer, Number, Optional, Shape
+from .common_formulas import filled, unchanged
 from .definition import Operand, Operator, Require, Settings
 from .drawing import Draw, Proposal
+from .formula import Input, Output, Scalar, cases, count, equals, index_value
 from .numerics import convert, widened
 from .precision import cast_back, sum_back
-from .sizes import ceil_div, select
+from .sizes import ceil_div, product, select
 from .terms import Backward, Term
 from .traits import Fusion, Traits, index_map, linear, reshaping
 from .unary import same_type
@@ -31,6 +33,7 @@ def _constant_tensors(name: str, value: int) -> tuple[Operator, Operator]:
         operands=(),
         attributes=(_SHAPE, _DTYPE),
         relation=lambda require, attrs: TensorType(attrs.shape, attrs.dtype),
+        formula=filled(value),
         kernel=lambda attrs: np.full(attrs.shape, value, attrs.dtype),
         gradient=lambda call: [],
         traits=Traits(exact=True, fusion=Fusion.ELEMENTWISE),
@@ -40,6 +43,7 @@ def _constant_tensors(name: str, value: int) -> tuple[Operator, Operator]:
         summary=f"A tensor of the operand's type whose elements are all {value}.",
         operands=(Operand("like"),),
         relation=same_type,
+        formula=filled(value),
         kernel=lambda attrs, like: np.full(like.shape, value, like.dtype),
         gradient=lambda call, like: [None],
         traits=Traits(type_only=(0,), exact=True, fusion=Fusion.ELEMENTWISE),
@@ -76,9 +80,9 @@ def _arange_type(require: Require, attrs: Settings, *bounds: TensorType) -> Tens
     require("scalars", all(bound.rank == 0 for bound in bounds))
     require("finite", all(math.isfinite(each) for each in _range(attrs) if isinstance(each, float)))
     require("nonzero-step", attrs.step != 0)
-    count = _arange_count(attrs)
-    require("ordered", count >= 0)
-    return TensorType([count], attrs.dtype)
+    length = _arange_count(attrs)
+    require("ordered", length >= 0)
+    return TensorType([length], attrs.dtype)
 
 
 def _range(attrs: Settings) -> tuple[Any, Any, Any]:
@@ -90,6 +94,12 @@ def _arange_count(attrs: Settings) -> Size:
     if any(isinstance(each, float) for each in (start, stop, step)):
         return math.ceil(max(-(2.0**63), min((float(stop) - float(start)) / float(step), 2.0**63)))
     return ceil_div(select(step > 0, stop - start, start - stop), select(step > 0, step, -step))
+
+
+def _arange_formula(attrs: Settings, out: Output, start: Input, stop: Input, step: Input) -> Scalar:
+    wide = "float32" if out.dtype in HALF_FLOATS else out.dtype
+    first, distance = (each[()].cast(out.dtype).cast(wide) for each in (start, step))
+    return (first + index_value(out.at[0]).cast(wide) * distance).cast(out.dtype)
 
 
 def _arange(attrs: Settings, start: Tensor, stop: Tensor, step: Tensor) -> Any:
@@ -116,6 +126,13 @@ def _draw_arange(source: Draw) -> Proposal:
     return [scalar] * 3, attrs if source.chance(20) else attrs | {"dtype": scalar.dtype}
 
 
+def _shape_formula(attrs: Settings, out: Output, data: Input) -> Scalar:
+    *others, size = [*map(index_value, data.shape or [0])]
+    for axis, other in reversed(list(enumerate(others))):
+        size = cases([equals(out.at[0], axis)], other, size)
+    return size.cast(out.dtype)
+
+
 OPERATORS = (
     *_constant_tensors("zeros", 0),
     *_constant_tensors("ones", 1),
@@ -129,6 +146,7 @@ OPERATORS = (
         ),
         constraints=_SCALAR_FILL,
         relation=_full_type,
+        formula=lambda attrs, out, value: value[()].cast(out.dtype),
         kernel=lambda attrs, value: np.full(attrs.shape, convert(value, attrs.dtype or value.dtype)),
         gradient=lambda call, value: [sum_back(call.upstream, value)],
         draw=lambda source: ([source.first(0, 0)], {}),
@@ -140,6 +158,7 @@ OPERATORS = (
         operands=(Operand("like"), Operand("fill_value")),
         constraints=_SCALAR_FILL,
         relation=_full_like_type,
+        formula=lambda attrs, out, like, value: value[()].cast(out.dtype),
         kernel=lambda attrs, like, value: np.full(like.shape, convert(value, like.dtype)),
         gradient=lambda call, like, value: [None, sum_back(call.upstream, value)],
         draw=_draw_full_like,
@@ -164,6 +183,7 @@ OPERATORS = (
             "ordered": "The length is not negative.",
         },
         relation=_arange_type,
+        formula=_arange_formula,
         kernel=_arange,
         gradient=_arange_gradient,
         draw=_draw_arange,
@@ -177,6 +197,7 @@ OPERATORS = (
         operands=(Operand("data"),),
         attributes=(_DTYPE,),
         relation=lambda require, attrs, data: TensorType(data.shape, attrs.dtype),
+        formula=unchanged,
         kernel=lambda attrs, data: convert(data, attrs.dtype),
         gradient=lambda call, data: [cast_back(call.upstream, data)],
         traits=reshaping(elementwise=True, converts=(0,), fusion=Fusion.ELEMENTWISE),
@@ -186,6 +207,7 @@ OPERATORS = (
         summary="`cast` to the dtype of `like`, whose shape and elements do not matter.",
         operands=(Operand("data"), Operand("like")),
         relation=lambda require, attrs, data, like: TensorType(data.shape, like.dtype),
+        formula=unchanged,
         kernel=lambda attrs, data, like: convert(data, like.dtype),
         gradient=lambda call, data, like: [cast_back(call.upstream, data), None],
         draw=lambda source: ([source.first(), TensorType(source.shape(0, 2), source.dtype(DTYPES))], {}),
@@ -197,6 +219,7 @@ OPERATORS = (
         operands=(Operand("data"),),
         attributes=(_NUMBER_DTYPE,),
         relation=lambda require, attrs, data: TensorType([data.rank], attrs.dtype),
+        formula=_shape_formula,
         kernel=lambda attrs, data: np.array(data.shape, np.int64).astype(attrs.dtype),
         gradient=lambda call, data: [None],
         traits=Traits(type_only=(0,), wraps=True),
@@ -207,6 +230,7 @@ OPERATORS = (
         operands=(Operand("data"),),
         attributes=(_NUMBER_DTYPE,),
         relation=lambda require, attrs, data: TensorType((), attrs.dtype),
+        formula=lambda attrs, out, data: count(product(data.shape), out.dtype),
         kernel=lambda attrs, data: np.array(data.size, np.int64).astype(attrs.dtype),
         gradient=lambda call, data: [None],
         traits=Traits(type_only=(0,), wraps=True),

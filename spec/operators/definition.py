@@ -1,4 +1,4 @@
-"""An operator's entry: its attributes, type relation, kernel, gradient rule, traits and description."""
+"""An operator's entry: its attributes, type relation, formula, kernel, gradient rule and traits."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from ..errors import InputError, TypeCheckError
 from ..syntax import Attrs
 from ..types import ANY, DTYPES, HAS_ANY, TensorType, TupleType, Type, check_limits, replace_leaves
 from .attributes import REQUIRED, Attribute
+from .formula import Definition
 from .sizes import UNKNOWN, AbstractCondition, Condition, SizeNeeded
 from .traits import Traits
 
@@ -82,9 +83,11 @@ class Operator:
 
     - `relation(require, attrs, *operand_types)` returns the result type. `constraints` maps each name that
       it gives to `require` to a sentence that states the constraint.
-    - `kernel(attrs, *operands)` computes on numpy arrays, and may raise `Trap`. It never changes an operand.
+    - `formula(attrs, output, *operands)` states one element of the result, in the terms of `formula.py`.
+    - `kernel(attrs, *operands)` computes that on numpy arrays, and may raise `Trap`. It changes no operand.
     - `decomposition(attrs, *operands)` builds the result from `Term`s, by calling other operators. With it,
-      the relation, the kernel, `may_trap` and the gradient rule may be left out.
+      the relation, the formula, the kernel, `may_trap` and the gradient rule may be left out.
+    - `rule` names the rule of the manual that defines an operator which no formula can, such as `event`.
     - `may_trap(attrs, *operand_types)` says whether the kernel can trap on such operands.
     - `gradient(call, *operands)` gets a `Backward` and a `Term` per operand. It returns one gradient per
       operand: a `Term`, None for zero, or a sequence of those for a tuple.
@@ -101,8 +104,10 @@ class Operator:
     attributes: tuple[Attribute, ...] = ()
     constraints: Mapping[str, str] = field(default_factory=dict)
     relation: Callable[..., Type] = not_given
+    formula: Definition | None = None
     kernel: Callable[..., Any] = not_given
     decomposition: Callable[..., Any] | None = None
+    rule: str | None = None
     gradient: Callable[..., Sequence[Any]] | None = None
     may_trap: Callable[..., bool] = never_traps
     draw: Callable[..., tuple[Sequence[Type], Attrs]] | None = None

@@ -8,11 +8,12 @@ from typing import Any, Final
 import numpy as np
 
 from ..limits import MAX_RANK
-from ..types import INTEGERS, SIGNED, Tensor, TensorType
+from ..types import INTEGERS, SIGNED, Size, Tensor, TensorType
 from .attributes import Attribute, Axis, Choice, Count, Optional
 from .axes import AXIS_IN_RANGE, RANK_LIMIT, axis_index, with_size, without_axis
 from .definition import Operand, Operator, Require, Settings
 from .drawing import Draw, Proposal
+from .formula import Clamped, Index, Input, Lookup, Output, Scalar, named, unflatten, with_entry
 from .numerics import checked_indices
 from .sizes import UNKNOWN, best_known, product, same_shape
 from .terms import Backward, Term
@@ -68,6 +69,20 @@ def _take_type(require: Require, attrs: Settings, data: TensorType, indices: Ten
     return TensorType(shape, data.dtype)
 
 
+def _take_formula(attrs: Settings, out: Output, data: Input, indices: Input) -> Scalar:
+    def picked(index: Sequence[Index], size: Size) -> Index:
+        given = Lookup(indices[index])
+        modes: dict[str, Index] = {"clip": Clamped(given, 0, size - 1), "wrap": given % size, "fast": given}
+        return modes[attrs.mode]
+
+    if attrs.axis is None:
+        return data[unflatten(named("p", picked(out.at, product(data.shape))), data.shape)]
+    axis, batch = attrs.axis % data.rank, _batch_dims(attrs, indices.rank)
+    after = axis + indices.rank - batch
+    position = picked(out.at[:batch] + out.at[axis:after], data.shape[axis])
+    return data[[*out.at[:axis], position, *out.at[after:]]]
+
+
 def _take_indices(mode: str, indices: Tensor, size: int) -> Tensor:
     if mode == "fast" or size == 0:
         return checked_indices("take", indices, size)
@@ -115,6 +130,10 @@ def _gather_type(require: Require, attrs: Settings, data: TensorType, indices: T
     return TensorType(with_size(shape, axis, indices.shape[axis]), data.dtype)
 
 
+def _gather_formula(attrs: Settings, out: Output, data: Input, indices: Input) -> Scalar:
+    return data[with_entry(out.at, attrs.axis, Lookup(indices[out.at]))]
+
+
 def _gather(attrs: Settings, data: Tensor, indices: Tensor) -> Tensor:
     return np.take_along_axis(data, checked_indices("gather", indices, data.shape[attrs.axis]), attrs.axis)
 
@@ -150,6 +169,14 @@ def _gather_nd_type(require: Require, attrs: Settings, data: TensorType, indices
 
 def checked_coordinates(name: str, indices: Tensor, sizes: Sequence[int]) -> list[Tensor]:
     return [checked_indices(name, np.asarray(row), size) for row, size in zip(indices, sizes, strict=False)]
+
+
+def _gather_nd_formula(attrs: Settings, out: Output, data: Input, indices: Input) -> Scalar:
+    place, rest = out.at[: indices.rank - 1], out.at[indices.rank - 1 :]
+    coordinates = (
+        Lookup(indices[[axis, *place]]) for axis in range(data.rank - attrs.batch_dims - len(rest))
+    )
+    return data[[*place[: attrs.batch_dims], *coordinates, *rest]]
 
 
 def _gather_nd(attrs: Settings, data: Tensor, indices: Tensor) -> Any:
@@ -191,6 +218,7 @@ OPERATORS = (
         }
         | RANK_LIMIT,
         relation=_take_type,
+        formula=_take_formula,
         kernel=_take,
         gradient=_reading_gradient("take"),
         may_trap=_take_may_trap,
@@ -210,6 +238,7 @@ OPERATORS = (
         | AXIS_IN_RANGE
         | {"same-sizes": "They have equal sizes on every other axis."},
         relation=_gather_type,
+        formula=_gather_formula,
         kernel=_gather,
         gradient=_reading_gradient("gather"),
         may_trap=lambda *_: True,
@@ -245,6 +274,7 @@ OPERATORS = (
         | {"index-rank": "`index_rank`, if given, is the number of coordinates."}
         | RANK_LIMIT,
         relation=_gather_nd_type,
+        formula=_gather_nd_formula,
         kernel=_gather_nd,
         gradient=_reading_gradient("gather_nd"),
         may_trap=lambda *_: True,

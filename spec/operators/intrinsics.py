@@ -18,6 +18,7 @@ from ..limits import MAX_TENSOR_BYTES
 from ..types import BOOL, FLOATS, INTEGERS, UNIT, Tensor, TensorType, Type
 from .attributes import Attribute, Cases, Dtype, Kind, Unused
 from .choices import Choices
+from .common_formulas import filled
 from .definition import Operand, Operator, Require, Settings
 from .sizes import UNKNOWN
 from .traits import Traits
@@ -89,13 +90,14 @@ OPERATORS = (
     Operator(
         name="dyn.zeros",
         summary="A tensor of zeros whose sizes are the elements of `shape`. It traps on a negative one.",
-        operands=(Operand("shape", INTEGERS),),
+        operands=(Operand("shape", INTEGERS, domain=lambda *_: (0, 3)),),
         attributes=(
             Attribute("dtype", Dtype(), summary="The result's dtype."),
             Attribute("shape", Unused(), None, "The operand counts."),
         ),
         constraints={"vector": "`shape` is a vector."},
         relation=_zeros_type,
+        formula=filled(0),
         kernel=_zeros,
         gradient=lambda call, shape: [None],
         may_trap=lambda attrs, shape: True,

@@ -15,6 +15,7 @@ from .attributes import Attribute, Axis, Count, Either, Integer, Integers
 from .axes import AXIS_IN_RANGE, RANK_LIMIT, axis_index, padded, with_size, without_axis
 from .definition import Operand, Operator, Require, Settings
 from .drawing import Draw, Proposal
+from .formula import Index, Input, Output, Scalar, Within, cases, with_entry
 from .precision import in_float32
 from .sizes import all_of, best_known, same_shape
 from .terms import Backward, Term
@@ -48,6 +49,21 @@ def _concatenate_type(require: Require, attrs: Settings, data: TupleType) -> Ten
     return TensorType(shape, tensors[0].dtype)
 
 
+def _first_below(at: Index, ends: Sequence[Size], parts: Sequence[Scalar]) -> Scalar:
+    """The first part whose end is above `at`. It halves the list, so that the term is shallow."""
+    if len(parts) == 1:
+        return parts[0]
+    half = len(parts) // 2
+    early, late = _first_below(at, ends[:half], parts[:half]), _first_below(at, ends[half:], parts[half:])
+    return cases([Within(at, 0, ends[half - 1])], early, late)
+
+
+def _concatenate_formula(attrs: Settings, out: Output, data: Sequence[Input]) -> Scalar:
+    at, bounds = out.at[attrs.axis], [0, *accumulate(each.shape[attrs.axis] for each in data)]
+    parts = [x[with_entry(out.at, attrs.axis, at - start)] for x, start in zip(data, bounds, strict=False)]
+    return _first_below(at, bounds[1:], parts)
+
+
 def _concatenate_gradient(call: Backward, data: Term) -> list[list[Term]]:
     # It uses slices, because `split` cannot give an empty part.
     axis = call.attrs.axis % call.upstream.rank
@@ -76,6 +92,12 @@ def _stack_type(require: Require, attrs: Settings, data: TupleType) -> TensorTyp
     return TensorType(shape, tensors[0].dtype)
 
 
+def _stack_formula(attrs: Settings, out: Output, data: Sequence[Input]) -> Scalar:
+    index = list(out.at)
+    at = index.pop(attrs.axis)
+    return _first_below(at, range(1, len(data) + 1), [each[index] for each in data])
+
+
 def _stack_gradient(call: Backward, data: Term) -> list[list[Term]]:
     axis = call.attrs.axis
     layers = call.upstream.apply("split", indices_or_sections=len(data.type.parts), axis=axis)
@@ -95,6 +117,12 @@ def _split_type(require: Require, attrs: Settings, data: TensorType) -> TupleTyp
     return TupleType(TensorType(with_size(data.shape, axis, size), data.dtype) for size in sizes)
 
 
+def _split_formula(attrs: Settings, out: Output, data: Input) -> Scalar:
+    cuts = attrs.indices_or_sections
+    start = (0, *cuts)[out.field] if isinstance(cuts, tuple) else out.field * out.shape[attrs.axis]
+    return data[with_entry(out.at, attrs.axis, out.at[attrs.axis] + start)]
+
+
 def _draw_split(source: Draw) -> Proposal:
     data = source.first(1)
     axis = max((source.axis(data.rank) for _ in range(2)), key=lambda each: data.shape[each])
@@ -112,6 +140,10 @@ def _tile_type(require: Require, attrs: Settings, data: TensorType) -> TensorTyp
     require("rank-limit", rank <= MAX_RANK)
     pairs = zip(padded(data.shape, rank), padded(attrs.reps, rank), strict=True)
     return TensorType([size * copies for size, copies in pairs], data.dtype)
+
+
+def _tile_formula(attrs: Settings, out: Output, data: Input) -> Scalar:
+    return data[[at % size for at, size in zip(out.at[len(out.at) - data.rank :], data.shape, strict=True)]]
 
 
 def _sum_copies(gradient: Term, axis: int, copies: Size, *, adjacent: bool) -> Term:
@@ -135,6 +167,10 @@ def _repeat_type(require: Require, attrs: Settings, data: TensorType) -> TensorT
     return TensorType(with_size(data.shape, axis, data.shape[axis] * attrs.repeats), data.dtype)
 
 
+def _repeat_formula(attrs: Settings, out: Output, data: Input) -> Scalar:
+    return data[with_entry(out.at, attrs.axis, out.at[attrs.axis] // attrs.repeats)]
+
+
 def _repeat_gradient(call: Backward, data: Term) -> list[Term]:
     return [_sum_copies(call.upstream, call.attrs.axis % data.rank, call.attrs.repeats, adjacent=True)]
 
@@ -149,6 +185,7 @@ OPERATORS = (
         | AXIS_IN_RANGE
         | {"same-sizes": "The tensors have equal sizes on every other axis."},
         relation=_concatenate_type,
+        formula=_concatenate_formula,
         kernel=lambda attrs, data: np.concatenate(data, attrs.axis),
         gradient=_concatenate_gradient,
         draw=_draw_concatenate,
@@ -164,6 +201,7 @@ OPERATORS = (
         | RANK_LIMIT
         | {"same-sizes": "The tensors have equal sizes on every axis."},
         relation=_stack_type,
+        formula=_stack_formula,
         kernel=lambda attrs, data: np.stack(data, attrs.axis),
         gradient=_stack_gradient,
         draw=lambda source: ([TupleType([source.first(0, 3)] * source.pick((2, 3, 1)))], {}),
@@ -188,6 +226,7 @@ OPERATORS = (
             "divisible": "The number of equal parts divides the axis's size.",
         },
         relation=_split_type,
+        formula=_split_formula,
         kernel=lambda attrs, data: np.split(data, attrs.indices_or_sections, attrs.axis),
         gradient=lambda call, data: [call.upstream.apply("concatenate", axis=call.attrs.axis)],
         draw=_draw_split,
@@ -201,6 +240,7 @@ OPERATORS = (
         attributes=(Attribute("reps", Integers(minimum=1), summary="The number of copies along each axis."),),
         constraints=RANK_LIMIT,
         relation=_tile_type,
+        formula=_tile_formula,
         kernel=lambda attrs, data: np.tile(data, attrs.reps),
         gradient=in_float32("tile", _tile_gradient),
         draw=lambda source: ([source.first(0, 3)], {}),
@@ -216,6 +256,7 @@ OPERATORS = (
         ),
         constraints=AXIS_IN_RANGE,
         relation=_repeat_type,
+        formula=_repeat_formula,
         kernel=lambda attrs, data: np.repeat(data, attrs.repeats, attrs.axis),
         gradient=_repeat_gradient,
         traits=index_map(0),

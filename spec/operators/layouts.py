@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Final
@@ -17,6 +17,7 @@ from .attributes import Attribute, Cases, Kind
 from .choices import Choices
 from .definition import Operand, Operator, Require, Settings
 from .drawing import Draw, NoCall, Proposal
+from .formula import Index, Input, Number, Output, Scalar, Within, cases
 from .sizes import Condition, all_of, ceil_div
 from .terms import Backward, Term
 from .traits import index_map
@@ -70,6 +71,22 @@ class Layout:
     def has_full_blocks(self, sizes: Sequence[Size], order: str) -> Condition:
         factors = zip(sizes, map(self.factor, order), strict=True)
         return all_of(size % factor == 0 for size, factor in factors if factor != 1)
+
+    def position(self, index: Sequence[Index]) -> dict[str, Index]:
+        """The position along each dimension, such as C, of an index into a tensor with this layout."""
+        found = {name: at for (name, block), at in zip(self.axes, index, strict=True) if not block}
+        for (name, block), at in zip(self.axes, index, strict=True):
+            if block:
+                found[name] = found[name] * block + at
+        return found
+
+    def index(self, position: Mapping[str, Index]) -> list[Index]:
+        """The inverse of `position`."""
+        rest, inner = dict(position), {}
+        for axis, (name, block) in reversed(list(enumerate(self.axes))):
+            if block:
+                inner[axis], rest[name] = rest[name] % block, rest[name] // block
+        return [inner[axis] if block else rest[name] for axis, (name, block) in enumerate(self.axes)]
 
     def unpack(self, tensor: Tensor, order: str) -> Tensor:
         """A tensor in this layout, with one axis per dimension in `order`. It may be a view."""
@@ -165,6 +182,16 @@ def _relation(require: Require, attrs: Settings, data: TensorType) -> TensorType
     return TensorType(target.shape(source.sizes(data.shape, order), order), data.dtype)
 
 
+def _formula(attrs: Settings, out: Output, data: Input) -> Scalar:
+    source, target = parse_layout(attrs.src_layout), parse_layout(attrs.dst_layout)
+    position, order = target.position(out.at), source.dimensions
+    sizes = zip(order, source.sizes(data.shape, order), strict=True)
+    inside = [
+        Within(position[x], 0, size) for x, size in sizes if target.has_full_blocks([size], x) is not True
+    ]
+    return cases(inside, data[source.index(position)], Number(data.dtype, 0))
+
+
 def _kernel(attrs: Settings, data: Tensor) -> Tensor:
     source, target = parse_layout(attrs.src_layout), parse_layout(attrs.dst_layout)
     return target.pack(source.unpack(data, source.dimensions), source.dimensions)
@@ -202,6 +229,7 @@ OPERATORS: Final = (
         ),
         constraints={"same-dimensions": "The two layouts have the same capital letters.", **FITS_LAYOUT},
         relation=_relation,
+        formula=_formula,
         kernel=_kernel,
         gradient=_gradient,
         draw=_draw,

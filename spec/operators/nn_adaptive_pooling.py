@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Final
 
 import numpy as np
@@ -13,6 +14,7 @@ from .attributes import Attribute, Optional
 from .axes import with_size
 from .definition import Operand, Operator, Require, Settings
 from .drawing import Draw, Proposal
+from .formula import OverTheReals
 from .layouts import draw_with_layout
 from .numerics import without_overflow
 from .planes import (
@@ -28,6 +30,7 @@ from .precision import in_float32
 from .sizes import all_of, ceil_div, product
 from .terms import Backward, Term
 from .traits import Fusion, linear
+from .window_formulas import adaptive_pool
 from .windows import Extents
 
 
@@ -83,6 +86,7 @@ class _AdaptivePool:
             attributes=(*attributes, *layout_attributes(self.dimensions)),
             constraints={**LAYOUT_CONSTRAINTS, "not-empty": "The data's spatial sizes are at least 1."},
             relation=self.relation,
+            formula=OverTheReals(partial(adaptive_pool, self.dimensions)),
             kernel=self.kernel,
             gradient=in_float32(name, self.gradient),
             draw=_draw,

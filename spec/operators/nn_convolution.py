@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, Final
 
 from ..types import NUMBERS, Size, TensorType
+from . import window_formulas
 from .attributes import Attribute, Integer, Optional
 from .convolution_kernels import (
     convolve,
@@ -69,15 +70,10 @@ def _divides(attrs: Settings, inputs: Size, outputs: Size) -> Condition:
     return (inputs % attrs.groups == 0) & (outputs % attrs.groups == 0)
 
 
-def _may_be_folded(attrs: Settings) -> bool:
-    """TVM also writes a depthwise weight as (groups, multiplier, ...), if these two attributes are given."""
-    return attrs.channels is not None and attrs.kernel_size is not None
-
-
 def _conv_relation(require: Require, attrs: Settings, data: TensorType, weight: TensorType) -> TensorType:
     batch, inputs, *image = _sizes(require, attrs, data, attrs.data_layout, "NC")
     outputs, per_group, *kernel = _sizes(require, attrs, weight, attrs.kernel_layout, "OI")
-    if _may_be_folded(attrs):
+    if window_formulas.may_be_folded(attrs):
         folded = (attrs.groups > 1) & (attrs.groups == inputs) & (attrs.groups == outputs)
         outputs, per_group = select(folded, outputs * per_group, outputs), select(folded, 1, per_group)
     require("input-channels", inputs == per_group * attrs.groups)
@@ -177,7 +173,7 @@ def _conv_gradient(call: Backward, data: Term, weight: Term) -> list[Term]:
     attrs, upstream = call.attrs, call.upstream
     order = "OI" + spatial(attrs)
     sizes = parse_layout(attrs.kernel_layout).sizes(weight.shape, order)
-    if not (_may_be_folded(attrs) and attrs.groups > 1 and attrs.channels != sizes[0]):
+    if not (window_formulas.may_be_folded(attrs) and attrs.groups > 1 and attrs.channels != sizes[0]):
         conv = _Convolution(call, attrs.data_layout, attrs.kernel_layout, out_layout(attrs))
         return [conv.image(upstream, weight, data), conv.weight(upstream, data, weight)]
     conv = _Convolution(call, attrs.data_layout, order, out_layout(attrs))
@@ -300,6 +296,7 @@ def _convolutions(dimensions: int) -> tuple[Operator, ...]:
                 **WINDOW_FITS,
             },
             relation=_conv_relation,
+            formula=window_formulas.convolution,
             kernel=convolve,
             gradient=_conv_gradient,
             draw=_draw_conv,
@@ -328,6 +325,7 @@ def _convolutions(dimensions: int) -> tuple[Operator, ...]:
                 "image-size": "The data's spatial sizes are at least 1, and the result's at least 0.",
             },
             relation=_transpose_relation,
+            formula=window_formulas.transposed_convolution,
             kernel=convolve_transposed,
             gradient=_transpose_gradient,
             draw=_draw_transpose,
@@ -351,6 +349,7 @@ def _convolutions(dimensions: int) -> tuple[Operator, ...]:
                 "grad-shape": "`grad` has the batch and spatial sizes of the convolution's result.",
             },
             relation=_weight_relation,
+            formula=window_formulas.weight_gradient,
             kernel=weight_gradient,
             gradient=_weight_gradient,
             draw=_draw_backward_weight,

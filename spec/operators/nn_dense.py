@@ -11,6 +11,7 @@ from .attributes import Attribute, Flag, Integer, Optional
 from .axes import broadcast
 from .definition import Operand, Operator, Require, Settings
 from .drawing import Draw, Proposal
+from .formula import Index, Input, Output, OverTheReals, Scalar, Variable, broadcast_index, reduce_over
 from .products import FLOAT_RESULT, OUT_DTYPE, draw_dtypes, factors, result_dtype
 from .sizes import product
 from .terms import Backward, Term
@@ -44,6 +45,18 @@ def _batch_relation(require: Require, attrs: Settings, a: TensorType, b: TensorT
     require("inner-sizes", inner == other_inner)
     batch = broadcast(require, a.shape[:1], b.shape[:1])
     return TensorType((*batch, rows, columns), result_dtype(require, attrs, a, b))
+
+
+@OverTheReals
+def _formula(attrs: Settings, out: Output, a: Input, b: Input) -> Scalar:
+    k, (*leading, column), (transpose_a, transpose_b) = Variable("k"), out.at, _transposes(attrs)
+    left: list[Index] = [*_transposed_if([*leading, k], transpose_a)]
+    right: list[Index] = [*_transposed_if([k, column], transpose_b)]
+    if b.rank == 3:
+        left[0], batch = (broadcast_index(out.at[0], each.shape[0], out.shape[0]) for each in (a, b))
+        right.insert(0, batch)
+    term = a[left].cast(out.dtype) * b[right].cast(out.dtype)
+    return reduce_over("add", {k: _inner_size(attrs, a.shape, b.shape)}, term)
 
 
 def _kernel(attrs: Settings, a: Tensor, b: Tensor) -> Tensor:
@@ -145,6 +158,7 @@ OPERATORS: Final = (
         attributes=(_UNITS, OUT_DTYPE),
         constraints=_MATMUL_CONSTRAINTS,
         relation=_matmul_relation,
+        formula=_formula,
         kernel=_kernel,
         gradient=_matmul_gradient,
         draw=partial(_draw, ranks=(1, 3), flags=()),
@@ -157,6 +171,7 @@ OPERATORS: Final = (
         attributes=(_UNITS, OUT_DTYPE, *_TRANSPOSES),
         constraints=_MATMUL_CONSTRAINTS,
         relation=_matmul_relation,
+        formula=_formula,
         kernel=_kernel,
         gradient=_matmul_gradient,
         draw=partial(_draw, ranks=(1, 3), flags=_FLAGS),
@@ -174,6 +189,7 @@ OPERATORS: Final = (
             **FLOAT_RESULT,
         },
         relation=_batch_relation,
+        formula=_formula,
         kernel=_kernel,
         gradient=_batch_gradient,
         draw=partial(_draw, ranks=(3, 3), flags=_FLAGS),

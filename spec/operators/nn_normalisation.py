@@ -12,8 +12,10 @@ import numpy as np
 from ..types import FLOATS, NUMBERS, Tensor, TensorType, TupleType
 from .attributes import Attribute, Axis, Flag, Number
 from .axes import AXIS_IN_RANGE, SAME_DTYPE, axis_index, axis_size
+from .common_formulas import along_axis
 from .definition import Operand, Operator, Require, Settings
 from .drawing import Draw, Proposal
+from .formula import Input, Output, OverTheReals, Scalar, count
 from .numerics import widened, without_overflow
 from .precision import in_float32
 from .sizes import all_of, same_shape
@@ -36,6 +38,35 @@ def _batch_norm_relation(
     _relation(require, attrs, data, *vectors)
     statistic = TensorType((data.shape[attrs.axis],), data.dtype)
     return TupleType((data, statistic, statistic))
+
+
+def _scaled_and_shifted(
+    attrs: Settings, out: Output, centred: Scalar, variance: Scalar, gamma: Input, beta: Input
+) -> Scalar:
+    channel = [out.at[attrs.axis]]
+    result: Scalar = centred / (variance + attrs.epsilon).apply("sqrt")
+    result = result * gamma[channel] if attrs.scale else result
+    return result + beta[channel] if attrs.center else result
+
+
+@OverTheReals
+def _batch_norm_formula(
+    attrs: Settings, out: Output, data: Input, gamma: Input, beta: Input, mean: Input, variance: Input
+) -> Scalar:
+    if out.field:
+        return (mean, variance)[out.field - 1][out.at]
+    channel = [out.at[attrs.axis]]
+    return _scaled_and_shifted(attrs, out, data[out.at] - mean[channel], variance[channel], gamma, beta)
+
+
+@OverTheReals
+def _layer_norm_formula(attrs: Settings, out: Output, data: Input, gamma: Input, beta: Input) -> Scalar:
+    size = count(data.shape[attrs.axis], out.dtype)
+    mean = (along_axis(out, attrs.axis, "add", "m", data.__getitem__) / size).named("mean")
+    squares = along_axis(out, attrs.axis, "add", "k", lambda at: (data[at] - mean) * (data[at] - mean))
+    return _scaled_and_shifted(
+        attrs, out, data[out.at] - mean, (squares / size).named("variance"), gamma, beta
+    )
 
 
 def _aligned(vector: Tensor, attrs: Settings, data: Tensor) -> Tensor:
@@ -159,6 +190,7 @@ OPERATORS: Final = (
         attributes=(Attribute("axis", Axis(), 1, "The axis that `bias` runs along."),),
         constraints=_CONSTRAINTS,
         relation=_relation,
+        formula=lambda attrs, out, data, bias: data[out.at] + bias[[out.at[attrs.axis]]],
         kernel=_bias_add,
         gradient=_bias_add_gradient,
         draw=_draw,
@@ -190,6 +222,7 @@ OPERATORS: Final = (
             "axis-in-range": "The axis is at least -1 and less than the data's rank.",
         },
         relation=_batch_norm_relation,
+        formula=_batch_norm_formula,
         kernel=_batch_norm,
         gradient=in_float32("nn.batch_norm", _batch_norm_gradient),
         draw=partial(_draw, lowest_axis=-1),
@@ -203,6 +236,7 @@ OPERATORS: Final = (
         attributes=(Attribute("axis", Axis(), -1, "The axis that is normalised."), *_NORM_ATTRIBUTES),
         constraints=_CONSTRAINTS,
         relation=_relation,
+        formula=_layer_norm_formula,
         kernel=_layer_norm,
         gradient=in_float32("nn.layer_norm", _layer_norm_gradient),
         draw=_draw,
@@ -214,6 +248,7 @@ OPERATORS: Final = (
         operands=(Operand("data"),),
         attributes=(Attribute("rate", Number(0, 1), 0.5, "The share that training would drop."),),
         relation=lambda require, attrs, data: TupleType((data, data)),
+        formula=lambda attrs, out, data: data[out.at].number(1) if out.field else data[out.at],
         kernel=lambda attrs, data: (data, np.ones_like(data)),
         gradient=lambda call, data: [call.upstream[0]],
         traits=Traits(exact=True, fusion=Fusion.ELEMENTWISE),

@@ -8,6 +8,7 @@ from typing import Any, Final
 import numpy as np
 
 from ..types import FLOATS, NUMBERS, Size, Tensor, TensorType, float_limits, is_float_dtype
+from . import window_formulas
 from .attributes import Attribute, Flag
 from .axes import SAME_DTYPE, with_size
 from .definition import Operand, Operator, Require, Settings
@@ -230,6 +231,7 @@ def _max_pooling(dimensions: int) -> tuple[Operator, Operator]:
             name=name,
             summary="The largest element of each window, or the lowest finite value if it holds only "
             "padding. -0.0 counts as less than 0.0.",
+            formula=window_formulas.max_pool,
             kernel=_max_pool,
             gradient=lambda call, data: [_same_window(f"{name}_grad", call, data)],
             traits=Traits(selects_maximum=True, exact=True, fusion=Fusion.ANCHOR),
@@ -238,6 +240,7 @@ def _max_pooling(dimensions: int) -> tuple[Operator, Operator]:
             name=f"{name}_grad",
             summary="Adds each element of `out_grad` at the first maximum of its window in `data`, in "
             "row-major order.",
+            formula=window_formulas.max_pool_grad,
             kernel=_max_pool_grad,
             gradient=_max_pool_grad_gradient,
             traits=linear(0, piecewise_constant_in=(1,), terms=_window_size, fusion=Fusion.ANCHOR),
@@ -252,6 +255,7 @@ def _average_pooling(dimensions: int) -> tuple[Operator, Operator]:
         pool(
             name=name,
             summary="The mean of each window, or 0 if it holds only padding. Integers round towards zero.",
+            formula=window_formulas.avg_pool,
             kernel=_avg_pool,
             gradient=lambda call, data: [_same_window(f"{name}_grad", call, data)],
             traits=linear(0, averages=True, terms=_window_size, fusion=Fusion.ANCHOR),
@@ -260,6 +264,7 @@ def _average_pooling(dimensions: int) -> tuple[Operator, Operator]:
             name=f"{name}_grad",
             summary=f"The adjoint of `{name}`: divides each element of `out_grad` among its window. Only the "
             "shape of `data` matters.",
+            formula=window_formulas.avg_pool_grad,
             kernel=_avg_pool_grad,
             gradient=lambda call, grad, data: [_same_window(name, call), None],
             traits=linear(0, type_only=(1,), terms=_window_size, fusion=Fusion.ANCHOR),

@@ -10,8 +10,10 @@ import numpy as np
 from ..types import Size, Tensor, TensorType
 from .attributes import Attribute, Cases, Choice, Integers, Kind
 from .choices import Choices
+from .common_formulas import reshaped
 from .definition import Operand, Operator, Require, Settings
 from .drawing import Draw, Proposal
+from .formula import Clamped, Input, Output, Scalar, Within, cases, named
 from .indexing import positions, scatter_back
 from .numerics import convert
 from .precision import sum_back
@@ -50,6 +52,18 @@ def _pad_relation(require: Require, attrs: Settings, data: TensorType, value: Te
             "enough-data", all_of((width <= 0) | (size > (width if reflects else 0)) for size, width in sides)
         )
     return TensorType(shape, data.dtype)
+
+
+def _pad_formula(attrs: Settings, out: Output, data: Input, value: Input) -> Scalar:
+    index, inside = [], []
+    for axis, (before, after) in enumerate(attrs.pad_width):
+        at = named(f"j{axis}", out.at[axis] - before)
+        if ((before <= 0) & (after <= 0)) is not True:
+            nearest = Clamped(at, 0, data.shape[axis] - 1)
+            inside += [Within(at, 0, data.shape[axis])] if attrs.pad_mode == "constant" else []
+            at = {"constant": at, "edge": nearest, "reflect": nearest * 2 - at}[attrs.pad_mode]
+        index.append(at)
+    return cases(inside, data[index], value[()].cast(data.dtype))
 
 
 def _pad(attrs: Settings, data: Tensor, value: Tensor) -> Tensor:
@@ -115,6 +129,7 @@ OPERATORS: Final = (
             "than the width.",
         },
         relation=_pad_relation,
+        formula=_pad_formula,
         kernel=_pad,
         gradient=_pad_gradient,
         draw=_draw_pad,
@@ -126,6 +141,7 @@ OPERATORS: Final = (
         operands=(Operand("data"),),
         constraints={"not-scalar": "The data has at least one axis."},
         relation=_flatten_relation,
+        formula=reshaped,
         kernel=lambda attrs, data: data.reshape(len(data), product(data.shape[1:])),
         gradient=lambda call, data: [call.upstream.apply("reshape_like", data)],
         traits=reshaping(),

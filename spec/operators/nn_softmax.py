@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Final
 
 import numpy as np
@@ -9,14 +10,34 @@ import numpy as np
 from ..types import FLOATS, Tensor, TensorType
 from .attributes import Attribute, Axis
 from .axes import AXIS_IN_RANGE, SAME_DTYPE, axis_size, same_type_along_axis
+from .common_formulas import along_axis
 from .definition import Operand, Operator, Require, Settings
 from .drawing import Draw, Proposal
+from .formula import Input, Output, OverTheReals, Scalar, count, reduce_over, variables
 from .numerics import widened, without_overflow
 from .precision import in_float32
 from .sizes import product, same_shape
 from .terms import Backward, Term
 from .traits import Traits
 from .unary import POSITIVE, restricted
+
+
+def _softmax_parts(attrs: Settings, out: Output, data: Input) -> tuple[Scalar, Scalar]:
+    largest = along_axis(out, attrs.axis, "maximum", "m", data.__getitem__).named("largest")
+    total = along_axis(out, attrs.axis, "add", "k", lambda index: (data[index] - largest).apply("exp"))
+    return data[out.at] - largest, total.named("total")
+
+
+@OverTheReals
+def _softmax_formula(attrs: Settings, out: Output, data: Input) -> Scalar:
+    shifted, total = _softmax_parts(attrs, out, data)
+    return shifted.apply("exp") / total
+
+
+@OverTheReals
+def _log_softmax_formula(attrs: Settings, out: Output, data: Input) -> Scalar:
+    shifted, total = _softmax_parts(attrs, out, data)
+    return shifted - total.apply("log")
 
 
 def _shifted(attrs: Settings, data: Tensor) -> Tensor:
@@ -67,6 +88,16 @@ def _loss_relation(
     return TensorType((), predictions.dtype)
 
 
+def _loss_formula(logarithm: Callable[[Scalar], Scalar]) -> OverTheReals:
+    def formula(attrs: Settings, out: Output, predictions: Input, targets: Input) -> Scalar:
+        index = variables("k", 2)
+        ranges = dict(zip(index, targets.shape, strict=True))
+        total = reduce_over("add", ranges, logarithm(predictions[index]) * targets[index])
+        return total.apply("negative") / count(targets.shape[0], out.dtype)
+
+    return OverTheReals(formula)
+
+
 def _loss(logarithms: Tensor, targets: Tensor) -> Tensor:
     loss = without_overflow(lambda each: -(each * targets).sum() / len(targets), widened(logarithms))
     return np.asarray(loss, targets.dtype)
@@ -97,6 +128,7 @@ OPERATORS: Final = (
         attributes=_AXIS,
         constraints=AXIS_IN_RANGE,
         relation=same_type_along_axis,
+        formula=_softmax_formula,
         kernel=_softmax,
         gradient=in_float32("nn.softmax", _softmax_gradient),
         traits=Traits(terms=axis_size),
@@ -108,6 +140,7 @@ OPERATORS: Final = (
         attributes=_AXIS,
         constraints=AXIS_IN_RANGE,
         relation=same_type_along_axis,
+        formula=_log_softmax_formula,
         kernel=_log_softmax,
         gradient=in_float32("nn.log_softmax", _log_softmax_gradient),
         traits=Traits(terms=axis_size),
@@ -118,6 +151,7 @@ OPERATORS: Final = (
         operands=(restricted("predictions", POSITIVE), Operand("targets", FLOATS)),
         constraints=_LOSS_CONSTRAINTS,
         relation=_loss_relation,
+        formula=_loss_formula(lambda x: x.apply("log")),
         kernel=lambda attrs, predictions, targets: _loss(np.log(widened(predictions)), targets),
         gradient=in_float32("nn.cross_entropy", _cross_entropy_gradient),
         draw=_draw_loss,
@@ -130,6 +164,7 @@ OPERATORS: Final = (
         operands=(Operand("predictions", FLOATS), Operand("targets", FLOATS)),
         constraints=_LOSS_CONSTRAINTS,
         relation=_loss_relation,
+        formula=_loss_formula(lambda x: x),
         kernel=lambda attrs, predictions, targets: _loss(predictions, targets),
         gradient=in_float32("nn.cross_entropy_with_logits", _with_logits_gradient),
         draw=_draw_loss,

@@ -10,12 +10,25 @@ from typing import Any, Final
 import numpy as np
 
 from ..types import DTYPES, FLOATS, NUMBERS, Size, Tensor, TensorType, is_float_dtype
-from .attributes import Attribute, Axes, Axis, Dtype, Flag, Optional
-from .axes import AXES_DISTINCT, AXIS_IN_RANGE, SAME_DTYPE, axis_index, axis_indices, broadcasts_to
+from .attributes import Attribute, Axes, Flag, Optional
+from .axes import AXES_DISTINCT, AXIS_IN_RANGE, SAME_DTYPE, axis_indices, broadcasts_to
+from .common_formulas import first_extreme, wide_dtype
 from .definition import Operand, Operator, Require, Settings
 from .drawing import Draw, Proposal
-from .numerics import convert, ordering_zeros, total, truncated_quotient, widened, without_overflow
-from .precision import cast_back, in_float32
+from .formula import (
+    Definition,
+    Index,
+    Input,
+    Output,
+    OverTheReals,
+    Scalar,
+    Variable,
+    count,
+    reduce_over,
+    variables,
+)
+from .numerics import ordering_zeros, total, truncated_quotient, widened, without_overflow
+from .precision import in_float32
 from .sizes import UNKNOWN, all_of, product
 from .terms import Backward, Term
 from .traits import Fusion, Traits, linear
@@ -71,6 +84,38 @@ def _mean_type(require: Require, attrs: Settings, data: TensorType) -> TensorTyp
     return (_reduce_type if data.dtype in FLOATS else _extremum_type)(require, attrs, data)
 
 
+def _terms(attrs: Settings, out: Output, data: Input) -> tuple[dict[Variable, Size], list[Index]]:
+    """The ranges of the reduced axes, and the index into the data."""
+    axes = reduced_axes(attrs, data.rank)
+    bound = dict(zip(axes, variables("k", len(axes)), strict=True))
+    kept = (at for axis, at in enumerate(out.at) if not (attrs.keepdims and axis in bound))
+    index: list[Index] = [bound[axis] if axis in bound else next(kept) for axis in range(data.rank)]
+    return {variable: data.shape[axis] for axis, variable in bound.items()}, index
+
+
+def _combining(function: str, empty: int = 0) -> Definition:
+    def formula(attrs: Settings, out: Output, data: Input) -> Scalar:
+        ranges, index = _terms(attrs, out, data)
+        return reduce_over(function, ranges, data[index], empty=empty)
+
+    return OverTheReals(formula)
+
+
+@OverTheReals
+def _mean_formula(attrs: Settings, out: Output, data: Input) -> Scalar:
+    (ranges, index), wide = _terms(attrs, out, data), wide_dtype(data.dtype)
+    quotient = reduce_over("add", ranges, data[index]).cast(wide) / count(_count(attrs, data.shape), wide)
+    return quotient.cast(data.dtype)
+
+
+@OverTheReals
+def _variance_formula(attrs: Settings, out: Output, data: Input, mean: Input) -> Scalar:
+    ranges, index = _terms(attrs, out, data)
+    deviation = (data[index] - mean.broadcast(index, data.shape)).named("deviation")
+    divisor = count(_count(attrs, data.shape) - int(attrs.unbiased), data.dtype)
+    return reduce_over("add", ranges, deviation * deviation) / divisor
+
+
 def _aligned(attrs: Settings, reduced: Term, data: Term) -> Term:
     """A term of the result's type, with the reduced axes put back so that it broadcasts against `data`."""
     if not attrs.keepdims and reduced.rank:
@@ -86,10 +131,10 @@ def _reduce_keeping_axes(name: str, attrs: Settings, data: Term) -> Term:
 
 def _divided_by_count(attrs: Settings, gradient: Term, data: Term, less: int = 0) -> Term:
     """The gradient divided by the number of elements that each result combines, minus `less`."""
-    count = _count(attrs, data.shape)
-    if count is UNKNOWN:
+    terms = _count(attrs, data.shape)
+    if terms is UNKNOWN:
         return gradient / (_reduce_keeping_axes("sum", attrs, data.apply("ones_like")) - less)
-    return gradient / gradient.scalar(count - less)
+    return gradient / gradient.scalar(terms - less)
 
 
 def _sum_gradient(call: Backward, data: Term) -> list[Term]:
@@ -137,11 +182,11 @@ def _sum(attrs: Settings, data: Tensor) -> Any:
 
 
 def _mean(attrs: Settings, data: Tensor) -> Any:
-    count = _count(attrs, data.shape)
+    size = _count(attrs, data.shape)
     if is_float_dtype(data.dtype):
-        return without_overflow(lambda terms: _sum(attrs, terms) / count, widened(data)).astype(data.dtype)
+        return without_overflow(lambda terms: _sum(attrs, terms) / size, widened(data)).astype(data.dtype)
     wide = _sum(attrs, data).astype(np.int64 if data.dtype.kind == "i" else np.uint64)
-    return truncated_quotient(wide, count).astype(data.dtype)
+    return truncated_quotient(wide, size).astype(data.dtype)
 
 
 def _folding(ufunc: np.ufunc) -> Callable[[Settings, Tensor], Any]:
@@ -157,20 +202,21 @@ def _prod(attrs: Settings, data: Tensor) -> Any:
 def _reduction(
     name: str,
     summary: str,
+    formula: Definition,
     kernel: Callable[..., Any],
     gradient: Callable[..., Any] = lambda call, data: [None],
     dtypes: tuple[str, ...] = NUMBERS,
     **overrides: Any,
 ) -> Operator:
     fields: dict[str, Any] = {
+        "operands": (Operand("data", dtypes),),
         "attributes": _ATTRIBUTES,
         "constraints": _AXES,
         "relation": _reduce_type,
         "traits": _PIECEWISE_CONSTANT,
     }
-    operands = (Operand("data", dtypes),)
     return Operator(
-        name=name, summary=summary, operands=operands, kernel=kernel, gradient=gradient, **fields | overrides
+        name=name, summary=summary, formula=formula, kernel=kernel, gradient=gradient, **fields | overrides
     )
 
 
@@ -182,6 +228,7 @@ def _extremum(name: str, adjective: str, ufunc: np.ufunc) -> Operator:
     return _reduction(
         name,
         summary,
+        _combining(ufunc.__name__),
         lambda attrs, data: ordering_zeros(partial(_folding(ufunc), attrs))(data),
         _extremum_gradient,
         DTYPES,
@@ -191,17 +238,22 @@ def _extremum(name: str, adjective: str, ufunc: np.ufunc) -> Operator:
     )
 
 
-def _arg_extremum(name: str, adjective: str, find: Callable[..., Any]) -> Operator:
+def _arg_extremum(name: str, adjective: str, function: str, find: Callable[..., Any]) -> Operator:
+    def formula(attrs: Settings, out: Output, data: Input) -> Scalar:
+        ranges, index = _terms(attrs, out, data)
+        return first_extreme(function, ranges, data[index], last=attrs.select_last_index).cast("int32")
+
     def kernel(attrs: Settings, data: Tensor) -> Any:
-        axes, count = reduced_axes(attrs, data.ndim), _count(attrs, data.shape)
-        rows = np.moveaxis(data, axes, range(-len(axes), 0)).reshape(-1, count)
-        found = count - 1 - find(rows[:, ::-1], 1) if attrs.select_last_index else find(rows, 1)
+        axes, size = reduced_axes(attrs, data.ndim), _count(attrs, data.shape)
+        rows = np.moveaxis(data, axes, range(-len(axes), 0)).reshape(-1, size)
+        found = size - 1 - find(rows[:, ::-1], 1) if attrs.select_last_index else find(rows, 1)
         return found.astype(np.int32).reshape(_reduced_shape(attrs, data.shape))
 
     return _reduction(
         name,
         f"The position of the {adjective} element along the reduced axes, counted in row-major order over "
         "them, as int32. NaN wins over any number.",
+        formula,
         kernel,
         dtypes=DTYPES,
         attributes=(*_ATTRIBUTES, Attribute("select_last_index", Flag(), False, "Of ties, take the last.")),
@@ -239,40 +291,11 @@ def _draw_variance(source: Draw) -> Proposal:
     return [data, mean], {"axis": attrs.axis, "exclude": attrs.exclude}
 
 
-def _cumsum_type(require: Require, attrs: Settings, data: TensorType) -> TensorType:
-    dtype = attrs.dtype or data.dtype
-    require("number-result", dtype != "bool")
-    if attrs.axis is None:
-        return TensorType([product(data.shape)], dtype)
-    axis_index(require, attrs.axis, data.rank)
-    return TensorType(data.shape, dtype)
-
-
-def _cumsum(attrs: Settings, data: Tensor) -> Tensor:
-    terms = convert(data, attrs.dtype or data.dtype)
-    terms, axis = (terms.ravel(), 0) if attrs.axis is None else (terms, attrs.axis)
-    sums = np.cumsum(terms, axis, widened(terms).dtype).astype(terms.dtype, copy=False)
-    if attrs.exclusive:
-        sums = np.roll(sums, 1, axis)
-        np.moveaxis(sums, axis, 0)[:1] = 0
-    return sums
-
-
-def _cumsum_gradient(call: Backward, data: Term) -> list[Term | None]:
-    axis = call.attrs.axis or 0
-    sums = (
-        call.upstream.widened()
-        .apply("reverse", axis=axis)
-        .apply("cumsum", axis=axis, exclusive=call.attrs.exclusive)
-    )
-    gradient = sums.apply("reverse", axis=axis)
-    return [cast_back(gradient.apply("reshape_like", data) if call.attrs.axis is None else gradient, data)]
-
-
 OPERATORS = (
     _reduction(
         "sum",
         "The sum along the reduced axes; 0 if they are empty. Integers wrap.",
+        _combining("add"),
         _sum,
         _sum_gradient,
         traits=_SUMMING,
@@ -281,6 +304,7 @@ OPERATORS = (
         "mean",
         "The sum along the reduced axes over the number of its terms. An integer sum wraps, and its quotient "
         "is rounded towards zero.",
+        _mean_formula,
         _mean,
         in_float32("mean", _mean_gradient),
         constraints=_AXES | {"non-empty": "No reduced axis of an integer tensor has size 0."},
@@ -290,23 +314,26 @@ OPERATORS = (
     _reduction(
         "prod",
         "The product along the reduced axes; 1 if they are empty. Integers wrap.",
+        _combining("multiply", empty=1),
         _prod,
         _prod_gradient,
         traits=_reducing(terms=_count, wraps=True),
     ),
     _extremum("max", "largest", np.maximum),
     _extremum("min", "smallest", np.minimum),
-    _arg_extremum("argmax", "largest", np.argmax),
-    _arg_extremum("argmin", "smallest", np.argmin),
+    _arg_extremum("argmax", "largest", "maximum", np.argmax),
+    _arg_extremum("argmin", "smallest", "minimum", np.argmin),
     _reduction(
         "all",
         "Whether every element along the reduced axes is true.",
+        _combining("minimum", empty=1),
         _folding(np.logical_and),
         dtypes=("bool",),
     ),
     _reduction(
         "any",
         "Whether some element along the reduced axes is true.",
+        _combining("maximum"),
         _folding(np.logical_or),
         dtypes=("bool",),
     ),
@@ -318,32 +345,13 @@ OPERATORS = (
         attributes=(*_ATTRIBUTES, Attribute("unbiased", Flag(), False, "Divide by one less than the count.")),
         constraints=SAME_DTYPE | {"mean-shape": "`mean` has the data's rank, and broadcasts to it."} | _AXES,
         relation=_variance_type,
+        formula=_variance_formula,
         kernel=_variance,
         gradient=in_float32("variance", _variance_gradient),
         draw=_draw_variance,
         traits=_reducing(terms=lambda attrs, data, mean: _count(attrs, data)),
     ),
-    Operator(
-        name="cumsum",
-        summary="The running totals along an axis, of the elements cast to the result's dtype.",
-        operands=(Operand("data"),),
-        attributes=(
-            Attribute("axis", Optional(Axis()), None, "The axis to run along. None flattens the data first."),
-            Attribute("dtype", Optional(Dtype(NUMBERS)), None, "The result's dtype, or the data's."),
-            Attribute("exclusive", Flag(), False, "Leave each element out of its own total."),
-        ),
-        constraints={"number-result": "The result's dtype is not bool."} | AXIS_IN_RANGE,
-        relation=_cumsum_type,
-        kernel=_cumsum,
-        gradient=_cumsum_gradient,
-        traits=linear(
-            0,
-            converts=(0,),
-            terms=lambda attrs, data: product(data) if attrs.axis is None else data[attrs.axis],
-            wraps=True,
-        ),
-    ),
 )
 
 # The operators that take `axis`, `keepdims` and `exclude`.
-REDUCTIONS: Final = tuple(each.name for each in OPERATORS if each.name != "cumsum")
+REDUCTIONS: Final = tuple(each.name for each in OPERATORS)

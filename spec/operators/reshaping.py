@@ -13,8 +13,10 @@ from ..limits import MAX_RANK
 from ..types import DTYPES, Size, TensorType
 from .attributes import Attribute, Axes, Axis, Cases, Count, Flag, Integers, Optional
 from .axes import AXES_DISTINCT, AXIS_IN_RANGE, RANK_LIMIT, axis_index, axis_indices
+from .common_formulas import reshaped
 from .definition import Operand, Operator, Require, Settings, require_now
 from .drawing import Draw, Proposal
+from .formula import Input, Output, Scalar
 from .sizes import all_of, any_of, product
 from .terms import Backward, Term
 from .traits import index_map, reshaping
@@ -160,6 +162,7 @@ def _reshape(name: str, summary: str, direction: int) -> Operator:
         | RANK_LIMIT
         | _SAME_COUNT,
         relation=lambda require, attrs, data: TensorType(shape_after(require, attrs, data.shape), data.dtype),
+        formula=reshaped,
         kernel=lambda attrs, data: data.reshape(shape_after(require_now, attrs, data.shape)),
         gradient=lambda call, data: [call.upstream.apply("reshape_like", data)],
         draw=draw,
@@ -228,6 +231,13 @@ def _squeeze_type(require: Require, attrs: Settings, data: TensorType) -> Tensor
     return TensorType([size for axis, size in enumerate(data.shape) if axis not in axes], data.dtype)
 
 
+def _squeeze_formula(attrs: Settings, out: Output, data: Input) -> Scalar:
+    if attrs.axis is None:
+        return reshaped(attrs, out, data)
+    removed, kept = {axis % data.rank for axis in attrs.axis}, iter(out.at)
+    return data[[0 if axis in removed else next(kept) for axis in range(data.rank)]]
+
+
 def _draw_squeeze(source: Draw) -> Proposal:
     data = source.first()
     ones = [source.maybe_negative(axis, data.rank) for axis, size in enumerate(data.shape) if size == 1]
@@ -239,6 +249,11 @@ def _transpose_type(require: Require, attrs: Settings, data: TensorType) -> Tens
         return TensorType(data.shape[::-1], data.dtype)
     require("every-axis", len(attrs.axes) == data.rank)
     return TensorType([data.shape[axis] for axis in axis_indices(require, attrs.axes, data.rank)], data.dtype)
+
+
+def _transpose_formula(attrs: Settings, out: Output, data: Input) -> Scalar:
+    axes = range(data.rank)[::-1] if attrs.axes is None else [axis % data.rank for axis in attrs.axes]
+    return data[[out.at[axes.index(axis)] for axis in range(data.rank)]]
 
 
 def _transpose_gradient(call: Backward, data: Term) -> list[Term]:
@@ -276,6 +291,7 @@ OPERATORS = (
         relation=lambda require, attrs, data, like: TensorType(
             _shape_like(require, attrs, data.shape, like.shape), data.dtype
         ),
+        formula=reshaped,
         kernel=lambda attrs, data, like: data.reshape(
             _shape_like(require_now, attrs, data.shape, like.shape)
         ),
@@ -293,6 +309,7 @@ OPERATORS = (
         ),
         constraints={"axis-in-range": "For data of rank r, `axis` is from -r - 1 to r."} | RANK_LIMIT,
         relation=_expand_dims_type,
+        formula=reshaped,
         kernel=lambda attrs, data: np.expand_dims(data, _new_axes(attrs, data.ndim)),
         gradient=lambda call, data: [call.upstream.apply("squeeze", axis=_new_axes(call.attrs, data.rank))],
         traits=reshaping(),
@@ -306,6 +323,7 @@ OPERATORS = (
         ),
         constraints=AXIS_IN_RANGE | AXES_DISTINCT | {"size-one": "Each listed axis has size 1."},
         relation=_squeeze_type,
+        formula=_squeeze_formula,
         kernel=lambda attrs, data: np.squeeze(data, attrs.axis),
         gradient=lambda call, data: [call.upstream.apply("reshape_like", data)],
         draw=_draw_squeeze,
@@ -320,6 +338,7 @@ OPERATORS = (
         ),
         constraints={"every-axis": "`axes` has one entry per axis."} | AXIS_IN_RANGE | AXES_DISTINCT,
         relation=_transpose_type,
+        formula=_transpose_formula,
         kernel=lambda attrs, data: data.transpose(attrs.axes),
         gradient=_transpose_gradient,
         traits=index_map(0),

@@ -8,11 +8,26 @@ from typing import Any, Final
 import numpy as np
 
 from ..limits import MAX_RANK
-from ..types import DTYPES, INTEGERS, NUMBERS, Size, Tensor, TensorType
+from ..types import DTYPES, FLOATS, INTEGERS, NUMBERS, Size, Tensor, TensorType
 from .attributes import Attribute, Axis, Choice, Dtype, Integer
 from .axes import RANK_LIMIT, axis_index
 from .definition import Operand, Operator, Require, Settings
 from .drawing import Draw, Proposal
+from .formula import (
+    Input,
+    Lookup,
+    Output,
+    OverTheReals,
+    Scalar,
+    Within,
+    cases,
+    equals,
+    flatten,
+    index_value,
+    reduce_over,
+    unflatten,
+    variables,
+)
 from .indexing import COORDINATES, checked_coordinates, coordinate_count, index_range, positions
 from .numerics import convert, ordering_zeros, widened
 from .precision import in_float32, sum_back
@@ -31,6 +46,28 @@ def _scatter_nd_type(
     count = coordinate_count(require, indices, data.rank)
     require("updates-shape", same_shape(updates.shape, indices.shape[1:] + data.shape[count:]))
     return data
+
+
+@OverTheReals
+def _scatter_nd_formula(attrs: Settings, out: Output, data: Input, indices: Input, updates: Input) -> Scalar:
+    place, sizes = variables("k", indices.rank - 1), indices.shape[1:]
+    count, ranges = data.rank - updates.rank + len(place), dict(zip(place, sizes, strict=True))
+    hits = [equals(Lookup(indices[[axis, *place]]), out.at[axis]) for axis in range(count)]
+    if attrs.mode == "update":
+        last = Lookup(
+            reduce_over("maximum", ranges, index_value(flatten(place, sizes)), hits, -1).named("last")
+        )
+        update = updates[[*unflatten(last, sizes), *out.at[count:]]]
+        return cases([Within(last, 0, product(sizes))], update, data[out.at])
+    low, high = (
+        (-np.inf, np.inf) if out.dtype in FLOATS else (np.iinfo(out.dtype).min, np.iinfo(out.dtype).max)
+    )
+    function, neutral = (
+        _COMBINE[attrs.mode].__name__,
+        {"add": 0, "mul": 1, "min": high, "max": low}[attrs.mode],
+    )
+    combined = reduce_over(function, ranges, updates[[*place, *out.at[count:]]], hits, neutral)
+    return data[out.at].apply(function, combined)
 
 
 def _scatter_nd(attrs: Settings, data: Tensor, indices: Tensor, updates: Tensor) -> Any:
@@ -109,6 +146,12 @@ def _one_hot_type(require: Require, attrs: Settings, indices: TensorType, *value
     return TensorType(shape, attrs.dtype)
 
 
+def _one_hot_formula(attrs: Settings, out: Output, indices: Input, *values: Input) -> Scalar:
+    index = list(out.at)
+    at = index.pop(attrs.axis)
+    return cases([equals(Lookup(indices[index]), at)], *(each[()].cast(out.dtype) for each in values))
+
+
 def _one_hot(attrs: Settings, indices: Tensor, on_value: Tensor, off_value: Tensor) -> Tensor:
     classes = np.arange(attrs.depth if indices.size else 1)
     hot = np.broadcast_to(indices[..., None] == classes, (*indices.shape, attrs.depth))
@@ -154,6 +197,7 @@ OPERATORS = (
         | COORDINATES
         | {"updates-shape": "`updates` has the shape that `gather_nd(data, indices)` would have."},
         relation=_scatter_nd_type,
+        formula=_scatter_nd_formula,
         kernel=_scatter_nd,
         gradient=in_float32("scatter_nd", _scatter_nd_gradient),
         may_trap=lambda *_: True,
@@ -180,6 +224,7 @@ OPERATORS = (
         }
         | RANK_LIMIT,
         relation=_one_hot_type,
+        formula=_one_hot_formula,
         kernel=_one_hot,
         gradient=_one_hot_gradient,
         draw=_draw_one_hot,

@@ -1,4 +1,4 @@
-"""Sorting, running products and greedy selection. These entries are not listed."""
+"""Sorting and greedy selection. These entries are not listed."""
 
 from __future__ import annotations
 
@@ -6,10 +6,25 @@ from typing import Any, Final
 
 import numpy as np
 
-from ..types import NUMBERS, Tensor, TensorType
+from ..types import FLOATS, NUMBERS, Tensor, TensorType
 from .attributes import Attribute, Axis, Dtype, Flag
-from .axes import AXIS_IN_RANGE, axis_size, same_type_along_axis
+from .axes import AXIS_IN_RANGE, same_type_along_axis
 from .definition import Operand, Operator, Require, Settings
+from .drawing import Draw, Proposal
+from .formula import (
+    Earlier,
+    Input,
+    Lookup,
+    Output,
+    Scalar,
+    Variable,
+    Within,
+    cases,
+    equals,
+    index_value,
+    reduce_over,
+    with_entry,
+)
 from .numerics import widened
 from .sizes import same_shape
 from .traits import Traits
@@ -18,15 +33,27 @@ _AXIS: Final = Attribute("axis", Axis(), -1, "The axis to run along.")
 _INDEX_DTYPE: Final = Attribute("dtype", Dtype(NUMBERS), "int64", "The dtype of the indices.")
 
 
+def _is_less(x: Scalar, y: Scalar) -> Scalar:
+    """`x < y`, in the order that has NaN last."""
+    less = x.apply("less", y)
+    return less | (x.apply("equal", x) & y.apply("not_equal", y)) if x.dtype in FLOATS else less
+
+
+def _argsort_formula(attrs: Settings, out: Output, data: Input) -> Scalar:
+    k, m, size = Variable("k"), Variable("m"), out.shape[attrs.axis]
+    x, y = (data[with_entry(out.at, attrs.axis, at)] for at in ((m, k) if attrs.is_ascend else (k, m)))
+    x, y = x.named("x"), y.named("y")
+    is_before = cases([Within(k - m, 1, size)], _is_less(y, x).apply("logical_not"), _is_less(x, y))
+    place = reduce_over("add", {m: size}, is_before.named("before").cast("int64")).named("place")
+    is_here = equals(Lookup(place), out.at[attrs.axis])
+    return reduce_over("add", {k: size}, index_value(k), [is_here]).cast(out.dtype)
+
+
 def _argsort(attrs: Settings, data: Tensor) -> Any:
     if attrs.is_ascend:
         return np.argsort(widened(data), attrs.axis, stable=True)
     backwards = np.argsort(np.flip(widened(data), attrs.axis), attrs.axis, stable=True)
     return data.shape[attrs.axis] - 1 - np.flip(backwards, attrs.axis)
-
-
-def _cumprod(attrs: Settings, data: Tensor) -> Any:
-    return np.cumprod(data, attrs.axis, widened(data).dtype).astype(data.dtype, copy=False)
 
 
 def _select_type(
@@ -37,6 +64,18 @@ def _select_type(
         candidates.rank > 0 and same_shape(conflicts.shape, (*candidates.shape, candidates.shape[-1])),
     )
     return candidates
+
+
+def _select_formula(attrs: Settings, out: Output, candidates: Input, conflicts: Input) -> Scalar:
+    k, (*batch, at), size = Variable("k"), out.at, out.shape[-1]
+    excludes = Earlier("bool", (*batch, k)) & conflicts[[*batch, k, at]]
+    is_excluded = reduce_over("maximum", {k: size}, excludes, [Within(at - k, 1, size)])
+    return candidates[out.at] & is_excluded.apply("logical_not")
+
+
+def _draw_selection(source: Draw) -> Proposal:
+    candidates = source.first(1, 2)
+    return [candidates, TensorType((*candidates.shape, candidates.shape[-1]), "bool")], {}
 
 
 def _select_greedily(attrs: Settings, candidates: Tensor, conflicts: Tensor) -> Tensor:
@@ -56,20 +95,10 @@ OPERATORS: Final = (
         relation=lambda require, attrs, data: TensorType(
             same_type_along_axis(require, attrs, data).shape, attrs.dtype
         ),
+        formula=_argsort_formula,
         kernel=lambda attrs, data: _argsort(attrs, data).astype(attrs.dtype),
         gradient=lambda call, data: [None],
         traits=Traits(exact=True, piecewise_constant_in=(0,)),
-        listed=False,
-    ),
-    Operator(
-        name="cumprod",
-        summary="The running products along an axis. Integers wrap.",
-        operands=(Operand("data", NUMBERS),),
-        attributes=(_AXIS,),
-        constraints=AXIS_IN_RANGE,
-        relation=same_type_along_axis,
-        kernel=_cumprod,
-        traits=Traits(terms=axis_size, wraps=True),
         listed=False,
     ),
     Operator(
@@ -79,8 +108,10 @@ OPERATORS: Final = (
         operands=(Operand("candidates", ("bool",)), Operand("conflicts", ("bool",))),
         constraints={"pairs": "`conflicts` has the shape of `candidates`, with the last size repeated."},
         relation=_select_type,
+        formula=_select_formula,
         kernel=_select_greedily,
         gradient=lambda call, candidates, conflicts: [None, None],
+        draw=_draw_selection,
         traits=Traits(exact=True),
         listed=False,
     ),

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import reduce
+from operator import and_
 from typing import Any, Final, NamedTuple
 
 import numpy as np
@@ -11,10 +13,12 @@ from ..errors import Trap
 from ..types import DTYPES, SIGNED, Size, Tensor, TensorType
 from .attributes import Attribute, Axes, Axis, Choice, Integers, Optional
 from .axes import AXES_DISTINCT, AXIS_IN_RANGE, axis_indices, same_type_along_axis
+from .common_formulas import unchanged
 from .definition import Operand, Operator, Require, Settings, require_now
 from .drawing import Draw, Proposal
+from .formula import Index, Input, Lookup, Output, Scalar, index_value, with_entry
 from .indexing import positions, scatter_back
-from .sizes import all_of, ceil_div, larger, select, smaller
+from .sizes import Condition, all_of, ceil_div, larger, select, smaller
 from .terms import Backward, Term
 from .traits import index_map
 
@@ -31,13 +35,21 @@ class _Range(NamedTuple):
     end: Size
     stride: Size
 
-    def length(self, require: Require, size: Size) -> Size:
+    def bounds(self, size: Size) -> list[Size]:
+        """The first index, and the one at which the steps stop, on an axis of this size."""
         forwards = self.stride > 0
         low, high = select(forwards, 0, -1), select(forwards, size, size - 1)
-        begin, end = (smaller(larger(select(at < 0, at + size, at), low), high) for at in self[:2])
+        return [smaller(larger(select(at < 0, at + size, at), low), high) for at in self[:2]]
+
+    def length(self, require: Require, size: Size) -> Size:
+        forwards, (begin, end) = self.stride > 0, self.bounds(size)
         distance = select(forwards, end - begin, begin - end)
         require("ordered", distance >= 0)
         return ceil_div(distance, select(forwards, self.stride, -self.stride))
+
+
+def _already_checked(name: str, condition: Condition) -> None:
+    """The `Require` for a call that is known to be well-typed."""
 
 
 def slice_ranges(require: Require, attrs: Settings, rank: int) -> dict[int, _Range]:
@@ -69,13 +81,20 @@ def _strided_slice_type(require: Require, attrs: Settings, data: TensorType) -> 
     return TensorType(shape, data.dtype)
 
 
+def _strided_slice_formula(attrs: Settings, out: Output, data: Input) -> Scalar:
+    index: list[Index] = list(out.at)
+    for axis, cut in slice_ranges(_already_checked, attrs, data.rank).items():
+        index[axis] = index[axis] * cut.stride + cut.bounds(data.shape[axis])[0]
+    return data[index]
+
+
 def _strided_slice(attrs: Settings, data: Tensor) -> Any:
     ranges = slice_ranges(require_now, attrs, data.ndim)
     return data[tuple(slice(*ranges[axis]) if axis in ranges else slice(None) for axis in range(data.ndim))]
 
 
 def _strided_slice_gradient(call: Backward, data: Term) -> list[Term]:
-    ranges = slice_ranges(lambda name, condition: None, call.attrs, data.rank)
+    ranges = slice_ranges(_already_checked, call.attrs, data.rank)
     cuts = [ranges.get(axis, _Range(0, _FAR, 1)) for axis in range(max(ranges, default=-1) + 1)]
     clamped = ([larger(-_INT32_MAX, smaller(cut[part], _INT32_MAX)) for cut in cuts] for part in range(3))
     bounds = [call.builder.constant(each, "int32") for each in clamped]
@@ -115,6 +134,32 @@ def _strided_set_type(
         "vectors", all(each.rank == 1 for each in bounds) and all_of(b.shape[0] <= data.rank for b in bounds)
     )
     return data
+
+
+def _place_in_slice(axis: int, at: Index, size: Size, bounds: Sequence[Input]) -> tuple[Scalar, Scalar]:
+    """Whether an index lies in the slice of its axis, and how many steps after the first."""
+    begin, end, stride = (each[[axis]].cast("int64") if each.shape[0] > axis else None for each in bounds)
+    stride, length, position = stride or index_value(1), index_value(size), index_value(at)
+    forwards = stride.apply("greater", 0)
+    low, high = forwards.where(index_value(0), index_value(-1)), forwards.where(length, length - 1)
+
+    def clamped(bound: Scalar) -> Scalar:
+        return (
+            bound.apply("less", 0).where(bound + length, bound).apply("maximum", low).apply("minimum", high)
+        )
+
+    first = (clamped(begin) if begin else forwards.where(low, high)).named(f"first{axis}")
+    stop = (clamped(end) if end else forwards.where(high, low)).named(f"stop{axis}")
+    steps = (position - first).apply("floor_divide", stride).named(f"k{axis}")
+    is_reached = steps.apply("greater_equal", 0) & (first + steps * stride).apply("equal", position)
+    is_before_stop = forwards.where(position.apply("less", stop), position.apply("greater", stop))
+    return (is_reached & is_before_stop).named(f"inside{axis}"), steps
+
+
+def _strided_set_formula(attrs: Settings, out: Output, data: Input, values: Input, *bounds: Input) -> Scalar:
+    places = [_place_in_slice(axis, at, data.shape[axis], bounds) for axis, at in enumerate(out.at)]
+    element = values[[Lookup(steps) for _, steps in places]]
+    return reduce(and_, (inside for inside, _ in places)).where(element, data[out.at]) if places else element
 
 
 def _strided_set(attrs: Settings, data: Tensor, values: Tensor, *bounds: Tensor) -> Tensor:
@@ -181,6 +226,10 @@ def _draw_slice_like(source: Draw) -> Proposal:
     return [data, TensorType(shape[: data.rank + source.pick((0, 0, 0, -1, 1))], dtype)], {}
 
 
+def _reverse_formula(attrs: Settings, out: Output, data: Input) -> Scalar:
+    return data[with_entry(out.at, attrs.axis, data.shape[attrs.axis] - 1 - out.at[attrs.axis])]
+
+
 OPERATORS = (
     Operator(
         name="strided_slice",
@@ -211,6 +260,7 @@ OPERATORS = (
             "ordered": "No end lies before its begin, in the direction of the stride.",
         },
         relation=_strided_slice_type,
+        formula=_strided_slice_formula,
         kernel=_strided_slice,
         gradient=_strided_slice_gradient,
         draw=_draw_strided_slice,
@@ -234,6 +284,7 @@ OPERATORS = (
             "vectors": "`begin`, `end` and `strides` are vectors no longer than the data's rank.",
         },
         relation=_strided_set_type,
+        formula=_strided_set_formula,
         kernel=_strided_set,
         gradient=_strided_set_gradient,
         may_trap=lambda *_: True,
@@ -259,6 +310,7 @@ OPERATORS = (
         relation=lambda require, attrs, data, like: TensorType(
             _sliced_like(require, attrs, data.shape, like.shape), data.dtype
         ),
+        formula=unchanged,
         kernel=_slice_like,
         gradient=_slice_like_gradient,
         draw=_draw_slice_like,
@@ -271,6 +323,7 @@ OPERATORS = (
         attributes=(Attribute("axis", Axis(), summary="The axis to reverse."),),
         constraints=AXIS_IN_RANGE,
         relation=same_type_along_axis,
+        formula=_reverse_formula,
         kernel=lambda attrs, data: np.flip(data, attrs.axis),
         gradient=lambda call, data: [call.upstream.apply("reverse", axis=call.attrs.axis)],
         traits=index_map(0),

@@ -19,6 +19,10 @@ class OperatorTable(Mapping[str, Operator]):
         """A table with these as well. One that has the name of an existing operator overrides it."""
         return OperatorTable(*self._by_name.values(), *operators)
 
+    def entries(self) -> list[Operator]:
+        """Every entry, listed or not."""
+        return list(self._by_name.values())
+
     def __getitem__(self, name: str) -> Operator:
         return self._by_name[name]
 

@@ -10,7 +10,9 @@ import numpy as np
 
 from ..types import DTYPES, FLOATS, NUMBERS, Tensor, Type, is_float_dtype
 from .attributes import Attribute, Number
+from .common_formulas import per_element, scalar_function, unchanged
 from .definition import Operand, Operator, Require, Settings
+from .formula import Definition, Scalar
 from .numerics import maximum, minimum, widened
 from .precision import in_float32
 from .terms import Backward, Term
@@ -50,8 +52,12 @@ def _elementwise(
     dtypes: tuple[str, ...] = FLOATS,
     domain: _Domain | None = None,
     traits: Traits = _ROUNDED,
+    formula: Definition | None = None,
 ) -> Operator:
-    """`rule(g, x, y)` takes the upstream gradient, the operand and the result. None means zero."""
+    """`rule(g, x, y)` takes the upstream gradient, the operand and the result. None means zero.
+
+    Without a `formula`, the operator is the scalar function of its name.
+    """
 
     def gradient(call: Backward, data: Term) -> list[Term | None]:
         return [rule(call.upstream, data, call.result) if rule else None]
@@ -61,6 +67,7 @@ def _elementwise(
         summary=summary,
         operands=(restricted("data", domain) if domain else Operand("data", dtypes),),
         relation=same_type,
+        formula=formula or scalar_function(name),
         kernel=lambda attrs, data: function(data),
         gradient=gradient if traits.exact else in_float32(name, gradient),
         traits=traits,
@@ -70,7 +77,13 @@ def _elementwise(
 def _rounding(name: str, direction: str, function: Callable[[Tensor], Any]) -> Operator:
     summary = f"Rounds each element {direction}. Integers stay as they are. The gradient is zero."
     return _elementwise(
-        name, summary, lambda x: function(x) if is_float_dtype(x.dtype) else x, None, NUMBERS, traits=_STEPS
+        name,
+        summary,
+        lambda x: function(x) if is_float_dtype(x.dtype) else x,
+        None,
+        NUMBERS,
+        traits=_STEPS,
+        formula=per_element(lambda attrs, x: x.apply(name) if x.dtype in FLOATS else x),
     )
 
 
@@ -129,6 +142,13 @@ def _bound(value: float, dtype: np.dtype[Any]) -> Any:
     return dtype.type(int(min(max(value, limits.min), limits.max)))
 
 
+def _clip_formula(attrs: Settings, x: Scalar) -> Scalar:
+    low, high = attrs.a_min, attrs.a_max
+    if x.dtype not in FLOATS:
+        low, high = (int(_bound(each, np.dtype(x.dtype))) for each in (low, high))
+    return x.apply("minimum", high).apply("maximum", low)
+
+
 def _clip(attrs: Settings, data: Tensor) -> Any:
     return maximum(minimum(data, _bound(attrs.a_max, data.dtype)), _bound(attrs.a_min, data.dtype))
 
@@ -155,6 +175,7 @@ OPERATORS = (
         lambda g, x, y: g,
         DTYPES,
         traits=reshaping(elementwise=True, fusion=Fusion.ELEMENTWISE),
+        formula=unchanged,
     ),
     _elementwise(
         "annotation.checkpoint",
@@ -164,6 +185,7 @@ OPERATORS = (
         lambda g, x, y: g,
         DTYPES,
         traits=reshaping(elementwise=True, fusion=Fusion.OPAQUE),
+        formula=unchanged,
     ),
     _elementwise(
         "negative",
@@ -209,6 +231,7 @@ OPERATORS = (
         lambda x: 1 / np.sqrt(x),
         lambda g, x, y: g * y / (x * -2),
         domain=POSITIVE,
+        formula=per_element(lambda attrs, x: x.number(1) / x.apply("sqrt")),
     ),
     _elementwise(
         "sigmoid",
@@ -274,6 +297,7 @@ OPERATORS = (
         lambda g, x, y: _if_negative(x, 0, g),
         NUMBERS,
         traits=_EXACT,
+        formula=per_element(lambda attrs, x: x.apply("maximum", 0)),
     ),
     Operator(
         name="nn.leaky_relu",
@@ -281,6 +305,7 @@ OPERATORS = (
         operands=(Operand("data", FLOATS),),
         attributes=(Attribute("alpha", Number(), 0.25, "The slope below zero."),),
         relation=same_type,
+        formula=per_element(lambda attrs, x: x.apply("greater", 0).where(x, x * attrs.alpha)),
         kernel=_leaky_relu,
         gradient=lambda call, data: [_if_negative(data, call.upstream * call.attrs.alpha, call.upstream)],
         traits=_ROUNDED,
@@ -295,6 +320,7 @@ OPERATORS = (
             Attribute("a_max", Number(typical=(1.0, 2.0, 0.5, 0.0, 6.0)), summary="The upper bound."),
         ),
         relation=same_type,
+        formula=per_element(_clip_formula),
         kernel=_clip,
         gradient=_clip_gradient,
         traits=_EXACT,

@@ -12,7 +12,7 @@ import relayspec as rs
 from relayspec.checker.compare.proving import by_proof
 from relayspec.proofs.equivalence import prove_equivalent
 from relayspec.proofs.equivalence.tensors.indices import Axis, anywhere_in
-from relayspec.spec.formulas.terms import INDEX_OPERATIONS
+from relayspec.spec.operators.formula import INDEX_OPERATIONS
 from relayspec.syntax import OpCall, map_nodes
 from tests import networks
 from tests.proofs import doubtful_pairs

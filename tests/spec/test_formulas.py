@@ -1,5 +1,6 @@
 """Every kernel that has a formula is held to it."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -7,27 +8,27 @@ import pytest
 from hypothesis import HealthCheck, given, reject, settings
 from hypothesis import strategies as st
 
-import relayspec as rs
 from relayspec.checker.generate.engine import ChoicesStrategy
 from relayspec.interp.leaves import leaves
-from relayspec.operator_reference import operator_page
 from relayspec.spec.errors import Trap
-from relayspec.spec.formulas import FORMULAS, evaluate, formulas, notation
+from relayspec.spec.formulas import evaluate, formulas, has_formula
 from relayspec.spec.operators import OPERATORS
 from relayspec.spec.operators.drawing import NoCall, draw_call
-from relayspec.spec.types import FLOATS, TensorType
+from relayspec.spec.types import FLOATS, TensorType, TupleType, type_of_tensor
 
 SPECIAL = (0.0, -0.0, 1.0, np.inf, -np.inf, np.nan)
+WITH_FORMULAS = [each.name for each in OPERATORS.entries() if each.formula]
 
 
-def sample(type_, random, special):
+def sample(type_, random, special, domain):
+    """Integers stay in the operand's domain, or most calls would trap. Ordinary floats often tie."""
     if not isinstance(type_, TensorType):
-        return tuple(sample(each, random, special) for each in type_.parts)
+        return tuple(sample(each, random, special, domain) for each in type_.parts)
     if type_.dtype not in FLOATS:
-        bound = 2**62 if special else 4
-        values = random.integers(-bound, bound, type_.shape)
-        return np.asarray(values > 0 if type_.dtype == "bool" else values).astype(type_.dtype)
-    values = random.uniform(-2, 3, type_.shape)
+        low, high = domain or ((-(2**62), 2**62) if special else (-4, 4))
+        values = random.integers(int(low), int(high) + 1, type_.shape)
+        return np.asarray(values > -3 if type_.dtype == "bool" else values).astype(type_.dtype)
+    values = random.uniform(-2, 3, type_.shape).round(random.choice([0, 3]))
     rare = random.random(type_.shape) < 0.15 * special
     return np.where(rare, random.choice(SPECIAL, type_.shape), values).astype(type_.dtype)
 
@@ -38,13 +39,22 @@ def assert_agree(formula, actual, expected):
         np.testing.assert_array_equal(actual, expected)
         return
     tolerance = 0 if formula.is_exact else {2: 3e-2, 4: 1e-4, 8: 1e-10}[actual.itemsize]
-    actual, expected = actual.astype(np.float64), expected.astype(np.float64)
+    with np.errstate(invalid="ignore"):
+        actual, expected = actual.astype(np.float64), expected.astype(np.float64)
     np.testing.assert_allclose(actual, expected, rtol=tolerance, atol=tolerance)
     if formula.is_exact:
         assert (np.signbit(actual) == np.signbit(expected))[~np.isnan(expected)].all()
 
 
-@pytest.mark.parametrize("name", FORMULAS)
+def assert_computes_its_formula(operator, attrs, types, operands, result):
+    result_type = (
+        TupleType(map(type_of_tensor, result)) if isinstance(result, tuple) else type_of_tensor(result)
+    )
+    for formula, tensor in zip(formulas(operator, attrs, types, result_type), leaves(result), strict=True):
+        assert_agree(formula, tensor, evaluate(formula, leaves(operands)))
+
+
+@pytest.mark.parametrize("name", WITH_FORMULAS)
 @settings(
     max_examples=12, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
@@ -54,24 +64,26 @@ def test_a_kernel_computes_its_formula(name, data, seed, special):
     try:
         types, given_attrs = data.draw(ChoicesStrategy(partial(draw_call, operator), "calls"))
         attrs = operator.settings(given_attrs)
-        operands = tuple(sample(each, random, special) for each in types)
-        results = leaves(operator.evaluate(attrs, operands))
+        domains = [each.domain and each.domain(attrs, *types) for each in operator.operands]
+        operands = tuple(sample(x, random, special, domain) for x, domain in zip(types, domains, strict=True))
+        result = operator.evaluate(attrs, operands)
     except (NoCall, Trap):
         reject()
-    for formula, result in zip(formulas(operator, attrs, types), results, strict=True):
-        assert_agree(formula, result, evaluate(formula, leaves(operands)))
+    assert_computes_its_formula(operator, attrs, types, operands, result)
 
 
-def test_the_notation_of_a_padded_convolution():
-    operator = rs.OPERATORS["nn.conv1d"]
-    types = TensorType((1, 3, 8), "float32"), TensorType((4, 3, 2), "float32")
-    (formula,) = formulas(operator, operator.settings({"strides": (2,), "padding": (1,)}), types)
-    assert notation(formula) == (
-        "result[i₀, i₁, i₂] = Σ{c < 3, w < 2} "
-        "(data[i₀, c, i₂ · 2 + w − 1] if 0 ≤ i₂ · 2 + w − 1 < 8, else 0) · weight[i₁, c, w]"
-    )
+@pytest.mark.parametrize("bounds", [(None, None, -1), (-2, -9, -2), (9, 0, -3), (-9, 9, 3), (1, None, None)])
+def test_strided_set_reads_its_bounds_as_python_does(bounds):
+    operator, data = OPERATORS["strided_set"], np.zeros(6, np.int32)
+    vectors = (np.array([] if each is None else [each], np.int32) for each in bounds)
+    operands = data, np.arange(1, 7, dtype=np.int32), *vectors
+    expected = data.copy()
+    expected[slice(*bounds)] = operands[1][: len(range(6)[slice(*bounds)])]
+    types = tuple(map(type_of_tensor, operands))
+    assert_computes_its_formula(operator, operator.settings({}), types, operands, expected)
 
 
-@pytest.mark.parametrize(("name", "shown"), [("nn.dense", "Σ{k < "), ("nn.silu", "sigmoid(%data)")])
-def test_a_page_shows_a_formula_or_a_decomposition(name, shown):
-    assert shown in operator_page(name).partition("## Gradient")[0]
+def test_a_copy_with_another_kernel_does_not_inherit_the_formula():
+    wrong = replace(OPERATORS["add"], kernel=OPERATORS["subtract"].kernel)
+    assert not has_formula(wrong)
+    assert has_formula(replace(wrong, formula=OPERATORS["subtract"].formula))

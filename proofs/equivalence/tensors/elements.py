@@ -10,9 +10,10 @@ from typing import Any, Final
 
 import numpy as np
 
-from ....spec.formulas import terms
+from ....spec.formulas import Formula
 from ....spec.formulas.evaluation import apply_function, number
 from ....spec.operators import OPERATORS
+from ....spec.operators import formula as terms
 from ....spec.types import DTYPE_NAMES, FLOATS, Tensor
 from ..scalars import with_one_nan
 from .indices import Axis, Position, axes_of, is_below
@@ -58,6 +59,12 @@ class Element:
 def is_widening(source: str, target: str) -> bool:
     """Whether both are float dtypes, and the second has every value of the first."""
     return source in FLOATS and target in FLOATS and np.dtype(target).itemsize > np.dtype(source).itemsize
+
+
+def can_unfold(formula: Formula) -> bool:
+    """Whether indices and elements stay apart in it, and no element depends on another of the result."""
+    unread = terms.Lookup, terms.IndexValue, terms.Earlier
+    return not any(isinstance(each, unread) for each in terms.all_parts(formula.element))
 
 
 class Elements:

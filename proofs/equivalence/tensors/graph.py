@@ -19,13 +19,13 @@ from ....interp.values import Value
 from ....spec.errors import Trap
 from ....spec.formulas import Formula, formulas
 from ....spec.formulas.evaluation import number
-from ....spec.formulas.terms import Apply, Number, subterms
 from ....spec.operators import OPERATORS, Operator, Settings
+from ....spec.operators.formula import Apply, Number, subterms
 from ....spec.types import FLOATS, Tensor, TensorType, Type
 from ..values import Symbolic, symbolic
 from . import samples
 from .comparison import Comparisons, Equality
-from .elements import is_widening
+from .elements import can_unfold, is_widening
 from .nodes import Call, Node
 from .polynomials import PARTIAL_FUNCTIONS
 
@@ -60,7 +60,7 @@ class TensorGraph:
         if size > self._room or self.comparisons.seconds_left() <= 0:
             return result
         found = formulas(operator, attrs, types)
-        if not self.reals and not any(each.is_exact for each in found):
+        if not all(map(can_unfold, found)) or not (self.reals or any(each.is_exact for each in found)):
             return result
         nodes = [self._node(each) for each in leaves(operands)]
         sampled = zip(
