@@ -20,9 +20,10 @@ from ..reports.tally import Tally
 from ..sandbox import Watchdog, WorkerExit
 from ..search import Feedback, Guide, Observer
 from ..subjects.messages import gist
+from ..subjects.native import Drawn, Kept
 from ..subjects.pipeline import stages_of
-from ..subjects.program import as_program
-from .cases import Case, draw_case
+from ..subjects.program import Program
+from .cases import Case, draw_case, generator_of
 from .plan import Plan, input_choices
 from .program_checker import check_of_exit
 from .tasks import Task
@@ -87,7 +88,7 @@ class Batch(Task[BatchResult]):
         result.tally.add(outcome)
         if case and outcome.reason and outcome.reason not in result.tally.examples:
             with suppress(Exception):
-                result.tally.examples[outcome.reason] = str(case.program)
+                result.tally.examples[outcome.reason] = case.given.text
 
 
 def _check_case(
@@ -98,22 +99,39 @@ def _check_case(
         with watchdog(stage, seconds), observer.running(stage):
             yield
 
+    program, changes = case.given, dict[int, tuple[Program, Program]]()
     outcome = check_pipeline(
         case.subject,
-        case.program,
+        program,
         input_choices(case.name),
         settings=replace(plan.settings, inputs=_USERS_INPUTS, seconds=_USERS_SECONDS)
         if case.is_users
         else plan.settings,
         watch=watch,
-        on_output=observer.on_output,
+        on_output=None if isinstance(case.program, Drawn) else observer.on_output,
+        on_change=lambda stage, *programs: changes.update({stage: programs}),
     )
-    observer.finish_case(case.program, case.origin, outcome)
+    if isinstance(case.program, Drawn):
+        observer.note_branches()
+        _learn(observer.feedback, case, changes.get(len(stages_of(case.subject)) - 1), outcome)
+    else:
+        observer.finish_case(case.program, case.origin, outcome)
     if outcome.failure:
-        result.failures.append(finding_from(stages_of(case.subject), case.program, outcome, case.name))
-    if result.reach is not None:
-        result.reach.add(case.program, draw_trial(case.program, input_choices(case.name)).inputs)
+        result.failures.append(finding_from(stages_of(case.subject), program, outcome, case.name))
+    if result.reach is not None and not program.why_unreadable:
+        result.reach.add(program.module, draw_trial(program.module, input_choices(case.name)).inputs)
     return outcome
+
+
+def _learn(feedback: Feedback, case: Case, change: tuple[Program, Program] | None, outcome: Outcome) -> None:
+    """Count a program in the compiler's own IR. `change` is the last stage's input and output."""
+    generator, learnt = generator_of(case.subject), feedback.native
+    assert generator and isinstance(case.program, Drawn)
+    rewrite = generator.rewrite(*change) if change and not outcome.failure else ""
+    learnt.count(case.program.traits, rewritten=bool(rewrite), failed=outcome.failure is not None)
+    feedback.counts[case.origin, "lets only"] += bool(change) and not (rewrite or outcome.failure)
+    if rewrite and outcome.status in (Status.PASSED, Status.PROVED):
+        learnt.keep(rewrite, Kept(case.given.size, case.name, case.given.stored))
 
 
 @dataclass(frozen=True)
@@ -131,8 +149,11 @@ class CrashReport(Task[BatchResult]):
             result.tally.add(Outcome(Status.INCONCLUSIVE, reason, internal_error=True))
             return result
         case = draw_case(plan, self.row, self.ended.case, self.guide)
-        checked = check_of_exit(self.ended, stages_of(case.subject), as_program(case.program), case.name)
+        checked = check_of_exit(self.ended, stages_of(case.subject), case.given, case.name)
         result.tally.add(Outcome(checked.status))
         result.failures += filter(None, [checked.finding])
-        result.feedback.count(case.program, case.origin, failed=checked.finding is not None)
+        if isinstance(case.program, Drawn):
+            result.feedback.native.count(case.program.traits, rewritten=False, failed=bool(checked.finding))
+        else:
+            result.feedback.count(case.program, case.origin, failed=checked.finding is not None)
         return result

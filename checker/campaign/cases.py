@@ -14,7 +14,9 @@ from ...spec.typecheck import typecheck
 from ...spec.types import FLOATS, HAS_ANY, TensorType, TupleType, Type
 from ..generate import Options, new_test_case
 from ..search import Guide, Origin, propose
+from ..subjects.native import Drawn, NativeGenerator, Sources
 from ..subjects.pipeline import lean, stages_of
+from ..subjects.program import Program, RelayProgram
 from ..subjects.subject import CotangentMode, OperatorsUnderTest, Subject
 from .plan import Plan
 
@@ -23,10 +25,14 @@ from .plan import Plan
 class Case:
     name: str
     subject: Subject
-    program: Module
+    program: Module | Drawn
     origin: Origin
     # A program of the user's, unchanged. No other case will reach its constants, so it gets more inputs.
     is_users: bool = False
+
+    @property
+    def given(self) -> Program:
+        return self.program.program if isinstance(self.program, Drawn) else RelayProgram(self.program)
 
 
 def draw_case(plan: Plan, row_index: int, number: int, guide: Guide) -> Case:
@@ -40,20 +46,34 @@ def draw_case(plan: Plan, row_index: int, number: int, guide: Guide) -> Case:
         return Case(name, subject, plan.corpus[number], Origin.CORPUS, is_users=True)
     options = _options(plan.options, subject, choices)
     stored = progress.programs[number - len(plan.corpus) :][:1]
-    if stored and (program := _restored(stored[0], options)):
-        return Case(name, subject, program, Origin.STORED)
+    if stored and (kept := _restored(stored[0], options, subject)):
+        return Case(name, subject, kept, Origin.STORED)
+    # An operator that our language lacks is just a word of the pass's code.
+    qualified = (each for each in guide.interests.words if isinstance(each, str) and "." in each)
+    sources = Sources(
+        guide.native, plan.given, plan.named_operators, (*guide.interests.operators, *qualified)
+    )
+    if (generator := generator_of(subject)) and (drawn := generator.draw(choices, plan.options, sources)):
+        return Case(name, subject, drawn, Origin.GRAPH)
     program, origin = propose(choices, options, guide, plan.corpus)
     if any(each.cotangent_mode not in (None, CotangentMode.PARAMETER) for each in stages_of(subject)):
         can_weight = "multiply" in options.usable_operators and "let" in options.features
         program = with_weighted_result(program) if can_weight else program
-    program = stages_of(subject)[0].hints.adapt(program, choices)
     typecheck(program)
     return Case(name, subject, program, origin)
 
 
-def _restored(text: str, options: Options) -> Module | None:
+@lru_cache(maxsize=512)
+def generator_of(subject: Subject) -> NativeGenerator | None:
+    stages = stages_of(subject)
+    return stages[0].compiler.generator([each.hints for each in stages])
+
+
+def _restored(text: str, options: Options, subject: Subject) -> Module | Drawn | None:
     """A kept program, unless this run's operators or options no longer allow it."""
     try:
+        if text.startswith("{") and generator_of(subject):
+            return Drawn(stages_of(subject)[0].compiler.restore(text, options.table), frozenset())
         program = parse(text, operators=options.table)
         typecheck(program)
     except RelayError:

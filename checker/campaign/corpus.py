@@ -23,7 +23,7 @@ Corpus: TypeAlias = Any
 def read_corpus(
     corpus: Corpus, table: OperatorTable, *, keep_relax: bool
 ) -> tuple[tuple[Module, ...], tuple[Program, ...]]:
-    """The corpus as modules of ours. With `keep_relax`, also its Relax functions as they are.
+    """The corpus as modules of ours and, with `keep_relax`, its Relax functions as they are instead.
 
     Relax passes must run on those, since a translation drops attributes and blocks that may trigger them.
     """
@@ -31,9 +31,7 @@ def read_corpus(
     originals: list[Program] = []
     for each in _programs(corpus, table):
         if keep_relax and isinstance(each, RelaxInput):
-            functions = relax.programs_of(each.ir_module, each.entry, table)
-            originals += functions
-            modules += [function.module for function in functions if relax.can_be_mutated(function)]
+            originals += relax.programs_of(each.ir_module, each.entry, table)
         else:
             modules.append(as_module(each, operators=table))
             typecheck(modules[-1])

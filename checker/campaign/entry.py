@@ -80,13 +80,14 @@ def check(
     if subject and not subjects:
         subjects = outside_subjects(subject, None, exact=exact)
     compilers = [stages_of(each)[0].compiler for each in subjects] or [Compiler()]
-    ops = None if ops is None else compilers[0].operator_names(_names(ops))
+    named = None if ops is None else tuple(_names(ops))
+    ops = None if named is None else compilers[0].operator_names(named)
     options = _narrowed(options or Options(), features, ops, operators)
     settings = CheckSettings(prove=prove, patience=patience)
     takes_relax = all(each.language == "relax" for each in compilers)
     modules, given = read_corpus(() if corpus is None else corpus, options.table, keep_relax=takes_relax)
     plan = Plan(rows_for(subjects, options.table), seed, options, modules, settings, reach, memory, given)
-    plan = replace(plan, progress=read_state(state))
+    plan = replace(plan, progress=read_state(state), named_operators=named)
     listed = [] if known is None else load_findings(known)
     directory = None if save is None else Path(save)
     if directory:

@@ -147,11 +147,14 @@ class Minimizer:
 
     def _narrow(self) -> None:
         guilty = self.stages[-1]
+        failure = self.plan.attach(self.best).failure(guilty.compiler)
         if isinstance(self.program, RelayProgram):
-            for module, inputs in guilty.grouping.narrow(
-                self.plan.attach(self.best).failure(guilty.compiler)
-            ):
+            for module, inputs in guilty.grouping.narrow(failure):
                 if self._keep_if_fails([guilty], RelayProgram(module), self._trials(inputs), only=True):
+                    return
+        else:
+            for part in guilty.grouping.parts(failure):
+                if self._keep_if_fails([guilty], part, []):
                     return
 
     def _drop_stages(self) -> None:

@@ -81,6 +81,8 @@ class Plan:
     # Programs to check as they are, in their own IR, before any is generated.
     given: tuple[Program, ...] = ()
     progress: Mapping[str, Progress] = field(default_factory=dict)
+    # The only operators that programs may call, as the user named them.
+    named_operators: tuple[str, ...] | None = None
 
     @cached_property
     def stages(self) -> Mapping[str, Stage]:

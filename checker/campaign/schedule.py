@@ -51,7 +51,7 @@ class _RowSchedule:
         self.learnt = learnt
         # The seconds that finished batches took, and those that running ones may take.
         self.worked = self.promised = 0.0
-        self.cases = 0
+        self.cases = self.findings = 0
         self.rounds: deque[_Round] = deque()
         self._quota = quota
         self._next = 0
@@ -61,7 +61,8 @@ class _RowSchedule:
     @property
     def share_used(self) -> float:
         """Both time and programs count, so a pass four times as slow gets twice the time and half as many."""
-        return math.sqrt(max(self.worked + self.promised, 0) * (self.cases + 1)) / self.weight
+        used = math.sqrt(max(self.worked + self.promised, 0) * (self.cases + 1))
+        return used / (self.weight * math.sqrt(1 + self.findings))
 
     def _open_round(self) -> None:
         length = max(_SMALLEST_ROUND, int(self._next * _ROUND_GROWTH))
@@ -136,6 +137,10 @@ class Schedule:
         row.round_of(ended.case).put_back(range(batch.numbers.start, ended.case))
         row.round_of(ended.case).put_back(range(ended.case + 1, batch.numbers.stop))
         return CrashReport(batch.row, ended, batch.guide)
+
+    def reward(self, row: int, *, is_silent: bool) -> None:
+        """Give more time to a row with a new finding, since bugs come in clusters. Silent ones are worst."""
+        self._rows[row].findings += 3 if is_silent else 1
 
     def feedback(self) -> Mapping[str, Feedback]:
         """All that each row has learnt, by its name."""

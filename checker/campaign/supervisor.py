@@ -71,7 +71,7 @@ class Supervisor:
         self.known = KnownList(known, plan, self.triage)
         self.schedule = Schedule(plan, budget.programs)
         self.tallies = [Tally() for _ in plan.rows]
-        self.row_of_hang: dict[str, Tally] = {}
+        self.row_of_case: dict[str, int] = {}
         self.follow_ups: deque[Callable[[], None]] = deque()
         self.given = deque(
             CheckGiven(row, number, budget.seconds_of_inputs)
@@ -83,7 +83,7 @@ class Supervisor:
         self.notes: Counter[str] = Counter()
         self.errors: list[str] = []
         self.reach: Reach | None = None
-        self.seconds_on_repeats = 0.0
+        self.seconds_on_repeats = self.seconds_on_given = 0.0
         self.interrupted = False
         self.start = time.monotonic()
 
@@ -98,6 +98,8 @@ class Supervisor:
             self.errors.append(error.message)
         finally:
             self.pool.close()
+        if self.given and self.remaining <= 0:
+            self.notes[f"time ran out before {len(self.given):,} checks of the corpus as it is"] += 1
         self._update_findings(final=True)
         return self.report()
 
@@ -144,8 +146,13 @@ class Supervisor:
             return False
         found_enough = self.budget.findings is not None and len(self.findings) >= self.budget.findings
         is_over = found_enough or self.remaining <= 0
-        return self._submit_failure(only_required=is_over) or (
-            not is_over and (self._submit_given() or self._submit_batch())
+        if self._submit_failure(only_required=is_over):
+            return True
+        # A large corpus must leave time for the programs that are made from it.
+        searching = sum(row.seconds for row in self.tallies) - self.seconds_on_given
+        is_due = self.seconds_on_given <= searching + (self.budget.seconds or math.inf) / 4
+        return not is_over and (
+            (is_due and self._submit_given()) or self._submit_batch() or self._submit_given()
         )
 
     # The programs that were given
@@ -173,6 +180,7 @@ class Supervisor:
         row = self.tallies[task.row]
         row.add(combined(steps.outcomes))
         row.seconds += sum(steps.seconds)
+        self.seconds_on_given += sum(steps.seconds)
         if steps.finding:
             self.triage.add(replace(steps.finding, seconds_to_find=self.elapsed))
             self.findings_are_stale = True
@@ -191,7 +199,7 @@ class Supervisor:
         match result:
             case Returned(cases):
                 self.schedule.record(batch, cases)
-                self._count(self.tallies[batch.row], cases)
+                self._count(batch.row, cases)
             case WorkerExit(case=int()):
                 report = self.schedule.record_exit(batch, result)
                 job = Job(report, partial(self._on_crash_report, report))
@@ -211,15 +219,14 @@ class Supervisor:
                     Outcome(Status.INCONCLUSIVE, f"{CHECKER_FAILED}: {result}", internal_error=True)
                 )
                 self.schedule.record(report, cases)
-        self._count(self.tallies[report.row], cases)
+        self._count(report.row, cases)
 
-    def _count(self, row: Tally, cases: BatchResult) -> None:
+    def _count(self, row: int, cases: BatchResult) -> None:
         for failure in cases.failures:
+            self.findings_are_stale |= failure.signature not in self.triage.new_signatures
             self.triage.add(replace(failure, seconds_to_find=self.elapsed))
-            self.findings_are_stale = True
-            if failure.kind.family is Kind.HANG:
-                self.row_of_hang[failure.case] = row
-        row.merge(cases.tally)
+            self.row_of_case[failure.case] = row
+        self.tallies[row].merge(cases.tally)
         if self.reach is None:
             self.reach = cases.reach
         elif cases.reach is not None:
@@ -275,13 +282,17 @@ class Supervisor:
     def _record(self, failure: Finding, retried: Retried) -> None:
         finding = replace(retried.finding, seconds_to_find=failure.seconds_to_find)
         self.findings_are_stale = True
-        row = self.row_of_hang.get(failure.case)
-        if row and not retried.recurred:
+        row = self.row_of_case.get(failure.case)
+        if row is not None and failure.kind.family is Kind.HANG and not retried.recurred:
             # A busy machine is enough to cause one timeout, and no wrong output was seen.
             self.triage.drop(failure)
-            row.retract(f"{failure.guilty} ran out of time or memory once, and not when tried again")
+            self.tallies[row].retract(
+                f"{failure.guilty} ran out of time or memory once, and not when tried again"
+            )
         elif not self.triage.record(failure, finding):
             self.seconds_on_repeats += max(finding.seconds_to_minimise, 0.01)
+        elif row is not None:
+            self.schedule.reward(row, is_silent=finding.kind in (Kind.DIFFERS, Kind.GRADIENT))
 
     # Reporting
 

@@ -67,7 +67,7 @@ class Cause:
 
 def cause_of(stage: Stage, failure: Failure) -> Cause:
     if (key := stage.grouping.cause(failure)) is not None:
-        return Cause(key)
+        return Cause(key, tuple(sorted(set(stage.grouping.needs(failure)))))
     key = f"{stage.name}: {'time or memory' if failure.kind.family is Kind.HANG else failure.kind}"
     operators = set(count_operators(failure.program))
     if failure.kind not in WRONG_RESULTS and failure.symptom:

@@ -90,6 +90,11 @@ def _bits(dtype: str) -> int:
     return int(dtype[-2:])
 
 
+def count_kernel_calls(module: Module) -> int:
+    nodes = (node for function in module.functions.values() for node in walk(function))
+    return sum(isinstance(node, OpCall) and node.op == "call_tir" for node in nodes)
+
+
 def excessive_growth(before: Program, after: Program) -> str | None:
     """A complaint if the output is far larger than the input."""
     too_large = after.size > _SIZE_ALWAYS_ALLOWED + _GROWTH_ALLOWED * before.size

@@ -34,10 +34,12 @@ def check_pipeline(
     settings: CheckSettings | None = None,
     watch: Watch = lambda stage, seconds: nullcontext(),
     on_output: Callable[[int, Module, Module], None] | None = None,
+    on_change: Callable[[int, Program, Program], None] | None = None,
 ) -> Outcome:
     """Check each stage on the output of the one before, on `trials` first and then on drawn inputs.
 
-    `on_output(stage, before, after)` is told of each valid output that can be read.
+    `on_output(stage, before, after)` is told of each valid output that can be read. `on_change` gets the
+    programs of each stage that changed its own, without reading them.
     """
     samples = Samples(choices, trials, finite=needs_finite_inputs(subject))
     given = as_program(program)
@@ -47,6 +49,8 @@ def check_pipeline(
         steps.append(check.run())
         if on_output and (readings := check.readings()):
             on_output(index, *readings)
+        if on_change and check.after and steps[-1].changed:
+            on_change(index, check.before, check.after)
         if steps[-1].status in (Status.FAILED, Status.UNSUPPORTED) or check.after is None:
             break
         given = check.after

@@ -210,6 +210,9 @@ class StageCheck:
         if self._rounds_too_coarsely(stage, reference, target):
             return results.compiled(partial(_result_of, target))
         outcome = results.equivalence(self.samples.of(target))
+        if outcome.failure and self._has_new_kernels(stage, reference, target):
+            as_compiled = results.compiled(partial(_result_of, target))
+            outcome = outcome if as_compiled.failure else as_compiled
         if outcome.status is Status.INCONCLUSIVE and Skip.TARGET_TOO_SLOW in outcome.reason and not is_ours:
             return compare_compiled(stage, sides, self.samples, self.settings)
         if is_ours or outcome.changed:
@@ -225,6 +228,12 @@ class StageCheck:
         if stage.exact or allowed >= set(FLOATS) or not has_plain_interface(reference):
             return False
         return not form.narrower_floats(reference, target) <= allowed
+
+    @staticmethod
+    def _has_new_kernels(stage: Transformer, reference: Module, target: Module) -> bool:
+        """A kernel rounds at steps that no perturbed run shows, so it gets the tolerance of compiled code."""
+        are_new = form.count_kernel_calls(target) > form.count_kernel_calls(reference)
+        return are_new and not stage.exact and has_plain_interface(reference)
 
     @staticmethod
     def _cotangent_mode(stage: Transformer, sides: Sides) -> CotangentMode | None:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, Final
 
 from ..findings import Finding
 from ..findings.replay_options import replay_command
+
+_WIDEST_NAME: Final = 60
 
 
 def printable(text: str) -> str:
@@ -44,5 +46,10 @@ def reach_lines(reach: Mapping[str, Any] | None) -> Iterator[str]:
 
 
 def aligned_table(rows: Sequence[Sequence[str]]) -> str:
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    return "\n".join("  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in rows)
+    """A name that is too long for the first column gets a line of its own."""
+    _, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    first = max(len(row[0]) for row in rows if len(row[0]) <= _WIDEST_NAME)
+    names = (row[0].ljust(first) if len(row[0]) <= first else f"{row[0]}\n{' ' * first}" for row in rows)
+    return "\n".join(
+        "  ".join([name, *map(str.rjust, row[1:], widths)]) for name, row in zip(names, rows, strict=True)
+    )

@@ -12,6 +12,7 @@ from ...spec.module import Module
 from ...spec.syntax import OpCall, walk
 from ...spec.types import TensorType
 from ..generate.options import FEATURE_OF_NODE
+from ..subjects.native import NativeFeedback
 from .coverage import Block
 from .mentions import Mentions
 
@@ -64,6 +65,8 @@ class Feedback:
     failed_uses: Counter[Ingredient] = field(default_factory=Counter)
     failed_rules: Counter[int] = field(default_factory=Counter)
     failed_examples: dict[int, Example] = field(default_factory=dict)
+    # From the programs that were drawn in the compiler's own IR.
+    native: NativeFeedback = field(default_factory=NativeFeedback)
 
     def merge(self, other: Feedback) -> None:
         for behaviour, example in other.examples.items():
@@ -72,6 +75,7 @@ class Feedback:
             self.failed_examples[rule] = min(example, self.failed_examples.get(rule, example))
         self.blocks.update(other.blocks)
         self.mentions |= other.mentions
+        self.native.merge(other.native)
         for name, counter in vars(self).items():
             if isinstance(counter, Counter):
                 counter.update(getattr(other, name))

@@ -12,6 +12,7 @@ from typing import Final
 
 from ...spec.operators.choices import Choices
 from ..generate.graphs import Interests
+from ..subjects.native import NativeFeedback
 from .feedback import Behaviour, Example, Feedback, Ingredient, Origin, Signal
 
 _MAX_PARENTS: Final = 150
@@ -60,6 +61,7 @@ class Guide:
     pools: Mapping[Signal, Pool] = field(default_factory=dict)
     avoided: frozenset[Ingredient] = frozenset()
     best_sizes: Mapping[Behaviour, int] = field(default_factory=dict)
+    native: NativeFeedback = field(default_factory=NativeFeedback)
 
 
 def guide_from(feedback: Feedback) -> Guide:
@@ -76,6 +78,7 @@ def guide_from(feedback: Feedback) -> Guide:
         _pools(feedback),
         _avoided(feedback),
         {behaviour: example.nodes for behaviour, example in feedback.examples.items()},
+        feedback.native.copy(),
     )
 
 

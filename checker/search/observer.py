@@ -106,6 +106,10 @@ class Observer:
                 dict.fromkeys(improved, Example(nodes, self._number, str(program), rule))
             )
 
+    def note_branches(self) -> None:
+        """Note the code that ran on a program in a compiler's own IR, which `finish_case` cannot keep."""
+        self._behaviours([])
+
     def finish_batch(self) -> Feedback:
         for tracer in self._tracers.values():
             for mentions in tracer.mentions.values():

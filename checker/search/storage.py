@@ -30,7 +30,8 @@ class Progress:
         """The progress after a run that started from this one. It loses no program that the run left out."""
         failed = [each.text for each in sorted(feedback.failed_examples.values())[:_MAX_FAILED]]
         kept = [each.text for pool in guide_from(feedback).pools.values() for each in pool.parents]
-        tried = feedback.total("tried")
+        kept += [each.stored for each in sorted(feedback.native.examples.values())]
+        tried = feedback.total("tried") + feedback.native.programs
         return Progress(self.tried + tried, tuple(dict.fromkeys([*failed, *kept, *self.programs[tried:]])))
 
 

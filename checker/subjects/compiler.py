@@ -14,10 +14,10 @@ from ...interp.values import Value
 from ...spec.errors import Unsupported
 from ...spec.module import Module
 from ...spec.operators import OPERATORS, OperatorTable
-from ...spec.operators.choices import Choices
 from ...spec.text import parse
 from ..generate.options import Options
 from .failure import Failure, Kind
+from .native import NativeGenerator
 from .program import Program, RelayProgram
 
 # Compiled code: a function from @main's arguments to its result.
@@ -51,6 +51,10 @@ class Compiler:
         """Our operators for these names, which may be the compiler's."""
         return names
 
+    def generator(self, stages: Sequence[GeneratorHints]) -> NativeGenerator | None:
+        """What draws programs in this compiler's own IR for a pipeline with these hints, if anything does."""
+        return None
+
     def translate(self, program: Program) -> Program:
         """The program in this compiler's IR."""
         return program if isinstance(program, RelayProgram) else RelayProgram(program.module)
@@ -83,10 +87,6 @@ class GeneratorHints:
         """The options for one program."""
         return options
 
-    def adapt(self, module: Module, choices: Choices) -> Module:
-        """A drawn program, with whatever else the compiler's IR can say about it."""
-        return module
-
 
 class Limitations:
     """The limits that a compiler states for one of its own passes."""
@@ -106,12 +106,20 @@ class Grouping:
         """Small programs, with inputs, to try in place of the failure's before the reducer starts."""
         return ()
 
+    def parts(self, failure: Failure) -> Iterable[Program]:
+        """The same for a failure on a program in the compiler's own IR. Their inputs are drawn."""
+        return ()
+
     def cause(self, failure: Failure) -> str | None:
         """A key shared by failures of one cause, in any subject, or None for the checker's own guess.
 
         It is asked before minimising too: a failure whose key is already a finding is only counted.
         """
         return None
+
+    def needs(self, failure: Failure) -> Iterable[str]:
+        """What the program holds that tells apart the causes of failures with one key."""
+        return ()
 
 
 class Scripts:

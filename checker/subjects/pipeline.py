@@ -151,7 +151,7 @@ def address_of(function: Any) -> str | None:
 class _PipelineHints(GeneratorHints):
     def __init__(self, stages: Sequence[Stage]) -> None:
         self.stages = stages
-        self.weight = max(stage.hints.weight for stage in stages)
+        self.weight = stages[-1].hints.weight
 
     def restrict(self, options: Options) -> Options:
         for stage in self.stages:

@@ -8,9 +8,9 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from ....frontends.relax import as_ir_module, to_relax
+from ....frontends.relax import as_ir_module
 from ....passes.pipeline_text import parse_calls
-from ....spec.errors import InputError, RelayError
+from ....spec.errors import InputError
 from ....spec.operators import OPERATORS, OperatorTable
 from ...subjects.pipeline import Pipeline
 from ...subjects.program import Program
@@ -23,7 +23,6 @@ from .names import PREFIX
 
 __all__ = [
     "Contract",
-    "can_be_mutated",
     "declare_contract",
     "is_relax_pass",
     "programs_of",
@@ -80,15 +79,6 @@ def programs_of(
     module = as_ir_module(ir_module)
     require_valid_input(module, entry)
     return [RelaxProgram(module, name, operators) for name in ([entry] if entry else entries_of(module))]
-
-
-def can_be_mutated(program: Program) -> bool:
-    """Whether a Relax function's reading can be written as Relax again, as its mutations must be."""
-    try:
-        to_relax(program.module)
-    except RelayError:
-        return False
-    return True
 
 
 def recorded(

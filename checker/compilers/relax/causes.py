@@ -2,83 +2,136 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import Final
+from typing import Any, Final
 
 import tvm_ffi
 from tvm import relax
 
-from ....frontends.relax import to_relax
 from ....interp.values import Value
+from ....spec.errors import RelayError
 from ....spec.module import MAIN, Module
-from ....spec.syntax import Call, If, walk
-from ....spec.typecheck import typecheck
-from ....spec.types import FLOATS, TensorType, subtypes
 from ...subjects.compiler import Grouping
-from ...subjects.failure import Failure, Kind
-from ..single_calls import calls_alone, operator_calls
-from .errors import WRONG_GRADIENT_TYPE
-from .names import BUILD, FOLD
+from ...subjects.failure import Failure, Kind, Malformed
+from ...subjects.program import Program
+from ..single_calls import calls_alone
+from .contents import constructs_in, has_empty_operand, modules_of_one_call, operators_in
+from .errors import WRONG_GRADIENT_TYPE, as_failure_of
+from .names import BUILD, FOLD, LEGALIZE
+from .passes import run_pipeline
+from .program import RelaxProgram
 
-# Operators of ours that come to the same code in TVM.
+# Operators that come to the same code in TVM.
 _FAMILIES: Final = {
-    "matmul": ("nn.dense", "nn.matmul", "nn.batch_matmul"),
-    "reshape": ("reshape_like", "contrib_reverse_reshape", "nn.batch_flatten"),
-    "cast": ("cast_like",),
     "full": ("full_like", "zeros", "zeros_like", "ones", "ones_like"),
-    "broadcast_to": ("broadcast_to_like",),
     "collapse_sum_to": ("collapse_sum_like",),
-    "strided_slice": ("slice_like",),
     "argmax": ("argmin",),
     "max": ("min",),
     "maximum": ("minimum",),
-    "mean": ("variance",),
+    "cumsum": ("cumprod",),
+    "tril": ("triu",),
+    "eye": ("eye_like",),
+    "variance": ("std",),
+    "nn.attention": ("nn.attention_bias",),
     "less": ("less_equal", "greater", "greater_equal", "equal", "not_equal"),
-    "nn.adaptive_avg_pool2d": ("nn.global_avg_pool2d",),
 }
 _FAMILY_OF: Final = {member: family for family, members in _FAMILIES.items() for member in members}
 
+# Many of TVM's passes end by running one of these.
+_CLEAN_UPS: Final = ("CanonicalizeBindings", "DeadCodeElimination")
+
 
 class ErrorGrouping(Grouping):
-    """Groups the errors that TVM raises by their place and their words."""
+    """Groups the errors that TVM raises by their place and their words.
+
+    `builtin` is the name of one of TVM's own passes, or None for a user's.
+    """
+
+    def __init__(self, builtin: str | None) -> None:
+        self.builtin = builtin
 
     def cause(self, failure: Failure) -> str | None:
-        return _error_key(failure)
+        key = _error_key(failure)
+        if key and self.builtin and failure.kind is Kind.INVALID:
+            words = key.partition(": ")[2]
+            alike = (name for name in _CLEAN_UPS if _symptom_after(name, _ir(failure)) == f"{name}: {words}")
+            return f"{next(alike, self.builtin)}: {words}"
+        return key
+
+    def needs(self, failure: Failure) -> Iterable[str]:
+        """The same few messages describe every ill-formed module."""
+        return constructs_in(_ir(failure)) if failure.kind is Kind.INVALID else ()
 
 
-class RuleGrouping(Grouping):
-    """Groups failures of `Gradient` by operator, since a wrong rule shows in one call by itself."""
+class _OperatorGrouping(Grouping):
+    """For a stage with a rule for each operator. The last call of a minimal program is the one to blame.
 
-    def narrow(self, failure: Failure) -> Iterable[tuple[Module, tuple[Value, ...]]]:
-        return calls_alone(failure.program, failure.inputs, on_constants=False)
+    The calls before it are only there to give it operands that it accepts.
+    """
 
-    def cause(self, failure: Failure) -> str | None:
-        return _error_key(failure) or f"Gradient: {_what(failure)} for {_operators(failure)}"
-
-
-class KernelGrouping(Grouping):
-    """Groups failures of compiled code by operator. `on_constants` is for a pass that folds constants."""
-
-    def __init__(self, *, on_constants: bool) -> None:
-        self.on_constants = on_constants
+    on_constants = False
 
     def narrow(self, failure: Failure) -> Iterable[tuple[Module, tuple[Value, ...]]]:
         return calls_alone(failure.program, failure.inputs, on_constants=self.on_constants)
 
+    def parts(self, failure: Failure) -> Iterable[Program]:
+        return map(RelaxProgram, modules_of_one_call(_ir(failure)))
+
+    def needs(self, failure: Failure) -> Iterable[str]:
+        return () if _error_key(failure) else _families(failure)[:-1]
+
+
+class RuleGrouping(_OperatorGrouping):
+    """Groups failures of `Gradient` by operator."""
+
     def cause(self, failure: Failure) -> str | None:
-        # A kernel of the wrong dtype breaks whatever comes next, each time with another error.
-        calls = (call for call, _ in calls_alone(failure.program, failure.inputs, on_constants=False))
-        call = next(filter(_legalizing_changes_type, calls), None)
-        return _dtype_key(call) if call else _kernel_key(failure)
+        return _error_key(failure) or f"Gradient: {_what(failure)} for {_families(failure)[-1]}"
 
 
-def _legalizing_changes_type(call: Module) -> bool:
+class KernelGrouping(_OperatorGrouping):
+    """Groups failures of kernels by operator. `on_constants` is for a pass that folds constants."""
+
+    def __init__(self, *, on_constants: bool) -> None:
+        self.on_constants = on_constants
+
+    def cause(self, failure: Failure) -> str | None:
+        module = _ir(failure)
+        # A kernel of the wrong type breaks whatever comes next, each time with another error.
+        if call := next(filter(_legalizing_changes_type, modules_of_one_call(module)), None):
+            return f"kernel: a wrong type for {_family(operators_in(call)[-1])}"
+        if key := _error_key(failure):
+            # A build, and the folding of constants, make the same kernels as legalisation.
+            return re.sub(rf"^({FOLD}|{LEGALIZE}):", f"{BUILD}:", key)
+        if constructs_in(module) & {"branches", "local functions", "several functions"}:
+            return f"{BUILD}: {_what(failure)} that needs a branch or a call"
+        # Kernels that share nothing else share the handling of empty loops.
+        blamed = "an empty tensor" if has_empty_operand(module) else _families(failure)[-1]
+        return f"kernel: {_what(failure)} for {blamed}"
+
+
+def _ir(failure: Failure) -> Any:
+    assert isinstance(failure.before, RelaxProgram)
+    return failure.before.ir
+
+
+def _symptom_after(name: str, module: Any) -> str | None:
+    """How this pass of TVM's fails on the module, if it does."""
+    try:
+        with as_failure_of(name, Malformed):
+            relax.analysis.well_formed(run_pipeline(name, module))
+    except RelayError as error:
+        return error.rule
+    return None
+
+
+def _legalizing_changes_type(call: Any) -> bool:
     with suppress(Exception):
-        module = to_relax(call)
-        return not tvm_ffi.structural_equal(
-            relax.transform.LegalizeOps()(module)[MAIN].body.ty, module[MAIN].body.ty
-        )
+        old, new = (each[MAIN].body.ty for each in (call, run_pipeline(LEGALIZE, call)))
+        # A kernel may say more, or less, about sizes that are known only at run time.
+        fit = relax.analysis.type_base_check(old, new)
+        return not tvm_ffi.structural_equal(old, new) and bool(fit == relax.analysis.BaseCheckResult.FAIL_L0)
     return False
 
 
@@ -88,38 +141,15 @@ def _error_key(failure: Failure) -> str | None:
     return failure.symptom if is_error and failure.symptom != WRONG_GRADIENT_TYPE else None
 
 
-def _kernel_key(failure: Failure) -> str:
-    """For a failure that needs compiled code. FoldConstant compiles the same kernels as a build does."""
-    if key := _error_key(failure):
-        return key.replace(f"{FOLD}:", f"{BUILD}:", 1)
-    if _has_control_flow(failure.program):
-        return f"{BUILD}: {_what(failure)} that needs a branch or a call"
-    operators = _operators(failure)
-    return f"kernel: {_what(failure)} for {'an empty tensor' if _has_empty_operand(failure) else operators}"
-
-
-def _dtype_key(call: Module) -> str:
-    """For a lone call whose kernel gives another dtype than its operator does."""
-    tensors = [each for each in subtypes(typecheck(call).result) if isinstance(each, TensorType)]
-    return f"kernel: a wrong dtype for {'floats' if tensors[0].dtype in FLOATS else 'integers'}"
-
-
-def _has_control_flow(program: Module) -> bool:
-    return any(isinstance(node, If | Call) for each in program.functions.values() for node in walk(each))
-
-
-def _has_empty_operand(failure: Failure) -> bool:
-    """Of a lone call. Kernels that share nothing else share the handling of empty loops."""
-    calls = operator_calls(failure.program)
-    types = map(failure.program.typing.type_of, calls[0].args if len(calls) == 1 else ())
-    return any(isinstance(each, TensorType) and 0 in each.shape for each in types)
-
-
 def _what(failure: Failure) -> str:
     wrong = {Kind.DIFFERS: "a wrong value", Kind.GRADIENT: "a wrong value", Kind.INVALID: "a wrong type"}
     return wrong.get(failure.kind, f"a {failure.kind}")
 
 
-def _operators(failure: Failure) -> str:
-    families = {_FAMILY_OF.get(call.op, call.op) for call in operator_calls(failure.program)}
-    return ", ".join(sorted(families)) or "no operator"
+def _family(operator: str) -> str:
+    name = re.sub(r"(pool|conv)\dd", r"\1", operator)
+    return _FAMILY_OF.get(name, name)
+
+
+def _families(failure: Failure) -> list[str]:
+    return [_family(each) for each in operators_in(_ir(failure))] or ["no operator"]

@@ -19,11 +19,11 @@ from ....spec.errors import TranslationError, Unsupported
 from ....spec.operators import OPERATORS, OperatorTable
 from ....spec.syntax import RefNew, RefRead, RefWrite
 from ....spec.typecheck import typecheck
-from ...subjects.compiler import Compiler, Executable
+from ...subjects.compiler import Compiler, Executable, GeneratorHints
 from ...subjects.program import Program
 from .errors import as_failure_of, as_our_failure
-from .features import with_features
-from .hints import our_operators
+from .generator import RelaxGenerator
+from .hints import RelaxHints, our_operators
 from .installation import tvm_versions
 from .names import BUILD
 from .outside_calls import require_no_outside_calls
@@ -41,6 +41,9 @@ class RelaxCompiler(Compiler):
     def operator_names(self, names: Sequence[str]) -> Sequence[str]:
         return [each for name in names for each in our_operators(name)]
 
+    def generator(self, stages: Sequence[GeneratorHints]) -> RelaxGenerator:
+        return RelaxGenerator([each for each in stages if isinstance(each, RelaxHints)])
+
     def translate(self, program: Program) -> RelaxProgram:
         if isinstance(program, RelaxProgram):
             return program
@@ -53,8 +56,8 @@ class RelaxCompiler(Compiler):
             relax.analysis.well_formed(written)
         except Exception as error:
             raise TranslationError(f"what we wrote is not well-formed Relax\n{error}") from None
-        translated = RelaxProgram(with_features(written, module.main.attrs), operators=module.operators)
-        translated.is_translated = True
+        translated = RelaxProgram(written, operators=module.operators)
+        translated.is_generated = True
         return translated
 
     def restore(self, stored: str, operators: OperatorTable = OPERATORS) -> RelaxProgram:

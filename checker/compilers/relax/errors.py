@@ -15,7 +15,10 @@ from ...subjects.failure import Crash
 WRONG_GRADIENT_TYPE: Final = "Gradient: a gradient has the wrong type"
 
 # Which of these is raised depends only on what the value is used for.
-_UNTYPED: Final = re.compile(r"given .*(R\.Any|AnyType)|must contains a function type")
+_UNTYPED: Final = re.compile(r"(given .*|has type )(R\.Any|AnyType)|must contains a function type")
+
+# The files with a function for each operator. These fail in the same words, each for its own reason.
+_OPERATOR_RULES: Final = re.compile(r"_op_gradient\.py$|legalize_ops.(?!common)")
 
 _WORDS_KEPT: Final = 14
 _LONGEST_MESSAGE: Final = 600
@@ -30,13 +33,14 @@ def as_failure_of(stage: str, failure: type[RelayError] = Crash) -> Iterator[Non
         raise
     except Exception as error:
         text = re.sub(r'ir\.Op\(.*?name="([\w.]+)".*?support_level=\d+\)', r"\1", str(error)).strip()
-        frame = traceback.extract_tb(error.__traceback__)[-1]
-        file = Path(frame.filename).name
+        frames = traceback.extract_tb(error.__traceback__)
+        frame, file = frames[-1], Path(frames[-1].filename).name
+        rules = (f" in {each.name}" for each in frames if _OPERATOR_RULES.search(each.filename))
         message = f"{type(error).__name__}: {text[:_LONGEST_MESSAGE]}\nraised at {file}:{frame.lineno}"
         gist = (
             "a value has lost its type"
             if _UNTYPED.search(text)
-            else f"{file}: {_opening_words(text) or frame.name}"
+            else f"{file}: {_opening_words(text) or frame.name}{next(rules, '')}"
         )
         raise failure(message, rule=f"{stage}: {gist}") from None
 
@@ -54,7 +58,7 @@ def as_our_failure() -> Iterator[None]:
 
 def _opening_words(text: str) -> str:
     """The opening words, without the names, numbers and expressions that vary with the program."""
-    opening = re.split(r"\n|However|\b[RT]\.\w", re.sub(r": *\n", ": ", text))[0]
+    opening = re.split(r"\n|However|, not '|\b[RT]\.\w", re.sub(r": *\n", ": ", text))[0]
     opening = re.sub(r"\b(\w*Var|[Vv]ariable|[Ff]unction) [\w.]+ (?=is|was|has|must)", r"\1 ", opening)
     words = [
         word

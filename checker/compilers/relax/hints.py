@@ -1,4 +1,4 @@
-"""Steer the generator towards programs that can be written as Relax, and that each stage takes."""
+"""What a Relax pass is about, and which programs of our own language can be written for it."""
 
 from __future__ import annotations
 
@@ -10,8 +10,7 @@ from contextlib import suppress
 from dataclasses import replace
 from difflib import get_close_matches
 from functools import cache
-from itertools import product
-from types import MappingProxyType
+from itertools import pairwise, product
 from typing import Any, Final
 
 from tvm import relax
@@ -22,13 +21,13 @@ from ....frontends.relax.writer_rules import shared_operators
 from ....spec.errors import InputError, Unsupported
 from ....spec.module import MAIN, Module
 from ....spec.operators import OPERATORS
-from ....spec.operators.choices import Choices, SeededChoices
+from ....spec.operators.choices import SeededChoices
 from ....spec.operators.drawing import draw_call
 from ....spec.syntax import Function, OpCall, Var
 from ...generate import Options
 from ...subjects.compiler import GeneratorHints
-from .features import KERNELS, MATCH_CAST, NAMED_SIZE, NUM_INPUT
-from .names import BUILD, FOLD, GRADIENT, REARRANGING
+from .generate import RULES
+from .names import BUILD, CONVERT_LAYOUT, FOLD, GRADIENT, LEGALIZE
 from .program import calls_in
 
 _NOT_TRANSLATED: Final = (
@@ -46,26 +45,58 @@ _NOT_DIFFERENTIATED: Final = ("if", "references", "closures", "globals", "recurs
 _COMPILED_SIZE: Final = 16
 _CALLS_WRITTEN: Final = 4
 _PROFILES: Final = {
-    BUILD: (*["operators"] * 6, "general", "effects", "functions", "algebra"),
+    BUILD: ("operators", "general", "effects", "functions"),
     FOLD: ("constants",),
     GRADIENT: ("operators",),
 }
 
 
-class RelaxHints(GeneratorHints):
-    """`name` is that of one of TVM's own passes, or None for a user's. `transform` is the pass."""
+# The share of a campaign's time, against 1 for any other of TVM's passes. None stands
+# for a user's pass. The others here have a rule for each operator.
+_WEIGHTS: Final = {LEGALIZE: 14.0, GRADIENT: 5.0, BUILD: 2.0, CONVERT_LAYOUT: 3.0, None: 3.0}
 
-    def __init__(self, name: str | None, transform: Any = None) -> None:
+# The constructs that a pass may be about, by the words of its name or summary.
+_CONSTRUCT_WORDS: Final = {
+    "weights": r"weight|lazy|model ?param|transform ?param",
+    "constants": r"const|fold",
+    "global functions": r"private|inline|unused|argument",
+    "local functions": r"lambda|closure",
+    "tuples": r"tuple|in-?place",
+    "tuple parameters": r"tuple",
+    "parallel calls": r"parallel",
+    "repeated calls": r"common",
+    "dead code": r"dead|unused",
+    "branches": r"memory|alloc|kill",
+}
+
+
+class RelaxHints(GeneratorHints):
+    """`name` is that of one of TVM's own passes, or None for a user's.
+
+    `transform` is the pass, and `arguments` the text of those that it was made with.
+    """
+
+    def __init__(self, name: str | None, transform: Any = None, arguments: str = "") -> None:
         self.name = name
-        self.weight = 12.0 if name == BUILD else 3.0 if name in (None, FOLD, GRADIENT) else 1.0
+        self.weight = _WEIGHTS.get(name, 1.0)
         self.implementation = None if name else getattr(transform, "_inst", transform)
         source = getattr(relax.transform, name, None) if name else self.implementation
-        own_name = name or getattr(getattr(transform, "info", None), "name", "")
+        own_name = name or str(getattr(getattr(transform, "info", None), "name", ""))
         # The first paragraph says what a pass does. The rest is about its parameters.
         summary = (inspect.getdoc(source) or "").partition("\n\n")[0]
         # Only code counts, since "all", "copy" and "reverse" are also plain English.
-        self.description = " ".join([own_name, *re.findall(r"`[^`]*`|\w+_\w+", summary)])
-        self._takes_weights = bool(re.search("param|weight|lazy", f"{own_name} {summary}", re.IGNORECASE))
+        self.description = " ".join([own_name, *re.findall(r"`[^`]*`|\w+_\w+", summary), arguments])
+        self._summary = f"{own_name} {summary}"
+
+    @property
+    def spoken_of(self) -> list[str]:
+        """The Relax operators and the constructs that the pass's name, summary and arguments speak of."""
+        words = [each.lower() for each in re.findall(r"[A-Z]?[a-z]+(?:\d[dD])?", self.description)]
+        spelt = {*words, *map("".join, pairwise(words))}
+        operators = [name for name in RULES if name.rpartition(".")[2].replace("_", "") in spelt]
+        operators += ["permute_dims"] * ("transpose" in spelt)
+        patterns = _CONSTRUCT_WORDS.items()
+        return operators + [name for name, pattern in patterns if re.search(pattern, self._summary, re.I)]
 
     @property
     def operator_names(self) -> Mapping[str, str]:  # type: ignore[override]
@@ -75,23 +106,6 @@ class RelaxHints(GeneratorHints):
             spelling: name for name in shared_operators() for spelling in (name, name.removeprefix("nn."))
         }
         return written | {f"relax.{theirs}": ours for theirs, ours in written.items()}
-
-    def adapt(self, module: Module, choices: Choices) -> Module:
-        main = module.main
-        if self.name == GRADIENT or not main.params:
-            return module
-        attrs = dict(main.attrs)
-        if choices.chance(80 if self._takes_weights else 25):
-            attrs[NUM_INPUT] = choices.integer(min(1, len(main.params) - 1), len(main.params) - 1)
-        shapes = [getattr(each.annotation, "shape", ()) for each in main.params]
-        sizes = [size for shape in shapes for size in shape if isinstance(size, int) and size > 1]
-        if sizes and choices.chance(15):
-            attrs[NAMED_SIZE] = choices.pick(sizes)
-        if choices.chance(10):
-            attrs[MATCH_CAST] = choices.integer(0, 5)
-        if self.name in (None, *REARRANGING) and choices.chance(5):
-            attrs[KERNELS] = 1
-        return module.with_main(replace(main, attrs=MappingProxyType(attrs))) if attrs else module
 
     def restrict(self, options: Options) -> Options:
         operators, options = shared_operators(), options.without(*_NOT_TRANSLATED)
@@ -103,17 +117,29 @@ class RelaxHints(GeneratorHints):
 
 
 def our_operators(name: str) -> list[str]:
-    """The operators to generate for a name of ours or of Relax's, such as `R.permute_dims`."""
-    bare = re.sub(r"^(R|relax|relax\.op)\.", "", name)
+    """Our operators for a name of ours or of Relax's, such as `R.permute_dims`. Some of Relax's have none."""
+    bare = _bare(name)
     if name in shared_operators():
         return [name]
-    if found := _written_as().get(bare):
-        return found
-    close = get_close_matches(bare, [*_written_as(), *shared_operators()], n=3)
+    if bare in RULES or bare in _written_as():
+        return _written_as().get(bare, [])
+    close = get_close_matches(bare, [*RULES, *shared_operators()], n=3)
     hint = f"did you mean {' or '.join(close)}? " if close else ""
     raise InputError(
         f"the generator writes no Relax operator `{name}`; {hint}`validate` takes a module with any"
     )
+
+
+def relax_operators(name: str) -> list[str]:
+    """Relax's operators for a name of Relax's, or for one of ours that is written as a single call."""
+    if _bare(name) in RULES:
+        return [_bare(name)]
+    written = [theirs for theirs, ours in _written_as().items() if name in ours]
+    return written if len(written) == 1 else []
+
+
+def _bare(name: str) -> str:
+    return re.sub(r"^(R|relax\.op|relax)\.", "", name)
 
 
 @cache

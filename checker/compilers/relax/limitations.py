@@ -5,18 +5,18 @@ from __future__ import annotations
 import re
 from typing import Any, Final, NamedTuple
 
+import numpy as np
 import tvm
 import tvm_ffi
 from tvm import relax
 
+from ....interp.leaves import leaves
 from ...subjects.compiler import Limitations
 from ...subjects.failure import Failure, Kind
 from ..undefined import undefined_cause
-from .names import BUILD, FOLD, GRADIENT, LEGALIZE
+from .names import BUILD, FOLD, GRADIENT, MAKE_KERNELS
 from .passes import Transform, run_pipeline
 from .program import calls_in
-
-_MAKE_KERNELS: Final = (BUILD, FOLD, LEGALIZE)
 
 
 class StatedLimit(NamedTuple):
@@ -37,6 +37,12 @@ STATED_LIMITS: Final = (
     ),
     StatedLimit(
         (GRADIENT,),
+        r"only support VarBinding|Check failed: \(var_binding\)",
+        "Gradient takes no match_cast",
+        "gradient.cc",
+    ),
+    StatedLimit(
+        (GRADIENT,),
         r"FPrimalGradient has not been registered",
         "an operator has no gradient rule",
         "attr_registry_map.h",
@@ -48,15 +54,15 @@ STATED_LIMITS: Final = (
         "_op_gradient.py",
     ),
     StatedLimit(
-        _MAKE_KERNELS,
-        r"layer_norm: only support float32",
-        "layer_norm takes float32 and float16 only",
-        "layer_norm.h",
+        MAKE_KERNELS,
+        r"_norm: only support float32",
+        "this normalisation takes float32 and float16 only",
+        "topi/nn/*_norm.h",
     ),
     StatedLimit(
-        _MAKE_KERNELS, r"Cannot reduce a 0 dim Tensor", "some reductions take no scalars", "reduction.h"
+        MAKE_KERNELS, r"Cannot reduce a 0 dim Tensor", "some reductions take no scalars", "reduction.h"
     ),
-    StatedLimit(_MAKE_KERNELS, r"Divide by zero", "a division by a constant zero", "const_fold.h"),
+    StatedLimit(MAKE_KERNELS, r"Divide by zero", "a division by a constant zero", "const_fold.h"),
 )
 
 _NOT_LOWERED: Final = re.compile(r"(?s)CodeGenVM cannot emit.*?\bR\.((?:nn|grad)\.\w+)\(")
@@ -75,10 +81,12 @@ class RelaxLimitations(Limitations):
             return f"it needs {self.requires} first"
         if failure.kind is Kind.CRASH:
             return self._stated_limit(failure)
-        if self.name in _MAKE_KERNELS and (
+        if self.name in MAKE_KERNELS and (
             cause := undefined_cause(failure, only_constants=self.name == FOLD)
         ):
             return f"undefined in TVM: {cause}"
+        if self.name in MAKE_KERNELS and _is_shrunk_grid(failure):
+            return "affine_grid shrinks its grid by 1e-7 (topi/image/grid_sample.py)"
         return None
 
     def _needs_earlier_passes(self, kind: Kind, module: Any) -> bool:
@@ -102,6 +110,19 @@ class RelaxLimitations(Limitations):
             if any(call.op.name == f"relax.{found[1]}" and _has_no_kernel(call) for call in calls):
                 return "TVM has no kernel for such a layout or dilation (legalize_ops/nn.py and grad.py)"
         return None
+
+
+def _is_shrunk_grid(failure: Failure) -> bool:
+    """Whether the program calls `affine_grid`, and its results differ only in the seventh digit."""
+    calls = calls_in(failure.before.ir) if failure.before and failure.kind is Kind.DIFFERS else []
+    if not any(getattr(call.op, "name", None) == "relax.image.affine_grid" for call in calls):
+        return False
+    pairs = zip(leaves(failure.expected), leaves(failure.actual), strict=False)
+    return all(
+        np.shape(right) == np.shape(found)
+        and np.allclose(right, found, 0, 1e-6 * np.abs(right).max(initial=0))
+        for right, found in pairs
+    )
 
 
 def _has_no_kernel(call: Any) -> bool:

@@ -68,6 +68,12 @@ def definition(module: Any, name: str) -> str:
     text = f"{imports(module)}\n{listing(module, name.title())}"
     with suppress(Exception):
         parsed = parse_input(text, "listing.py")
-        if isinstance(parsed, RelaxInput) and tvm_ffi.structural_equal(parsed.ir_module, module):
+        # We can read a kernel with a named size, but Python cannot run its text.
+        is_python = not ("TypeVar(" in text and "@T.prim_func" in text)
+        if (
+            is_python
+            and isinstance(parsed, RelaxInput)
+            and tvm_ffi.structural_equal(parsed.ir_module, module)
+        ):
             return f"{text}\n{name} = {name.title()}\n"
     return f"{indent(listing(module), '# ')}{name} = tvm.ir.load_json({str(tvm.ir.save_json(module))!r})\n"

@@ -10,13 +10,11 @@ from collections.abc import Iterator
 from functools import reduce
 from typing import Any, Final
 
-import numpy as np
-import tvm_ffi
 from tvm import relax
 
 from ....spec.errors import Unsupported
 from ....spec.module import MAIN, Module
-from ....spec.syntax import Call, Constant, Expr, Function, Global, Let, Projection, Tuple, Var
+from ....spec.syntax import Call, Expr, Function, Global, Let, OpCall, Projection, Tuple, Var
 from ....spec.typecheck import typecheck
 from ....spec.types import FLOATS, TensorType, Type, subtypes
 from ...subjects.failure import Malformed
@@ -60,6 +58,8 @@ def _weighted(result: Any, upstream: Any, of: Any) -> Iterator[tuple[Any, str]]:
             )
             yield from _weighted(part, relax.TupleGetItem(upstream, index), field)
     elif isinstance(of, relax.TensorType) and (dtype := str(of.dtype.dtype)) in FLOATS:
+        if not isinstance(of.shape, relax.ShapeExpr):
+            raise Unsupported("no upstream gradient fits a result of unknown shape")
         product = relax.op.multiply(result, upstream)
         yield (relax.op.sum(product) if of.ndim else product), dtype
 
@@ -82,13 +82,16 @@ class LossGradient(Relation):
         assert isinstance(before, RelaxProgram) and isinstance(after, RelaxProgram)
         source, chosen = before.module, differentiated(before.module)
         for at, found in zip(chosen, after.function.ret_ty.fields[1].fields, strict=True):
-            if not tvm_ffi.structural_equal(owed := before.function.params[at].ty, found):
+            owed = after.function.params[at].ty
+            if relax.analysis.type_base_check(owed, found) == relax.analysis.BaseCheckResult.FAIL_L0:
                 message = f"a parameter of type {owed} gets a gradient of type {found}"
                 raise Malformed(message, rule=WRONG_GRADIENT_TYPE)
         signature, returned = typecheck(source), Var("returned")
         params = tuple(Var("x", each) for each in (*signature.parameters, signature.result))
         gradients = tuple(
-            Projection(Projection(returned, 1), chosen.index(at)) if at in chosen else zeros(each)
+            Projection(Projection(returned, 1), chosen.index(at))
+            if at in chosen
+            else _zeros_like(params[at], each)
             for at, each in enumerate(signature.parameters)
         )
         result = Tuple((Projection(Projection(returned, 0), 1), Tuple(gradients)))
@@ -97,7 +100,7 @@ class LossGradient(Relation):
         return Sides(before, RelayProgram(after.module.with_functions(functions)))
 
 
-def zeros(of: Type) -> Expr:
+def _zeros_like(value: Expr, of: Type) -> Expr:
     if isinstance(of, TensorType):
-        return Constant(np.zeros([size if isinstance(size, int) else 0 for size in of.shape], of.dtype))
-    return Tuple(tuple(map(zeros, of.parts)))
+        return OpCall("zeros_like", (value,))
+    return Tuple(tuple(_zeros_like(Projection(value, at), part) for at, part in enumerate(of.parts)))

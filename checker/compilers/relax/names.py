@@ -10,7 +10,10 @@ BUILD: Final = "build"
 GRADIENT: Final = "Gradient"
 FOLD: Final = "FoldConstant"
 LEGALIZE: Final = "LegalizeOps"
+CONVERT_LAYOUT: Final = "ConvertLayout"
 LIFT: Final = "LambdaLift"
+
+MAKE_KERNELS: Final = (BUILD, FOLD, LEGALIZE)
 
 # They only move, merge and drop bindings, so they keep every bit.
 REARRANGING: Final = (

@@ -10,6 +10,7 @@ from functools import cache
 from typing import Any, TypeAlias
 
 import tvm
+import tvm.relax.op.vm  # `LazyTransformParams` uses it without importing it.
 from tvm import relax
 
 from ....passes.pipeline_text import PassCall, parse_calls

@@ -20,12 +20,12 @@ from ...subjects.compiler import Scripts
 from ...subjects.failure import Failure, Kind
 from ...subjects.loading import load_function
 from ...subjects.program import Program
-from ...subjects.relation import Relation
 from ..script_text import agree_function, array, array_list, opening, python_tuple, users_function
 from . import loss
+from .adapters import ContractRelation
 from .bug_report import bug_report
 from .listing import definition
-from .names import BUILD, GRADIENT
+from .names import BUILD, GRADIENT, MAKE_KERNELS
 from .outside_calls import outside_call
 from .passes import call_with, make_pass, makes_a_pass
 from .program import RelaxProgram, has_local_functions
@@ -104,7 +104,9 @@ class _RelaxScripts(Scripts):
 class PassScripts(_RelaxScripts):
     """Runs the module before and after a pass. A pass that cannot be named is replaced by its output."""
 
-    def __init__(self, label: str, call: PassCall | None, builtin: str | None, relation: Relation) -> None:
+    def __init__(
+        self, label: str, call: PassCall | None, builtin: str | None, relation: ContractRelation
+    ) -> None:
         self.label = label
         self.call = call
         self.builtin = builtin
@@ -121,7 +123,12 @@ class PassScripts(_RelaxScripts):
         else:
             return None
         if failure.kind not in (Kind.DIFFERS, Kind.GRADIENT):
-            checks = _form_checks(failure, before.entry) if failure.kind is Kind.INVALID else []
+            is_same = self.relation.contract.signature == "same" and not self.relation.contract.call
+            checks = (
+                _form_checks(failure, before.entry, keeps_signature=is_same)
+                if failure.kind is Kind.INVALID
+                else []
+            )
             return self._script(failure, modules, setup, _expecting_an_error(failure, [*steps, *checks]))
         if any(outside_call(each.ir) for each in (before, after) if each):
             return None
@@ -137,7 +144,8 @@ class PassScripts(_RelaxScripts):
             steps += ["if not tvm_ffi.structural_equal(after, output): finish(False)"] * bool(call)
         steps.append(f"actual = leaves(load({names[1]})[{entry!r}](*inputs()))")
         expected = array_list(leaves(failure.expected))
-        if failure.kind is Kind.DIFFERS:
+        # Compiling the input would make the very kernels that are in doubt.
+        if failure.kind is Kind.DIFFERS and self.builtin not in MAKE_KERNELS:
             expected = _RUN_THE_REFERENCE.format(module=names[0], entry=reference.entry, expected=expected)
         else:
             expected = f"expected = {expected}\n"
@@ -186,8 +194,10 @@ class LossGradientScripts(_RelaxScripts):
             f"wrt = [before[{before.entry!r}].params[i] for i in {wrt}]",
             f"after = relax.transform.Gradient({before.entry!r}, wrt)(before)",
             "relax.analysis.well_formed(after)",
-            f"for param, gradient in zip(wrt, after[{adjoint!r}].ret_ty.fields[1].fields):",
-            '    assert param.ty == gradient, f"{param.ty} gets a gradient of type {gradient}"',
+            f"for at, gradient in zip({wrt}, after[{adjoint!r}].ret_ty.fields[1].fields):",
+            f"    owed = after[{adjoint!r}].params[at].ty",
+            "    fit = relax.analysis.type_base_check(owed, gradient)",
+            '    assert fit != relax.analysis.BaseCheckResult.FAIL_L0, f"{gradient} is not {owed}"',
         ]
         if failure.kind is not Kind.GRADIENT or failure.inputs is None:
             return self._script(failure, {"before": module}, _expecting_an_error(failure, steps))
@@ -219,12 +229,15 @@ def _making(call: PassCall) -> str:
     return "\n".join([*statements, f"the_pass = {found}{arguments}", ""])
 
 
-def _form_checks(failure: Failure, entry: str) -> list[str]:
+def _form_checks(failure: Failure, entry: str, *, keeps_signature: bool) -> list[str]:
     checks = ["assert isinstance(after, tvm.IRModule)", "relax.analysis.well_formed(after)"]
-    if ": " not in failure.symptom:
-        old, new = f"before[{entry!r}]", f"after[{entry!r}]"
-        checks.append(f'assert {old}.ty.is_base_of({new}.ty), "the type changed"')
-    return checks
+    if ": " in failure.symptom:
+        return checks
+    # TVM's own check lets this output through.
+    old, new = f"before[{entry!r}]", f"after[{entry!r}]"
+    if keeps_signature:
+        return [*checks, f'assert {old}.ty.is_base_of({new}.ty), "the type changed"']
+    return [*checks, 'tvm.compile(relax.transform.LambdaLift()(after), "llvm")']
 
 
 def _expecting_an_error(failure: Failure, steps: Sequence[str]) -> str:

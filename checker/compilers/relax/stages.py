@@ -26,7 +26,7 @@ from .driver import RelaxCompiler
 from .errors import as_failure_of, as_our_failure
 from .hints import RelaxHints
 from .limitations import RelaxLimitations
-from .names import BUILD, FOLD, GRADIENT, PREFIX, REARRANGING
+from .names import BUILD, FOLD, GRADIENT, LEGALIZE, PREFIX, REARRANGING
 from .outside_calls import require_no_outside_calls
 from .passes import Transform, arguments_by_name, builtin_name, call_with, known_name, make_pass, run_pipeline
 from .pattern_rewrites import CLEAN_UP, Usage, watching_rewrite_call
@@ -104,6 +104,10 @@ class _RelaxStage(Stage):
         self.hints = RelaxHints(builtin)
         self.limitations = RelaxLimitations(builtin)
 
+    def load(self) -> None:
+        """The versions are slow to look up, and every new worker inherits them."""
+        self.compiler.versions()
+
     def description(self) -> Description:
         return {"kind": "relax", "passes": str(self.call or ""), "name": self.label}
 
@@ -124,7 +128,7 @@ class RelaxPass(_RelaxStage, Transformer):
     ) -> None:
         super().__init__(label, call, builtin)
         self.transform = transform
-        self.hints = RelaxHints(builtin, transform)
+        self.hints = RelaxHints(builtin, transform, call.arguments if call else "")
         self.identity = None if call and label == str(call) else transform
         names = [
             label,
@@ -134,14 +138,18 @@ class RelaxPass(_RelaxStage, Transformer):
         self.contract = contract_of(builtin, *names)
         self.relation = ContractRelation(self.contract, arguments, transform)
         self.limitations = RelaxLimitations(builtin, self.contract.requires, transform)
-        self.grouping = KernelGrouping(on_constants=True) if builtin == FOLD else ErrorGrouping()
+        self.grouping = (
+            KernelGrouping(on_constants=builtin == FOLD)
+            if builtin in (FOLD, LEGALIZE)
+            else ErrorGrouping(builtin)
+        )
         self.scripts = PassScripts(label, call, builtin, self.relation)
         self._usage = Usage()
 
     def normalize(self, program: Program) -> Program:
         """A generated program first gets the passes that this one requires. A user's is taken as it is."""
         assert isinstance(program, RelaxProgram)
-        if not program.is_translated or not self.contract.requires:
+        if not program.is_generated or not self.contract.requires:
             return program
         with as_our_failure():
             return RelaxProgram(

@@ -176,7 +176,7 @@ def test_output_that_cannot_be_read_is_compiled_and_run(monkeypatch, input_too):
     from relayspec.checker.compilers.relax.program import RelaxProgram
 
     def read(program):
-        if program.made_by or (input_too and program.is_translated):
+        if program.made_by or (input_too and program.is_generated):
             raise Unsupported("a new operator")
         return reading(program)
 

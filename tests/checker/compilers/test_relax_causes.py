@@ -1,0 +1,112 @@
+"""Failures of TVM's passes are grouped by cause, and what is no failure raises no alarm."""
+
+import pytest
+
+from relayspec.checker.compare.status import Status
+from relayspec.checker.findings.cause import cause_of
+from relayspec.checker.properties.pipeline_check import CheckSettings, check_pipeline
+from relayspec.checker.subjects.pipeline import stages_of
+from relayspec.spec.operators.choices import SeededChoices
+from tests.checker.scripts import shows
+from tests.relax_scripts import ir_module, main, tvm
+
+pytest.importorskip("tvm")
+
+from relayspec.checker.compilers.relax import programs_of, select
+
+X = 'x: R.Tensor((2, 3), "float32")'
+
+
+def dataflow(parameters, line):
+    return tvm.relax.transform.ConvertToDataflow(1)(main(parameters, line))
+
+
+def outcome(passes, module, inputs=3):
+    settings = CheckSettings(inputs=inputs)
+    return check_pipeline(select(passes)[0], programs_of(module)[0], SeededChoices(0), settings=settings)
+
+
+def cause(passes, module):
+    found = outcome(passes, module)
+    return cause_of(stages_of(select(passes)[0])[found.guilty], found.failure)
+
+
+def test_a_wrong_kernel_has_one_cause_in_every_stage_that_makes_kernels():
+    module = main(f'{X}, w: R.Tensor((3,), "float32")', "R.nn.layer_norm(x, w, w, [1], center=False)")
+    assert cause("LegalizeOps", module) == cause("build", module)
+    assert cause("build", module).key == "kernel: a wrong value for nn.layer_norm"
+
+
+def test_calls_that_only_feed_the_wrong_one_make_a_variant_of_its_cause():
+    alone = cause("Gradient", dataflow(X, "R.cumsum(x, 0, exclusive=True)"))
+    fed = cause("Gradient", dataflow(X, "R.cumsum(R.exp(x), 0, exclusive=True)"))
+    assert alone != fed and alone.is_part_of(fed)
+
+
+def test_a_bug_of_a_clean_up_has_one_cause_in_every_pass_that_runs_it():
+    relax = tvm.relax
+    builder, x = relax.BlockBuilder(), relax.Var("x", relax.TensorType((2,), "float32"))
+    with builder.function("main", [x]):
+        with builder.dataflow():
+            shape = builder.emit_output(relax.ShapeExpr([2]))
+            out = builder.emit_output(relax.op.broadcast_to(x, shape))
+        builder.emit_func_output(out)
+    module = builder.get()
+    assert cause("RemoveUnusedOutputs", module) == cause("CanonicalizeBindings", module)
+
+
+def test_a_kernel_may_lose_digits_that_only_matter_near_zero():
+    module = main(X, 'R.nn.softplus(R.subtract(R.negative(R.abs(x)), R.const(40, "float32")))')
+    assert outcome("LegalizeOps", module, inputs=10).failure is None
+
+
+def test_a_weight_may_be_asked_for_in_a_branch():
+    module = ir_module(f"""
+@R.function
+def main(flag: R.Tensor((), "bool"), {X}):
+    if flag:
+        out = R.abs(x)
+    else:
+        out = R.exp(x)
+    return out
+""")
+    assert outcome("LazyGetInput", module).status is Status.PASSED
+
+
+def test_a_tuple_in_a_variable_is_handed_over_whole():
+    module = ir_module(f"""
+@R.function
+def main({X}):
+    y = R.exp(x)
+    pair = (x, y)
+    return pair
+""")
+    assert outcome("LazySetOutput", module).failure is None
+
+
+def test_a_gradient_may_have_named_sizes():
+    parameters = 'x: R.Tensor(("n", 3), "float32"), keep: R.Tensor(("n", 3), "bool")'
+    assert outcome("Gradient", dataflow(parameters, "R.where(keep, x, R.exp(x))")).status is Status.PASSED
+
+
+def test_errors_in_the_rules_of_two_operators_are_two_causes():
+    images = 'x: R.Tensor((1, 1, "n", 2), "float32"), w: R.Tensor((1, 1, 1, 1), "float32")'
+    assert cause("Gradient", dataflow(images, "R.nn.conv2d(x, w)")).key.endswith(" in conv2d_grad")
+
+
+def test_the_grid_that_tvm_shrinks_on_purpose_is_no_failure():
+    module = main("", 'R.image.affine_grid(R.const([[[1, 1, -2], [0, 1, -1]]], "float32"), (2, 2))')
+    assert "shrinks its grid" in outcome("LegalizeOps", module).reason
+
+
+def test_the_script_of_a_kernel_with_a_named_size_runs():
+    module = main('x: R.Tensor(("n", "n"), "float32")', "R.concat((x, x), axis=1)")
+    found = outcome("LegalizeOps,SpecializePrimFuncBasedOnCallSite", module)
+    scripts = select("SpecializePrimFuncBasedOnCallSite")[0].scripts
+    assert shows(scripts.reproducer(found.failure), found.failure.kind)
+
+
+def test_the_script_of_a_wrong_kernel_does_not_trust_the_compiled_input():
+    module = main(f'{X}, w: R.Tensor((3,), "float32")', "R.nn.layer_norm(x, w, w, [1], center=False)")
+    failure = outcome("LegalizeOps", module).failure
+    assert shows(select("LegalizeOps")[0].scripts.reproducer(failure), failure.kind)
