@@ -33,7 +33,7 @@ PAGES = [
 BLOCK = re.compile(
     r"(?:<!-- needs: (\w+) -->\s*)?^```(\S*).*\n((?s:.*?))^```\n(?:(?=\n```text\n((?s:.*?))^```))?", re.M
 )
-NOT_RUN = {"text", "sh", "json", "yaml", "xml", "{rule}", "{toctree}"}
+NOT_RUN = {"text", "sh", "json", "yaml", "xml", "{rule}", "{formula}", "{toctree}"}
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 

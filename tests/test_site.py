@@ -37,3 +37,11 @@ def test_search_works_from_files():
 def test_no_page_loads_anything_from_the_network():
     loaded = re.compile(r"<(?:script|link|img)\b[^>]*(?:src|href)=\"(?:https?:)?//")
     assert [page.name for page in SITE.rglob("*.html") if loaded.search(page.read_text("utf-8"))] == []
+
+
+def test_every_operator_has_a_result_type_a_meaning_and_an_example():
+    pages = {page.stem: page.read_text("utf-8") for page in (SITE / "spec/manual/operators").glob("*.html")}
+    del pages["index"]
+    sections = ('id="result-type"', 'id="formula"|id="decomposition"', 'id="example"')
+    assert "nn.conv2d" in pages
+    assert [(name, x) for name, text in pages.items() for x in sections if not re.search(x, text)] == []

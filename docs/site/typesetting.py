@@ -17,7 +17,11 @@ from relayspec.spec.reference import Figure, parse_figures
 _SUBSCRIPTS = "₀₁₂₃₄₅₆₇₈₉ᵢₖₙ₋"
 _PLAIN = str.maketrans(_SUBSCRIPTS, "0123456789ikn−")
 _TOKEN = re.compile(rf"`[^`]*`| {{3,}}| |[A-Za-z]{{2,}}|[^\s{_SUBSCRIPTS}]′?[{_SUBSCRIPTS}]*")
-_FORMULA_PART = re.compile(r"(?P<name>[\w.]+)(?:\{(?P<bounds>[^}]*)\}|\[(?P<index>[^]]*)\])?|.")
+_FORMULA_NAME = rf"(?P<name>[^\W\d_](?:[\w.]*[^\W{_SUBSCRIPTS}])?)(?P<lower>[{_SUBSCRIPTS}]*)"
+_FORMULA_TOKEN = re.compile(rf"{_FORMULA_NAME}|[\d.]+(?:e[-−+]\d+)?|.")
+_FORMULA_WORD = re.compile(r"(?:[^\s{]|\{[^}]*\})+")
+_BIG_OPERATORS = {"Σ": "∑", "Π": "∏"}
+_KEYWORDS = ("if", "else", "and", "or", "none", "where", "requires", "provided", "mod", "nothing")
 
 
 def _element(token: str) -> str:
@@ -63,13 +67,31 @@ class RuleDirective(SphinxDirective):
         return [box]
 
 
-def _formula_part(part: re.Match[str]) -> str:
-    name, bounds, index = part["name"], part["bounds"], part["index"]
-    if bounds:
-        return f"<munder><mtext>{escape(name)}</mtext><mrow>{_line(bounds)}</mrow></munder>"
-    if index:
-        return f"<msub><mtext>{escape(name)}</mtext><mrow>{_line(index)}</mrow></msub>"
-    return _line(part[0])
+def _formula_token(token: re.Match[str]) -> str:
+    name, lower = token["name"], token["lower"]
+    if name is None:
+        return _element(token[0]) if token[0].isspace() else f"<mtext>{escape(token[0])}</mtext>"
+    base = f'<mtext class="keyword">{name}</mtext>' if name in _KEYWORDS else f"<mi>{name}</mi>"
+    return f"<msub>{base}<mn>{lower.translate(_PLAIN)}</mn></msub>" if lower else base
+
+
+def _formula_text(text: str) -> str:
+    return "".join(map(_formula_token, _FORMULA_TOKEN.finditer(text)))
+
+
+def _formula_word(word: str) -> str:
+    """The bounds in `Σ{...}` go beneath it, three to a row."""
+    reduction = re.fullmatch(r"(.*?)([ΣΠ]|[a-z]+)\{([^}]*)\}", word)
+    if reduction is None:
+        return _formula_text(word)
+    before, name, bounds = reduction.groups()
+    parts = re.split(r", (?![^\[(]*[\])])", bounds)
+    rows = (", ".join(parts[at : at + 3]) for at in range(0, len(parts), 3))
+    table = "".join(f"<mtr><mtd>{_formula_text(row)}</mtd></mtr>" for row in rows)
+    operator = (
+        f'<mtext class="big">{_BIG_OPERATORS[name]}</mtext>' if name in _BIG_OPERATORS else f"<mi>{name}</mi>"
+    )
+    return f"{_formula_text(before)}<munder>{operator}<mtable>{table}</mtable></munder>"
 
 
 class FormulaDirective(SphinxDirective):
@@ -78,14 +100,10 @@ class FormulaDirective(SphinxDirective):
     has_content = True
 
     def run(self) -> list[nodes.Node]:
-        lines = (
-            "".join(
-                " " if part[0] == " " else f'<math displaystyle="true">{_formula_part(part)}</math>'
-                for part in _FORMULA_PART.finditer(line)
-            )
-            for line in self.content
-        )
-        return [nodes.raw("", f'<p class="formula">{line}</p>', format="html") for line in lines]
+        words = (_FORMULA_WORD.findall(line) for line in self.content)
+        lines = (" ".join(f"<math>{_formula_word(word)}</math>" for word in each) for each in words)
+        html = "".join(f"<p>{line}</p>" for line in lines)
+        return [nodes.raw("", f'<div class="formula">{html}</div>', format="html")]
 
 
 class RelayLexer(RegexLexer):

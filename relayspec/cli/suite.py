@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 from ..spec.errors import InputError
-from ..suite import failure, generated_tests, written_tests
+from ..suite import failure, generated_tests, operator_tests, written_tests
 from .common import json_option
 from .exits import Exit
 
@@ -28,7 +28,7 @@ def command(folder: Path, generated: int, seed: int, only_run: bool, as_json: bo
     """Write the conformance suite to a folder, for another implementation to run."""
     if only_run:
         sys.exit(_run(folder, as_json))
-    tests = written_tests() | generated_tests(generated, seed)
+    tests = written_tests() | operator_tests() | generated_tests(generated, seed)
     for name, text in tests.items():
         if (folder / name).exists() and (folder / name).read_bytes() != text.encode():
             raise InputError(f"{folder / name} exists, with other contents; choose an empty folder")

@@ -2,6 +2,5 @@
 
 from .calls import Formula, formulas, has_formula
 from .evaluation import evaluate
-from .notation import notation
 
-__all__ = ["Formula", "evaluate", "formulas", "has_formula", "notation"]
+__all__ = ["Formula", "evaluate", "formulas", "has_formula"]

@@ -87,7 +87,7 @@ class Operator:
     - `kernel(attrs, *operands)` computes that on numpy arrays, and may raise `Trap`. It changes no operand.
     - `decomposition(attrs, *operands)` builds the result from `Term`s, by calling other operators. With it,
       the relation, the formula, the kernel, `may_trap` and the gradient rule may be left out.
-    - `rule` names the rule of the manual that defines an operator which no formula can, such as `event`.
+    - `rule` links to the place in the manual that defines an operator which no formula can, such as `event`.
     - `may_trap(attrs, *operand_types)` says whether the kernel can trap on such operands.
     - `gradient(call, *operands)` gets a `Backward` and a `Term` per operand. It returns one gradient per
       operand: a `Term`, None for zero, or a sequence of those for a tuple.

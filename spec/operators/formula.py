@@ -22,7 +22,7 @@ INDEX_OPERATIONS: Final[Mapping[str, Callable[[Any, Any], Any]]] = {
     "//": operator.floordiv,
     "%": operator.mod,
 }
-_COMPARISONS: Final = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
+COMPARISONS: Final = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 
 
 def _is(value: Index, *numbers: int) -> bool:
@@ -125,7 +125,7 @@ class Scalar:
 
     def apply(self, function: str, *others: Scalar | float) -> Scalar:
         args = (self, *(each if isinstance(each, Scalar) else self.number(each) for each in others))
-        return Apply("bool" if function in _COMPARISONS else args[-1].dtype, function, args)
+        return Apply("bool" if function in COMPARISONS else args[-1].dtype, function, args)
 
     def where(self, if_true: Scalar, if_false: Scalar) -> Scalar:
         return self.apply("where", if_true, if_false)

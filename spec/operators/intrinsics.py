@@ -112,6 +112,7 @@ OPERATORS = (
         constraints={"scalar": "`condition` is a scalar."},
         relation=_require_type,
         kernel=_require,
+        rule="relax.md#four-more-operators",
         gradient=lambda call, condition: [None],
         may_trap=lambda attrs, condition: True,
         traits=Traits(exact=True),
@@ -125,6 +126,7 @@ OPERATORS = (
         attributes=(_NAME,),
         relation=lambda require, attrs, arguments, like: like,
         kernel=_unknown,
+        rule="relax.md#four-more-operators",
         traits=Traits(type_only=(1,)),
         listed=False,
     ),
@@ -136,6 +138,7 @@ OPERATORS = (
         relation=lambda require, attrs, arguments: TensorType((), "int64"),
         # The evaluator counts the events. This is the result of the first.
         kernel=lambda attrs, arguments: np.int64(0),
+        rule="semantics.md#bindings-and-functions",
         gradient=lambda call, arguments: [None],
         traits=Traits(exact=True),
         listed=False,

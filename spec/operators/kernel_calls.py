@@ -12,6 +12,7 @@ from ..types import FLOATS, TensorType, TupleType, Type
 from .attributes import Attribute, Cases, Kind
 from .choices import Choices
 from .definition import Operand, Operator, Require, Settings
+from .drawing import NoCall
 from .traits import Traits
 
 
@@ -33,7 +34,7 @@ class _KernelKind(Kind):
         return value
 
     def draw(self, choices: Choices, rank: int) -> Kernel:
-        raise NotImplementedError("kernel calls are not generated")
+        raise NoCall("kernel calls are not generated")
 
     def cover(self, cases: Cases) -> Kernel:
         raise NotImplementedError("no theorem ranges over kernels")
@@ -96,6 +97,7 @@ OPERATORS: Final = (
         constraints=_CONSTRAINTS,
         relation=_call_relation,
         kernel=_needs_interpreter,
+        rule="kernels.md",
         may_trap=lambda *_: True,
         traits=Traits(type_only=(1,)),
         listed=False,
@@ -118,6 +120,7 @@ OPERATORS: Final = (
         },
         relation=_in_place_relation,
         kernel=_needs_interpreter,
+        rule="kernels.md",
         may_trap=lambda *_: True,
         listed=False,
     ),

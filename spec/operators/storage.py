@@ -158,17 +158,15 @@ def _entry(
         for operand, each in zip(operands, given, strict=True):
             if operand is _STORAGE:
                 require("storage", [(p.rank, p.dtype) for p in each.fields] == [(1, "uint8"), (1, "bool")])
-            require("offset", operand is not _OFFSET or each.rank == 0)
+            if operand is _OFFSET:
+                require("offset", each.rank == 0)
         return result(*given)
 
     return Operator(
         name=f"storage.{name}",
         summary=summary,
         operands=operands,
-        constraints={
-            "storage": "A storage is a pair of a vector of uint8 and a vector of bool.",
-            "offset": "The offset is a scalar.",
-        },
+        constraints={each.name: _CONSTRAINTS[each.name] for each in (_STORAGE, _OFFSET) if each in operands},
         relation=relation,
         formula=formula,
         kernel=kernel,
@@ -187,6 +185,10 @@ def _a_storage(*_: Type) -> Type:
 
 _STORAGE: Final = Operand("storage", is_tuple=True)
 _OFFSET: Final = Operand("offset", ("int64",), domain=lambda *_: (0, 2))
+_CONSTRAINTS: Final = {
+    "storage": "A storage is a pair of a vector of uint8 and a vector of bool.",
+    "offset": "The offset is a scalar.",
+}
 _VALUE: Final = Operand("value")
 _LIKE: Final = Operand("like")
 _WHOLE: Final = Operand("whole")

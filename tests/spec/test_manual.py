@@ -9,7 +9,7 @@ import relayspec as rs
 from relayspec import suite
 from relayspec.interp import evaluator
 from relayspec.interp.tir import machine
-from relayspec.operator_reference import operator_page, recorded_theorems
+from relayspec.operator_reference import recorded_theorems
 from relayspec.passes import PASSES
 from relayspec.proofs.catalogue import theorems
 from relayspec.spec import syntax
@@ -47,7 +47,9 @@ def test_each_rule_that_the_code_or_the_manual_cites_exists():
         path for folder in folders for kind in ("py", "md") for path in (ROOT / folder).rglob(f"*.{kind}")
     ]
     cited = {
-        name for path in files for name in re.findall(r"\b[TEPGRWK]-[A-Z][a-z]+\b", path.read_text("utf-8"))
+        name
+        for path in files
+        for name in re.findall(r"\b[TEPGRWKIXSO]-[A-Z][a-z]+\b", path.read_text("utf-8"))
     }
     assert cited == set(rules())
 
@@ -55,6 +57,9 @@ def test_each_rule_that_the_code_or_the_manual_cites_exists():
 @pytest.mark.parametrize("name", TESTS)
 def test_the_suite_passes_and_uses_the_rule_that_it_claims(name, monkeypatch):
     expected, calls = suite.header(TESTS[name]), []
+    if expected["rule"][:2] not in IMPLEMENTATIONS:
+        assert suite.failure(TESTS[name], name) is None
+        return
     owner, book = IMPLEMENTATIONS[expected["rule"][:2]]
     method = getattr(owner, book.methods[expected["rule"]])
     monkeypatch.setattr(owner, method.__name__, lambda *args: calls.append(name) or method(*args))
@@ -67,9 +72,10 @@ def test_the_suite_passes_and_uses_the_rule_that_it_claims(name, monkeypatch):
 
 def test_the_suite_shows_each_rule_holding_and_failing():
     headers = list(map(suite.header, TESTS.values()))
+    assert {each["rule"] for each in headers} >= {name for name in rules() if name[0] in "TEWKIXO"}
 
     def with_outcome(key):
-        return {each["rule"] for each in headers if key in each}
+        return {each["rule"] for each in headers if key in each and each["rule"][:2] in IMPLEMENTATIONS}
 
     assert (
         with_outcome("type")
@@ -80,7 +86,17 @@ def test_the_suite_shows_each_rule_holding_and_failing():
     assert {each["trap"] for each in headers if "trap" in each} >= {"E-Op", "E-Match", "E-Size"}
 
 
-@pytest.mark.parametrize("claim", ["value: 2", "type: fn () -> bool", "trap: E-Op", "refused: T-Op"])
+@pytest.mark.parametrize(
+    "claim",
+    [
+        "value: 2",
+        "type: fn () -> bool",
+        "trap: E-Op",
+        "refused: T-Op",
+        "out-of-fuel: true",
+        "value: 1\n// fuel: 0",
+    ],
+)
 def test_a_wrong_expectation_fails(claim):
     assert suite.failure(f"// {claim}\ndef @main() {{ 1 }}")
 
@@ -97,13 +113,3 @@ def test_each_pass_has_its_section():
 
 def test_each_theorem_has_a_recorded_status():
     assert {each.name for each in theorems()} == set(recorded_theorems()), "run docs/theorems.py"
-
-
-@pytest.mark.parametrize("name", rs.OPERATORS)
-def test_each_operator_has_a_whole_page(name):
-    titles = re.findall(r"^## (.*)", operator_page(name), re.M)
-    assert [each for each in titles if each not in ("Formula", "Decomposition")][-3:] == [
-        "Example",
-        "Gradient",
-        "Theorems",
-    ]

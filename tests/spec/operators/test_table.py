@@ -1,8 +1,8 @@
 """What holds of every entry in the table: relations are tied to kernels, and constraints to tests."""
 
-import math
 from collections import defaultdict
 from contextlib import suppress
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -15,6 +15,7 @@ from relayspec.spec.limits import MAX_RANK
 from relayspec.spec.operators.choices import SeededChoices
 from relayspec.spec.operators.definition import require_now
 from relayspec.spec.operators.drawing import NoCall, draw_call
+from relayspec.spec.operators.refusals import near_misses
 from relayspec.spec.types import ANY, DTYPES, FLOATS, TensorType, TupleType, float_limits, subtypes
 
 each_operator = pytest.mark.parametrize("operator", OPERATORS.values(), ids=OPERATORS)
@@ -54,50 +55,6 @@ def assert_runs_as_predicted(operator, operands, attrs, choices):
         assert type_of_operand(result) == predicted, (operands, attrs)
 
 
-def mutated_type(of, choices):
-    if isinstance(of, TupleType):
-        fields, index = list(of.fields), choices.integer(0, len(of.fields) - 1)
-        fields[index] = mutated_type(fields[index], choices)
-        return TupleType(fields)
-    shape, at = list(of.shape), choices.integer(0, of.rank)
-    match choices.integer(0, 5):
-        case 0:
-            return TensorType(shape, choices.pick(DTYPES))
-        case 1:
-            shape.insert(at, choices.size())
-        case 2:
-            shape = shape[:at]
-        case 3:
-            shape += [1] * (MAX_RANK - of.rank)
-        case _ if shape:
-            shape[at - 1] = choices.integer(0, 6)
-    return TensorType(shape, of.dtype)
-
-
-def mutated_value(value, choices):
-    if isinstance(value, tuple):
-        at = choices.integer(0, len(value))
-        changed = tuple(mutated_value(each, choices) if i == at - 1 else each for i, each in enumerate(value))
-        return choices.pick((changed, changed, value[:at], value + value[at:], (1,) * 40))
-    if isinstance(value, float):
-        return choices.pick((-value, math.inf, math.nan, 1e300))
-    return choices.pick((0, -1, 1, 2, 5, -7, 1 << 62, -(1 << 62))) if type(value) is int else value
-
-
-def near_miss(operator, choices):
-    """A well-typed call with one thing changed."""
-    operands, attrs = draw_call(operator, choices)
-    if operator.attributes and (not operands or choices.chance(50)):
-        attribute = choices.pick(operator.attributes)
-        fresh = attribute.kind.draw(choices, choices.integer(0, 4))
-        value = attrs.get(attribute.name, fresh)
-        return operands, {
-            **attrs,
-            attribute.name: fresh if choices.chance(40) else mutated_value(value, choices),
-        }
-    return mutated_type(TupleType(operands), choices).fields, attrs
-
-
 @settings(max_examples=300, deadline=None, derandomize=True, database=None)
 @given(st.sampled_from(list(OPERATORS)), st.integers(0, 1 << 32))
 def test_accepted_calls_run_and_have_the_predicted_type(op, seed):
@@ -105,43 +62,22 @@ def test_accepted_calls_run_and_have_the_predicted_type(op, seed):
     assert_runs_as_predicted(OPERATORS[op], *draw_call(OPERATORS[op], choices, dtypes=DTYPES), choices)
 
 
-# Too far from a small well-typed call for one change to reach.
-DISTANT = {
-    "gather_nd": ("rank-limit", [(1,) * MAX_RANK, (1, 1, 1, 1)], {}),
-    "reshape_like": ("rank-limit", [(1,) * MAX_RANK, (1, 1)], {"lhs_end": 0}),
-    **{
-        f"nn.conv{len(names)}d_backward_weight": (
-            "full-blocks",
-            [(1,) * (2 + len(names))] * 2,
-            {"kernel_size": 1, "kernel_layout": f"NC{names}", "out_layout": f"OI{names}2o"},
-        )
-        for names in ("W", "HW", "DHW")
-    },
-}
-
-
 @each_operator
-def test_each_constraint_is_met_and_broken_and_near_misses_are_refused_or_run(operator):
-    choices, outcomes = SeededChoices(operator.name), defaultdict(set)
+def test_near_misses_are_refused_or_run_and_each_constraint_can_be_met(operator):
+    choices, met = SeededChoices(operator.name), set()
 
     def require(name, condition):
-        outcomes[name].add(bool(condition))
         require_now(name, condition)
+        met.add(name)
 
-    if operator.name in DISTANT:
-        constraint, shapes, attrs = DISTANT[operator.name]
-        with pytest.raises(TypeCheckError, match=constraint):
-            operator.relate(require, operator.settings(attrs), [TensorType(each, "int32") for each in shapes])
-    wanted = {name: {True, False} for name in operator.constraints}
-    for attempt in range(3000):
-        operands, attrs = near_miss(operator, choices)
+    for attempt, (operands, attrs) in enumerate(islice(near_misses(operator, choices), 3000)):
         with suppress(TypeCheckError):
             operator.relate(require, operator.settings(attrs), operands)
             if attempt < 40:
                 assert_runs_as_predicted(operator, operands, attrs, choices)
-        if attempt >= 40 and outcomes == wanted:
+        if attempt >= 40 and met == set(operator.constraints):
             break
-    assert outcomes == wanted
+    assert met == set(operator.constraints)
 
 
 @each_operator
