@@ -101,6 +101,11 @@ def _adaptive_pool(out: Result, data: Term, size: Sequence[int]) -> Term:
     return reshaped(_batched(data).apply("nn.adaptive_avg_pool2d", output_size=size), out.shape)
 
 
+def _adaptive_pool3d(out: Result, data: Term, size: Sequence[int]) -> Term:
+    volumes = data.apply("expand_dims", axis=0) if data.rank == 4 else data
+    return reshaped(volumes.apply("nn.adaptive_avg_pool3d", output_size=size), out.shape)
+
+
 def _affine(data: Term, size: int, gamma: Term | None, beta: Term | None) -> list[Term]:
     return [
         data.builder.call(op, shape=(size,), dtype=data.dtype) if given is None else reshaped(given, (size,))
@@ -163,6 +168,7 @@ _IN_OPMATH: Final[Mapping[str, Converter]] = {
     "convolution": _convolution,
     "avg_pool2d": _avg_pool,
     **dict.fromkeys(("adaptive_avg_pool2d", "_adaptive_avg_pool2d"), _adaptive_pool),
+    **dict.fromkeys(("adaptive_avg_pool3d", "_adaptive_avg_pool3d"), _adaptive_pool3d),
     "layer_norm": _layer_norm,
     "native_layer_norm": lambda *args: [_layer_norm(*args)],
     "native_group_norm": _group_norm,

@@ -69,6 +69,14 @@ def _extremum(op: str, out: Result, data: Term, dim: Term | int | None = None, k
     return [reshaped(each, out.shape) for each in (data.apply("gather", index, axis=dim % data.rank), index)]
 
 
+def _topk(out: Result, data: Term, k: int, dim: int, largest: bool, is_sorted: bool) -> list[Term]:
+    """The result is sorted, and the first of equal elements wins. PyTorch leaves both open."""
+    top = at_least_1d(data).apply("topk", k=max(k, 1), axis=dim, is_ascend=not largest, dtype="int64")
+    if not k:
+        return [each.apply("strided_slice", begin=(0,), end=(0,), axes=(dim,)) for each in top]
+    return [reshaped(each, out.shape) for each in top]
+
+
 def _variance_and_mean(
     out: Result,
     data: Term,
@@ -106,6 +114,7 @@ CONVERTERS: Final[Mapping[str, Converter]] = {
     **{name: partial(_quantified, name) for name in ("any", "all")},
     **{name: partial(_extremum, name) for name in ("max", "min")},
     **{name: partial(_arg_reduce, name) for name in ("argmax", "argmin")},
+    "topk": _topk,
     "prod": _product,
     "linalg_vector_norm": _norm,
     "logsumexp": _logsumexp,

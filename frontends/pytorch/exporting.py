@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
 from typing import Any, Final
 
 from ...spec.errors import InputError
@@ -23,19 +22,18 @@ TESTED_DECOMPOSITIONS: Final = frozenset(
         *("new_full", "new_ones", "new_zeros", "ones_like", "zeros_like", "block_diag", "diag_embed"),
         *("t", "tril", "triu", "roll", "rot90", "split", "unsafe_split", "unbind", "take"),
         *("channel_shuffle", "pixel_shuffle", "pixel_unshuffle", "_unsafe_index"),
-        *("upsample_nearest1d", "upsample_linear1d"),
         *("sinc", "special_entr", "isin", "soft_margin_loss"),
     )
 )
 _NO_GRAD: Final = "wrap_with_set_grad_enabled"
 
 
-def export(module: Any, inputs: Sequence[Any]) -> tuple[Any, list[str]]:
+def export(module: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, list[str]]:
     """The exported program, and a description of each thing in it that cannot be translated."""
     torch = import_torch()
     try:
         with warnings.catch_warnings(action="ignore"), torch.enable_grad():
-            program = torch.export.export(module, tuple(inputs))
+            program = torch.export.export(module, args, keywords)
             if all(map(is_understood, program.graph.nodes)):
                 return program, []
             _spell_out_detaching(program.graph_module)

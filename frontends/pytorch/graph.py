@@ -12,7 +12,7 @@ from ...spec.operators import OPERATORS, Term
 from ...spec.operators.terms import Builder
 from ...spec.syntax import Var
 from ...spec.types import HALF_FLOATS
-from . import aten_activations, aten_arithmetic, aten_layers, aten_reductions, aten_shapes
+from . import aten_activations, aten_arithmetic, aten_layers, aten_reductions, aten_resizing, aten_shapes
 from .converter import Converter, Result
 from .tensors import Refusal, tensor_type, to_numpy
 
@@ -21,6 +21,7 @@ CONVERTERS: Final[Mapping[str, Converter]] = {
     **aten_activations.CONVERTERS,
     **aten_reductions.CONVERTERS,
     **aten_layers.CONVERTERS,
+    **aten_resizing.CONVERTERS,
     **aten_shapes.CONVERTERS,
 }
 

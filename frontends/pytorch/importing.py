@@ -35,7 +35,8 @@ class Translated(NamedTuple):
 def from_torch(model: Any, example_inputs: Any) -> Imported:
     """A `torch.nn.Module` or a function on tensors as a module, for inputs of the examples' types.
 
-    @main takes the inputs, then the model's parameters and buffers, under PyTorch's names.
+    `example_inputs` is a list of the arguments, one argument, or a dict of them by keyword.
+    @main takes the tensors in the inputs, then the parameters and buffers, under PyTorch's names.
     Raises `Unsupported`, with every operator that has no translation.
     """
     subject = Model(model, example_inputs)
@@ -47,7 +48,7 @@ def translate(model: Model, refused: Sequence[str] = ()) -> Translated:
     """`refused` names what is already known to have no translation, so that one error lists everything."""
     translation = Translation()
     terms = {name: _parameter(translation, name, tensor) for name, tensor in model.tensors.items()}
-    program, untranslatable = export(model.module, model.inputs)
+    program, untranslatable = export(model.module, *model.call(model.tensors))
     translation.refused.update([*refused, *untranslatable])
     _bind_placeholders(program, model, terms, translation)
     for node in program.graph.nodes:
@@ -75,11 +76,12 @@ def _bind_placeholders(program: Any, model: Model, terms: dict[str, Term], trans
     first_names = {id(tensor): name for name, tensor in model.state.items()}
     tied = {**dict(model.module.named_parameters(remove_duplicate=False))}
     tied |= dict(model.module.named_buffers(remove_duplicate=False))
-    inputs = iter(model.input_names)
+    inputs = iter(model.inputs.leaves)
     placeholders = (node for node in program.graph.nodes if node.op == "placeholder")
     for node, spec in zip(placeholders, program.graph_signature.input_specs, strict=True):
         if spec.kind.name == "USER_INPUT":
-            translation.values[node] = terms[next(inputs)]
+            name, value = next(inputs)
+            translation.values[node] = value if name is None else terms[name]
         elif spec.target in tied:
             translation.values[node] = terms[first_names[id(tied[spec.target])]]
         else:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any, Final
 
+import numpy as np
+
 from ...spec.errors import InputError, Unsupported
-from .tensors import import_torch
+from .inputs import flatten_inputs
+from .tensors import from_numpy, import_torch
 
 # The dtypes that are tried for Python's floats and integers, widest first.
 _NUMBER_DTYPES: Final = (
@@ -25,20 +27,21 @@ class Model:
         if not callable(model):
             raise InputError(f"expected a torch.nn.Module or a function, not {type(model).__name__}")
         self.module = model if isinstance(model, torch.nn.Module) else _as_module(model)
-        given = example_inputs if isinstance(example_inputs, tuple | list) else [example_inputs]
         self.parameters = dict(self.module.named_parameters())
         self.state = {**self.parameters, **dict(self.module.named_buffers())}
-        self.input_names = _input_names(getattr(model, "forward", model), len(given), list(self.state))
-        inputs = dict(zip(self.input_names, given, strict=True))
+        self.inputs = flatten_inputs(getattr(model, "forward", model), example_inputs, self.state)
+        inputs = {name: value for name, value in self.inputs.leaves if name is not None}
+        self.input_names = list(inputs)
         self.originals = {**inputs, **self.state}
-        self.tensors = {name: _as_tensor(each, at) for at, (name, each) in enumerate(inputs.items())}
-        self.tensors |= self.state
+        self.tensors = {name: _as_tensor(each, name) for name, each in inputs.items()} | self.state
         if numbers := {name: each for name, each in inputs.items() if type(each) in (int, float)}:
             self.tensors |= self._numbers_as_tensors(numbers)
 
-    @property
-    def inputs(self) -> list[Any]:
-        return [self.tensors[name] for name in self.input_names]
+    def call(self, values: Mapping[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """The positional and keyword arguments, with these values for the inputs."""
+        leaves = [value if name is None else values[name] for name, value in self.inputs.leaves]
+        args, keywords = import_torch().utils._pytree.tree_unflatten(leaves, self.inputs.structure)
+        return args, keywords
 
     def run(self, values: Mapping[str, Any]) -> list[Any]:
         """The flattened results on these inputs, parameters and buffers. The model itself does not change."""
@@ -48,9 +51,9 @@ class Model:
             name: each if isinstance(each, Real) or name in self.parameters else each.clone()
             for name, each in values.items()
         }
-        inputs = tuple(copies.pop(name) for name in self.input_names)
+        state = {name: copies[name] for name in self.state}
         with torch.enable_grad(), torch.random.fork_rng(devices=[]):
-            returned = torch.func.functional_call(self.module, copies, inputs)
+            returned = torch.func.functional_call(self.module, state, *self.call(copies))
         return [each for each in torch.utils._pytree.tree_leaves(returned) if each is not None]
 
     def leaves(self) -> dict[str, Any]:
@@ -99,23 +102,14 @@ def _are_identical(expected: Sequence[Any], actual: Sequence[Any] | None) -> boo
 
 
 def _as_module(function: Any) -> Any:
-    wrapper = type("Function", (import_torch().nn.Module,), {"forward": lambda self, *args: function(*args)})
-    return wrapper()
+    methods = {"forward": lambda self, *args, **keywords: function(*args, **keywords)}
+    return type("Function", (import_torch().nn.Module,), methods)()
 
 
-def _as_tensor(value: Any, position: int) -> Any:
+def _as_tensor(value: Any, name: str) -> Any:
     try:
         # A copy, since export would take one tensor that is passed twice for one input.
-        return import_torch().as_tensor(value).detach().clone()
-    except (TypeError, ValueError, RuntimeError):
-        raise InputError(f"example input {position} is a {type(value).__name__}, not a tensor") from None
-
-
-def _input_names(function: Any, count: int, taken: Sequence[str]) -> list[str]:
-    try:
-        declared = inspect.signature(function).parameters.values()
-        names = [each.name for each in declared if each.kind <= each.POSITIONAL_OR_KEYWORD]
-    except (TypeError, ValueError):
-        names = []
-    names = names[:count] + [f"input{position}" for position in range(len(names), count)]
-    return [f"input:{name}" if name in taken else name for name in names]
+        is_array = isinstance(value, np.ndarray)
+        return from_numpy(value) if is_array else import_torch().as_tensor(value).detach().clone()
+    except (TypeError, ValueError, RuntimeError, AttributeError):
+        raise InputError(f"the example input {name} is a {type(value).__name__}, not a tensor") from None

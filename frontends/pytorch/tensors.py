@@ -37,7 +37,7 @@ def tensor_type(tensor: Any) -> TensorType:
 
 def to_numpy(tensor: Any) -> Tensor:
     """A copy of the tensor."""
-    dtype, plain = torch_dtype_name(tensor.dtype), tensor.detach()
+    dtype, plain = torch_dtype_name(tensor.dtype), tensor.detach().to_dense()
     array: Tensor = (
         (plain.float() if dtype == "bfloat16" else plain).numpy(force=True).astype(dtype, order="C")
     )

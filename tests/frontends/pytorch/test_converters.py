@@ -16,9 +16,10 @@ from hypothesis.extra.numpy import arrays
 
 import relayspec as rs
 from relayspec.frontends.pytorch import exporting, graph
-from relayspec.frontends.pytorch.tensors import to_numpy
+from relayspec.frontends.pytorch.tensors import from_numpy, to_numpy
 from relayspec.interp.leaves import leaves
 from relayspec.spec.syntax import Function, Tuple
+from relayspec.spec.types import float_limits, is_float_dtype
 
 torch = pytest.importorskip("torch", reason="needs the extra `torch`")
 
@@ -28,7 +29,7 @@ torch.set_num_threads(1)
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 EXAMPLES = int(os.environ.get("RELAYSPEC_TORCH_EXAMPLES", "6"))
-DTYPES = os.environ.get("RELAYSPEC_TORCH_DTYPES", "float32,float16").split(",")
+DTYPES = os.environ.get("RELAYSPEC_TORCH_DTYPES", "float32,float16,bfloat16").split(",")
 UNITS = 8
 
 # Few values make ties, and these are where the activations and losses have their kinks.
@@ -113,7 +114,7 @@ def import_together(texts, dtype):
         names = function_of(text)[0]
         body = Tuple(tuple(islice(results, counts[text])))
         module = rs.Module({"main": Function(tuple(map(params.get, names)), body)})
-        floats = [at for at, name in enumerate(names) if examples[name].dtype.kind == "f"]
+        floats = [at for at, name in enumerate(names) if is_float_dtype(examples[name].dtype)]
         modules[text] = module, rs.vjp(module, wrt=floats) if floats else None
     return modules
 
@@ -124,20 +125,20 @@ def upstream_for(result):
 
 def autograd(function, inputs):
     """The results, and the gradients of the float inputs if there are any."""
-    tensors = [torch.tensor(each, requires_grad=each.dtype.kind == "f") for each in inputs]
+    tensors = [from_numpy(each).requires_grad_(is_float_dtype(each.dtype)) for each in inputs]
     results = torch.utils._pytree.tree_leaves(function(*tensors))
     floats = [each for each in tensors if each.requires_grad]
     tracked = [each for each in results if each.requires_grad]
-    seeds = [torch.tensor(upstream_for(to_numpy(each))) for each in tracked]
+    seeds = [from_numpy(upstream_for(to_numpy(each))) for each in tracked]
     gradients = torch.autograd.grad(tracked, floats, seeds, materialize_grads=True) if tracked else []
     return list(map(to_numpy, results)), list(map(to_numpy, gradients))
 
 
 def disagreement(ours, theirs, precise, dtype, scale):
     """Where ours is further from PyTorch's than rounding explains. `precise` is PyTorch's in float64."""
-    if theirs.dtype.kind != "f":
+    if not is_float_dtype(theirs.dtype):
         return ours != theirs
-    limits = max(np.finfo(dtype), np.finfo(theirs.dtype), key=lambda each: each.eps)
+    limits = max(float_limits(dtype), float_limits(theirs.dtype), key=lambda each: each.eps)
     ours, theirs = ours.astype(float), theirs.astype(float)
 
     def is_near(target):
@@ -160,12 +161,14 @@ def complaints(text, dtype, values):
     if [(each.dtype, each.shape) for each in ours] != [(each.dtype, each.shape) for each in results]:
         yield f"{text} has the wrong type"
         return
-    precise = autograd(function, [x.astype(float) if x.dtype.kind == "f" else x for x in inputs])
-    floats = [each for each in inputs if each.dtype.kind == "f"]
+    precise = autograd(function, [x.astype(float) if is_float_dtype(x.dtype) else x for x in inputs])
+    floats = [each for each in inputs if is_float_dtype(each.dtype)]
     scale = 0
     if CASES[text] is not None:
         scale = max([1, *(float(np.abs(x[np.isfinite(x)]).max(initial=0)) for x in floats)]) ** CASES[text]
-    checks = [("value", *each) for each in zip(ours, results, precise[0] if scale else results, strict=True)]
+    # PyTorch's `erf` in bfloat16 gives 0 for a tiny operand.
+    better = precise[0] if scale or (text, dtype) == ("x.erf()", "bfloat16") else results
+    checks = [("value", *each) for each in zip(ours, results, better, strict=True)]
     if gradients and all(np.isfinite(each).all() for each in floats):
         upstream = tuple(map(upstream_for, results))
         found = rs.run(derived, *inputs, upstream)[1]
