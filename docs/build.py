@@ -13,24 +13,11 @@ from relayspec import OPERATORS
 from relayspec.operator_reference import operator_page
 
 ROOT = Path(__file__).resolve().parents[1]
-MANUAL = (
-    *(
-        "checking",
-        "reducing",
-        "equivalence",
-        "gradients",
-        "operators",
-        "proofs",
-        "relax",
-        "relax-operators",
-        "tvm",
-        "contracts",
-        "pytorch",
-        "campaigns",
-        "watching",
-    ),
-    *("generator", "search", "commands", "python", "architecture", "measurements", "bugs"),
-)
+MANUAL = {
+    "Guides": ("checking", "campaigns", "reducing", "equivalence", "gradients", "pytorch", "operators"),
+    "TVM": ("tvm", "watching", "contracts", "relax", "relax-operators", "bugs"),
+    "Reference": ("commands", "python", "generator", "search", "proofs", "architecture", "measurements"),
+}
 
 
 def toctree(entries: list[str], caption: str = "") -> str:
@@ -56,9 +43,8 @@ def gather(source: Path) -> None:
     for folder in ("docs", "spec/manual", "examples", "benchmarks"):
         shutil.copytree(ROOT / folder, source / folder, ignore=shutil.ignore_patterns("__pycache__"))
     write_operators(source / "spec/manual/operators")
-    contents = toctree([f"docs/{page}" for page in MANUAL], "Manual") + toctree(
-        ["spec/manual/index"], "Specification"
-    )
+    contents = "".join(toctree([f"docs/{x}" for x in pages], caption) for caption, pages in MANUAL.items())
+    contents += toctree(["spec/manual/index"], "Specification")
     (source / "index.md").write_text(
         (ROOT / "README.md").read_text(encoding="utf-8") + contents, encoding="utf-8"
     )

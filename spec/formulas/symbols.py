@@ -131,6 +131,11 @@ def _comparison(head: str) -> Callable[[Symbol, Any], Condition]:
     return method
 
 
+def _at_its_value(operation: Callable[[Any, Any], Any]) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    """A method and its reflection for an operation that has no notation. The case is then about one size."""
+    return lambda size, other: operation(int(size), other), lambda size, other: operation(other, int(size))
+
+
 @dataclass(frozen=True, eq=False)
 class Symbol(AbstractSize):
     """An operation on `parts`, or without parts the size whose name is `head`."""
@@ -163,8 +168,8 @@ class Symbol(AbstractSize):
         self.assumptions.append(self == self.value)
         return self.value
 
-    def __truediv__(self, other: Any) -> float:
-        return int(self) / float(other)
-
-    def __rtruediv__(self, other: Any) -> float:
-        return float(other) / int(self)
+    __truediv__, __rtruediv__ = _at_its_value(operator.truediv)
+    __pow__, __rpow__ = _at_its_value(operator.pow)
+    __lshift__, __rlshift__ = _at_its_value(operator.lshift)
+    __rshift__, __rrshift__ = _at_its_value(operator.rshift)
+    __divmod__, __rdivmod__ = _at_its_value(divmod)

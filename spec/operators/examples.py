@@ -42,7 +42,8 @@ def tensors_in(types: Sequence[Type]) -> list[TensorType]:
 
 def result_of(operator: Operator, call: DrawnCall) -> Type | None:
     """The type of a call, or None if it is refused."""
-    with suppress(TypeCheckError, LimitError):
+    # A user's relation may take for granted the ranks that its `draw` proposes.
+    with suppress(TypeCheckError, LimitError, IndexError, ValueError):
         return operator.result_type(operator.settings(call[1]), call[0])
     return None
 

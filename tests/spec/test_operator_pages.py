@@ -9,6 +9,7 @@ import pytest
 import relayspec as rs
 from relayspec.interp.leaves import leaves
 from relayspec.operator_reference import operator_page
+from relayspec.operators import Operand, Operator
 from relayspec.spec.formulas.general import general_case
 from relayspec.spec.operators.examples import drawn_calls, result_of, tensors_in, worked_example
 from relayspec.spec.types import TensorType
@@ -59,6 +60,25 @@ def test_a_page_has_its_sections_and_an_example_that_shows_something(name):
 )
 def test_a_page_states_the_textbook_formula(name, line):
     assert line in page(name).splitlines()
+
+
+@pytest.mark.parametrize(
+    ("length", "line"),
+    [
+        (lambda n: n * n if n > 0 else 1, "result : Tensor[(A · A), t]"),
+        (lambda n: n**2, "result : Tensor[(4), t]"),
+    ],
+)
+def test_a_users_relation_is_written_as_generally_as_it_allows(length, line):
+    square = Operator(
+        name="square",
+        summary="Repeats a vector.",
+        operands=(Operand("data"),),
+        relation=lambda require, attrs, data: TensorType([length(data.shape[0])], data.dtype),
+        kernel=lambda attrs, data: np.tile(data, len(data)),
+        draw=lambda source: ([TensorType([2], "float32")], {}),
+    )
+    assert line in operator_page("square", rs.OPERATORS.extend(square)).splitlines()
 
 
 class Names(dict):
