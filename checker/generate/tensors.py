@@ -105,7 +105,7 @@ def _elements(pattern: str, dtype: str, seed: int, count: int) -> Tensor:
 
 @cache
 def _pool(pattern: str, dtype: str) -> Tensor:
-    """CotangentMode a generator takes ten times as long as cutting a small tensor out of this."""
+    """Seeding a generator takes ten times as long as cutting a small tensor out of this."""
     return _elements(pattern, dtype, len(pattern), _SEEDS + _POOLED)
 
 
