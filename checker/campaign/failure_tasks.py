@@ -99,13 +99,15 @@ class Confirm(Task[Retried]):
         if again is None or again.kind.family is not finding.kind.family:
             reason = "it did not happen again in a new process"
             return Retried(replace(finding, unconfirmed=reason), recurred=False)
-        if finding.reproducer is None:
-            return Retried(finding)
-        watchdog.restart(2 * _SCRIPT_SECONDS)
-        python = plan.stages[finding.guilty].compiler.python
-        return Retried(
-            replace(finding, unconfirmed=_script_problem(python, finding.reproducer, finding.kind))
-        )
+        return Retried(replace(finding, unconfirmed=why_unconfirmed(plan, finding, watchdog)))
+
+
+def why_unconfirmed(plan: Plan, finding: Finding, watchdog: Watchdog) -> str:
+    """Why the finding's script does not show its failure. Empty if it does, or if there is no script."""
+    if finding.reproducer is None:
+        return ""
+    watchdog.restart(2 * _SCRIPT_SECONDS)
+    return _script_problem(plan.stages[finding.guilty].compiler.python, finding.reproducer, finding.kind)
 
 
 def _script_problem(python: str, script: str, kind: Kind) -> str:

@@ -18,7 +18,8 @@ def group(findings: Iterable[Finding]) -> list[Finding]:
     """The findings, the clearest first, each with those that resemble it as its `variants`."""
     groups: list[list[Finding]] = []
     for finding in sorted(flatten(findings), key=lambda each: (each.complexity, str(each.cause))):
-        same_key = [each for each in groups if each[0].cause.key == finding.cause.key]
+        key = finding.cause.key, finding.origin
+        same_key = [each for each in groups if (each[0].cause.key, each[0].origin) == key]
         similar = [each for each in same_key if _resembles(finding, each[0])]
         if similar or len(same_key) >= _MOST_PER_KEY:
             (similar or same_key)[0].append(finding)
@@ -33,8 +34,6 @@ def flatten(findings: Iterable[Finding]) -> list[Finding]:
 
 
 def _resembles(finding: Finding, clearer: Finding) -> bool:
-    if finding.origin != clearer.origin:
-        return False
     if finding.kind not in WRONG_RESULTS or not finding.minimised or clearer.cause.is_part_of(finding.cause):
         return True
     if finding.kind in (Kind.GRADIENT, Kind.RELATION):

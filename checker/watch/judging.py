@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Final
 
 from ...spec.errors import InputError
-from ..campaign.failure_tasks import Minimize, with_scripts
+from ..campaign.failure_tasks import Minimize, why_unconfirmed, with_scripts
 from ..campaign.plan import DEFAULT_MEMORY, Plan, input_choices, row_of
 from ..campaign.targets import recorded_application
 from ..compare.status import Status
@@ -119,7 +119,7 @@ class _Check(Task[Sequence[Application], Judged]):
             try:
                 programs = _stages_and_programs(application)
             except InputError as error:
-                return _verdict(application, Status.UNSUPPORTED, gist(error.message), changed=False)
+                return _verdict(application, Status.UNSUPPORTED, gist(error.message))
             if self.settings.save_corpus:
                 _save_module(application.before, self.settings.save_corpus)
             verdicts = [self._check(application, stage, program) for stage, program in programs]
@@ -157,8 +157,10 @@ class _Minimize(Task[Sequence[Application], Finding]):
             stage, _ = _stages_and_programs(application)[0]
             plan = Plan((row_of(stage),))
             if application.transform is None:
-                return with_scripts(plan, self.failure)
-            return Minimize(self.failure, _SECONDS_TO_MINIMISE).run(plan, watchdog).finding
+                finding = with_scripts(plan, self.failure)
+            else:
+                finding = Minimize(self.failure, _SECONDS_TO_MINIMISE).run(plan, watchdog).finding
+        return replace(finding, unconfirmed=finding.unconfirmed or why_unconfirmed(plan, finding, watchdog))
 
 
 def _save_module(module: Any, folder: Path) -> None:

@@ -175,6 +175,12 @@ class BlockBuilder(Builder):
     def require(self, condition: Term, message: str) -> None:
         self.bind(condition.apply("require", message=message))
 
+    def require_sizes(self, tensor: Term, sizes: Sequence[Size], message: str) -> None:
+        """Trap unless the tensor starts with these sizes, where broadcasting would let a misfit through."""
+        for own, owed in zip(self.sizes(tensor), sizes, strict=False):
+            if not is_static([own, owed]):
+                self.require(self.scalar(own).apply("equal", owed), message)
+
 
 def is_static(sizes: Sequence[Size]) -> bool:
     return all(isinstance(size, int) for size in sizes)

@@ -31,7 +31,9 @@ def read_lowered_call(context: Context, node: Any) -> Term | None:
             return kernel_calls.call_inplace_packed(context, node, external)
         case "call_pure_packed":
             return _function_call(context, node, args[0], args[1:])
-        case "call_builtin_with_ctx" | "vm.call_tir_dyn" if isinstance(args[1], relax.Tuple):
+        case "vm.call_tir_dyn" if isinstance(args[1], relax.Tuple):
+            return _function_call(context, node, args[0], _with_sizes_spread(args[1].fields))
+        case "call_builtin_with_ctx" if isinstance(args[1], relax.Tuple):
             return _function_call(context, node, args[0], list(args[1].fields))
     rule = memory_rule(context, name)
     return rule(context, *args) if rule else None
@@ -48,6 +50,13 @@ def _function_call(context: Context, node: Any, callee: Any, args: Sequence[Any]
     if context.unwritten and kernel_calls.write_unknown_outputs(context, name, list(map(context.term, args))):
         return externs.unknown_result(context, name, [], node.ty)
     return None
+
+
+def _with_sizes_spread(args: Sequence[Any]) -> list[Any]:
+    """A shape in the last place stands for one argument for each of its sizes."""
+    if not args or not isinstance(args[-1], relax.ShapeExpr):
+        return list(args)
+    return [*list(args)[:-1], *args[-1].values]
 
 
 def _resolved(context: Context, callee: Any) -> Any:

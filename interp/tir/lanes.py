@@ -6,6 +6,7 @@ A mask says which lanes are running, and is None if all are.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any, Final, NamedTuple, TypeAlias
 
@@ -21,6 +22,8 @@ Mask: TypeAlias = Any
 
 # No temporary array has many more elements than this, or than a buffer.
 MAX_LANES: Final = 1 << 22
+# Fewer evenly spaced elements than this are quicker to fetch by their addresses.
+_MIN_BLOCK: Final = 64
 
 _INDEX_BOUNDS: Final = {"int32": 2**31, "int64": 2**63}
 
@@ -143,6 +146,11 @@ class Lanes:
 
     def address(self, access: Load, mask: Mask, *, checked: bool = True) -> Any:
         """Where each lane's element is in memory: `Affine`, or int64. If `checked`, it is within bounds."""
+        affine, rest = self.address_parts(access, mask, checked=checked)
+        return affine if rest is None else rest + self.materialise(affine, "int64")
+
+    def address_parts(self, access: Load, mask: Mask, *, checked: bool = True) -> tuple[Affine, Any]:
+        """The address as a sum: what the affine indices add, and what the others do, if there are any."""
         array = self.machine.arrays[access.buffer]
         affine, rest, stride = Affine(array.start, self.zero.steps), None, 1
         for node, size in zip(access.indices[::-1], array.shape[::-1], strict=True):
@@ -155,7 +163,7 @@ class Lanes:
                 index = _within_bounds(index, size, array, access.buffer, mask) if checked else index
                 rest = index * stride if rest is None else rest + index * stride
             stride *= size
-        return affine if rest is None else rest + self.materialise(affine, "int64")
+        return affine, rest
 
     def address_if_within(self, access: Load) -> Any:
         """Each lane's address, or -1 where an index is out of bounds. Such a lane is stopped, or traps."""
@@ -167,14 +175,13 @@ class Lanes:
         return address
 
     def load(self, load: Load, mask: Mask) -> Any:
-        array, address = self.machine.arrays[load.buffer], self.address(load, mask)
+        array, parts = self.machine.arrays[load.buffer], self.address_parts(load, mask)
         if array.memory.written is not None:
-            missing = ~self.gather(array.memory.written, address)
+            missing = ~self.gather(array.memory.written, *parts)
             if _in_any_lane(missing, mask):
-                raise array.never_written(
-                    load.buffer, _first(self.materialise(address, "int64"), missing, mask)
-                )
-        return self.gather(array.memory.elements, address)
+                address = self.materialise(self.address(load, mask), "int64")
+                raise array.never_written(load.buffer, _first(address, missing, mask))
+        return self.gather(array.memory.elements, *parts)
 
     def store(self, target: Load, value: Any, mask: Mask) -> None:
         array, address = self.machine.arrays[target.buffer], self.address(target, mask)
@@ -183,10 +190,22 @@ class Lanes:
         if array.memory.written is not None:
             self.scatter(array.memory.written, address, np.True_, mask)
 
-    def gather(self, vector: Tensor, address: Any) -> Any:
-        if not isinstance(address, Affine):
-            return vector[address]
-        return self.view(vector, address) if any(address.steps) else vector[address.base]
+    def gather(self, vector: Tensor, affine: Affine, rest: Any) -> Any:
+        if rest is None:
+            return self.view(vector, affine) if any(affine.steps) else vector[affine.base]
+        indexed = [axis for axis, size in enumerate(rest.shape) if size > 1]
+        strided = Affine(0, tuple(step * (axis not in indexed) for axis, step in enumerate(affine.steps)))
+        block = [extent if step else 1 for step, extent in zip(strided.steps, self.extents, strict=True)]
+        if math.prod(block) < _MIN_BLOCK or min(strided.steps) < 0:
+            return vector[rest + self.materialise(affine, "int64")]
+        # Along the other axes the elements are evenly spaced, so those need no array of addresses.
+        starts = rest + self.materialise(affine.plus(strided, -1), "int64")
+        span = sum(step * (size - 1) for step, size in zip(strided.steps, block, strict=True))
+        strides = [step * vector.itemsize for step in (1, *strided.steps)]
+        blocks = np.ndarray((len(vector) - span, *block), vector.dtype, vector, 0, strides)[starts.ravel()]
+        others = [size for axis, size in enumerate(block) if axis not in indexed]
+        grouped = blocks.reshape([*(starts.shape[axis] for axis in indexed), *others])
+        return np.moveaxis(grouped, range(len(indexed)), indexed)
 
     def scatter(self, vector: Tensor, address: Any, value: Any, mask: Mask) -> None:
         """No two running lanes have the same address."""

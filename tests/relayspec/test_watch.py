@@ -310,3 +310,31 @@ def test_an_input_that_returns_another_type_than_it_declares_is_no_finding():
     with rs.watch_tvm() as report:
         relax.transform.BindSymbolicVars({"n": 2})(module)
     assert counts(report) == {"relax:BindSymbolicVars": {"unsupported": 1}}
+    assert report.total.changed == 1
+
+
+def test_a_script_shows_the_fault_of_a_pass_that_every_build_runs():
+    module = parsed("""
+    @R.function
+    def main(x: R.Tensor((3,), "float32"), ones: R.Tensor((3,), "float32")):
+        y = R.nn.layer_norm(x, ones, ones, axes=[0], center=False)
+        return y
+""")
+    with rs.watch_tvm() as report:
+        relax.transform.LegalizeOps()(module)
+    (finding,) = report.findings
+    assert (finding.kind, finding.unconfirmed) == ("differs", "")
+    assert "load(after)" in finding.reproducer and "load(before)" not in finding.reproducer
+
+
+def test_a_finding_that_its_script_does_not_show_says_so():
+    module = parsed("""
+    @R.function
+    def main(x: R.Tensor((8, 2), "float32"), classes: R.Tensor((8,), "bool")):
+        y = R.nn.nll_loss(x, R.subtract(R.astype(classes, "int64"), R.const(1, "int64")), ignore_index=-1)
+        return y
+""")
+    with rs.watch_tvm() as report:
+        relax.transform.LegalizeOps()(module)
+    (finding,) = report.findings
+    assert "out of bounds" in str(finding) and "script" in finding.unconfirmed

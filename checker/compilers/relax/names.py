@@ -24,5 +24,12 @@ REARRANGING: Final = (
     "TopologicalSort",
 )
 
+# `tvm.compile` runs these, so a module that has not had them cannot be compiled without their faults.
+IN_EVERY_BUILD: Final = (
+    *(LEGALIZE, "RewriteDataflowReshape", "ToNonDataflow", "RemovePurityChecking", "CallTIRRewrite"),
+    *("StaticPlanBlockMemory", "LowerAllocTensor", "KillAfterLastUse", "LowerRuntimeBuiltin"),
+    *("ComputePrimValue", "VMShapeLower", "AttachGlobalSymbol"),
+)
+
 # They run code, or read and write files, that their arguments or the module name.
 WITH_OUTSIDE_EFFECTS: Final = ("MetaSchedule", "RunCodegen", "AttachExternModules")

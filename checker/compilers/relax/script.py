@@ -25,7 +25,7 @@ from . import loss
 from .adapters import ContractRelation
 from .bug_report import bug_report
 from .listing import definition
-from .names import BUILD, GRADIENT, MAKE_KERNELS
+from .names import BUILD, GRADIENT, IN_EVERY_BUILD, MAKE_KERNELS
 from .outside_calls import outside_call
 from .passes import call_with, make_pass, makes_a_pass
 from .program import RelaxProgram, has_local_functions
@@ -144,11 +144,10 @@ class PassScripts(_RelaxScripts):
             steps += ["if not tvm_ffi.structural_equal(after, output): finish(False)"] * bool(call)
         steps.append(f"actual = leaves(load({names[1]})[{entry!r}](*inputs()))")
         expected = array_list(leaves(failure.expected))
-        # Compiling the input would make the very kernels that are in doubt.
-        if failure.kind is Kind.DIFFERS and self.builtin not in MAKE_KERNELS:
+        if failure.kind is Kind.DIFFERS and self.builtin not in (*MAKE_KERNELS, *IN_EVERY_BUILD):
             expected = _RUN_THE_REFERENCE.format(module=names[0], entry=reference.entry, expected=expected)
         else:
-            expected = f"expected = {expected}\n"
+            expected = f"# The reference result, from relayspec.\nexpected = {expected}\n"
         running = _running(reference.ir, reference.function, failure.inputs or ())
         return self._script(failure, modules, setup, running, expected, _comparing(failure, steps))
 

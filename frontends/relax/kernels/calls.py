@@ -68,6 +68,10 @@ def call_prim_func(context: Context, callee: Any, args: Sequence[Term]) -> Term:
     """R-Inplace: a direct call, which writes to its arguments' own memory."""
     builder, kernel = context.builder, _kernel(context, callee)
     params = context.module[callee.name_hint].params
+    if not kernel.body:
+        # Sizes may follow the outputs.
+        write_unknown_outputs(context, _STUB, sorted(args, key=lambda each: not _is_size(context, each)))
+        return builder.pack([])
     handles = [at for at, param in enumerate(params) if is_handle(param) and at < len(args)]
     args = [
         each for at, arg in enumerate(args) for each in (header_of(builder, arg) if at in handles else [arg])
@@ -77,9 +81,6 @@ def call_prim_func(context: Context, callee: Any, args: Sequence[Term]) -> Term:
         *inputs, _ = _arguments(context, kernel, [*args, result])
         return builder.call("call_tir", builder.pack(inputs), builder.pack([result]), kernel=kernel)[0]
     arguments = _arguments(context, kernel, args)
-    if not kernel.body:
-        write_unknown_outputs(context, _STUB, args)
-        return builder.pack([])
     context.unwritten.difference_update(builder.origin(each) for each in args)
     return placeholders.call(builder, kernel, arguments)
 
@@ -94,6 +95,10 @@ def write_unknown_outputs(context: Context, name: str, args: Sequence[Term]) -> 
         placeholders.assign(builder, output, value)
         context.unwritten.discard(builder.origin(output))
     return bool(outputs)
+
+
+def _is_size(context: Context, arg: Term) -> bool:
+    return arg.type == TensorType((), "int64") and context.builder.origin(arg) not in context.unwritten
 
 
 def is_prim_func(context: Context, callee: Any) -> bool:

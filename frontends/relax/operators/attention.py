@@ -23,6 +23,8 @@ def _attend(
     call: RelaxCall, query: Term, key: Term, value: Term, bias: Term | None, visible: Term | None
 ) -> Term:
     builder, heads = call.builder, call.builder.sizes(query)[2]
+    builder.require_sizes(key, builder.sizes(query)[:1], "the keys and the queries have different batches")
+    builder.require_sizes(value, builder.sizes(key)[:2], "the values do not match the keys")
     queries, keys, values = (
         query.widened(),
         *(_with_heads(builder, each.widened(), heads) for each in (key, value)),

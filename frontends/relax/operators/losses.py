@@ -22,6 +22,14 @@ def _class_axis(predictions: Term) -> int:
     return min(1, predictions.rank - 1)
 
 
+def _require_matching(call: RelaxCall, predictions: Term, targets: Term, weights: Term | None) -> None:
+    sizes = call.builder.sizes(predictions)
+    classes = sizes.pop(_class_axis(predictions))
+    call.builder.require_sizes(targets, sizes, "the targets do not match the predictions")
+    if weights is not None:
+        call.builder.require_sizes(weights, [classes], "there is not one weight for each class")
+
+
 def _targets(call: RelaxCall, dtype: str, targets: Term, weights: Term | None) -> tuple[Term, Term, Term]:
     """Whether each target counts, its class, and its weight. One that is ignored has class 0 and weight 0."""
     counts = targets.cast("int64").apply("not_equal", call.attrs.ignore_index)
@@ -33,6 +41,7 @@ def _targets(call: RelaxCall, dtype: str, targets: Term, weights: Term | None) -
 
 @operator("nn.nll_loss")
 def _nll_loss(call: RelaxCall, predictions: Term, targets: Term, weights: Term | None = None) -> Term:
+    _require_matching(call, predictions, targets, weights)
     wide, axis = predictions.widened(), _class_axis(predictions)
     counts, classes, weight = _targets(call, wide.dtype, targets, weights)
     chosen = wide.apply("gather", classes.apply("expand_dims", axis=axis), axis=axis)
@@ -46,6 +55,7 @@ def _nll_loss(call: RelaxCall, predictions: Term, targets: Term, weights: Term |
 def _nll_loss_backward(
     call: RelaxCall, upstream: Term, predictions: Term, targets: Term, weights: Term | None = None
 ) -> Term:
+    _require_matching(call, predictions, targets, weights)
     wide, axis = upstream.widened(), _class_axis(predictions)
     counts, classes, weight = _targets(call, wide.dtype, targets, weights)
     share = wide / weight.apply("sum") if call.attrs.reduction == "mean" else wide

@@ -8,8 +8,15 @@ from ....spec.operators import Term
 from .registry import RelaxCall, operator
 
 
-def _along(parameter: Term, axes: Sequence[int], data: Term) -> Term:
+def _require_axes(call: RelaxCall, parameter: Term, axes: Sequence[int], data: Term) -> None:
+    sizes = call.builder.sizes(data)
+    message = f"a parameter of {call.name} does not have the sizes of its axes"
+    call.builder.require_sizes(parameter, [sizes[axis] for axis in axes], message)
+
+
+def _along(call: RelaxCall, parameter: Term, axes: Sequence[int], data: Term) -> Term:
     """A parameter that has these axes of the data, in the data's dtype and shaped to broadcast against it."""
+    _require_axes(call, parameter, axes, data)
     places = [axis % data.rank for axis in axes]
     if places != sorted(places):
         parameter = parameter.apply("transpose", axes=sorted(range(len(places)), key=places.__getitem__))
@@ -33,8 +40,8 @@ def _normalized(call: RelaxCall, data: Term, axes: Sequence[int]) -> tuple[Term,
 
 
 def _scaled(call: RelaxCall, data: Term, gamma: Term, beta: Term, axes: Sequence[int]) -> Term:
-    data = data * _along(gamma, axes, data) if call.attrs.scale else data
-    return (data + _along(beta, axes, data) if call.attrs.center else data).cast(gamma.dtype)
+    data = data * _along(call, gamma, axes, data) if call.attrs.scale else data
+    return (data + _along(call, beta, axes, data) if call.attrs.center else data).cast(gamma.dtype)
 
 
 @operator("nn.layer_norm")
@@ -66,7 +73,7 @@ def _group_norm(call: RelaxCall, data: Term, gamma: Term, beta: Term) -> Term:
 def _rms_norm(call: RelaxCall, data: Term, weight: Term) -> Term:
     wide, axes = data.widened(), call.attrs.axes
     normalized: Term = wide / (_mean(wide * wide, axes) + call.attrs.epsilon).apply("sqrt")
-    return (normalized * _along(weight, axes, wide)).cast(data.dtype)
+    return (normalized * _along(call, weight, axes, wide)).cast(data.dtype)
 
 
 @operator("nn.batch_norm")
@@ -75,6 +82,8 @@ def _batch_norm(call: RelaxCall, data: Term, gamma: Term, beta: Term, *moving: T
     training, momentum, channel = attrs.pop("training"), attrs.pop("momentum"), attrs.pop("axis")
     if not training:
         return data.apply(call.name, gamma, beta, *moving, axis=channel + data.rank * (channel < -1), **attrs)
+    for each in moving:
+        _require_axes(call, each, [channel], data)
     others = [axis for axis in range(data.rank) if axis != channel % data.rank]
     normalized, *statistics = _normalized(call, data, others)
     updated = (

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import relayspec as rs
-from relayspec.interp.tir import vectorised
+from relayspec.interp.tir import lanes, vectorised
 from relayspec.interp.tir.calls import call_tir, call_tir_inplace
 from relayspec.interp.tir.machine import Machine
 from relayspec.spec.errors import Trap
@@ -146,6 +146,7 @@ def outcome(*arguments):
 def test_both_machines_give_the_same_elements_and_the_same_traps(limits, monkeypatch):
     for name, value in limits.items():
         monkeypatch.setattr(vectorised, name, value)
+    monkeypatch.setattr(lanes, "_MIN_BLOCK", 1 if limits else lanes._MIN_BLOCK)
     seen = Counter()
     for name in ("_fold", "_sum_of_products", "_split"):
         function = getattr(vectorised, name)
