@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -12,6 +13,7 @@ import pytest
 from click.testing import CliRunner
 
 import relayspec as rs
+from relayspec.checker.findings import group
 from relayspec.checker.watch import judging
 from relayspec.cli import main
 
@@ -338,3 +340,11 @@ def test_a_finding_that_its_script_does_not_show_says_so():
         relax.transform.LegalizeOps()(module)
     (finding,) = report.findings
     assert "out of bounds" in str(finding) and "script" in finding.unconfirmed
+
+
+def test_each_place_keeps_its_own_finding_however_many_there_are():
+    with rs.watch_tvm() as report:
+        passes.SwapsOperands()(passes.Model)
+    (finding,) = report.findings
+    places = [f"test_{number}" for number in range(8)]
+    assert sorted(each.origin for each in group(replace(finding, origin=each) for each in places)) == places

@@ -192,3 +192,26 @@ def overlapping():
     return read(
         program(STORAGE, at("a", 0), at("b", 8), doubled, "cls.double(d, a)", "cls.reverse(x, b)", "a")
     )
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("A = T.match_buffer(a, (4,), 'int64'); A[0] = n; A[1] = m; A[2] = 0; A[3] = 0", [2, 3, 0, 0]),
+        ("T.evaluate(0)", None),
+    ],
+)
+def test_call_tir_dyn_passes_each_size_of_its_last_argument(body, expected):
+    module = ir_module(f"""
+        @T.prim_func(private=True, s_tir=True)
+        def fill(a: T.handle, n: T.int64, m: T.int64):
+            {body}
+
+        @R.function(pure=False)
+        def main():
+            out = R.builtin.alloc_tensor(R.shape([4]), "int64", 0)
+            R.vm.call_tir_dyn(Module.fill, (out, R.shape([2, 3])))
+            return out
+    """)
+    result = rs.run(rs.from_relax(module))
+    assert result.shape == (4,) and expected in (None, result.tolist())
