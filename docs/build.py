@@ -28,11 +28,11 @@ def toctree(entries: list[str], caption: str = "") -> str:
 def write_operators(folder: Path) -> None:
     folder.mkdir()
     rows = ["| Operator | Meaning |", "|---|---|"]
-    for name in sorted(OPERATORS):
+    for name in sorted(OPERATORS.documented):
         (folder / f"{name}.md").write_text(operator_page(name), encoding="utf-8")
         summary = OPERATORS[name].summary.split(". ")[0].rstrip(".").replace("|", "\\|")
         rows.append(f"| [`{name}`]({name}.md) | {summary}. |")
-    pages = [f"{name}.md" for name in sorted(OPERATORS)]
+    pages = [f"{name}.md" for name in sorted(OPERATORS.documented)]
     (folder / "index.md").write_text(
         "# Operators\n\n" + "\n".join(rows) + "\n" + toctree(pages), encoding="utf-8"
     )

@@ -15,6 +15,7 @@ from .theorem import Theorem
 
 # Besides the elementwise operators and the reductions, these treat every axis of one role alike.
 _ALSO_RANK_POLYMORPHIC: Final = ("broadcast_to", "broadcast_to_like", "concatenate", "cumsum", "nn.bias_add")
+_FEW_CASES: Final = 40
 
 
 def _is_rank_polymorphic(operator: Operator) -> bool:
@@ -75,6 +76,9 @@ def _claim_gradient(case: Case, gradient: Any, expected: Type, what: str) -> Non
 def entry_theorems(operator: Operator) -> Iterator[Theorem]:
     op = operator.name
     theorem = partial(Theorem, operators=(op,), rank_polymorphic=_is_rank_polymorphic(operator))
+    if operator.specialised:
+        # Each of their cases types a whole decomposition.
+        theorem = partial(theorem, cases_to_go_on=_FEW_CASES)
     yield theorem(
         f"{op}/valid",
         "The relation accepts some call, and gives only valid shapes.",

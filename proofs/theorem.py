@@ -19,8 +19,6 @@ from .symbolic import FORK, NotSymbolic
 from .unknowns import DTYPE_LABEL, Sweep
 
 RANK_BOUND: Final = 5
-# A theorem that has more cases than this at one rank is not taken to the next.
-_CASES_TO_GO_ON: Final = 20_000
 _MAX_CASES: Final = 200_000
 _MAX_UNDECIDED: Final = 3
 _DTYPE_SAMPLES: Final = 6
@@ -32,7 +30,8 @@ class Theorem:
     """A claim about operators, which `check(case)` states.
 
     `rank_polymorphic` says that the operators treat all axes of one role alike, such as all reduced axes,
-    so that it is worth trying to extend the proof to every rank.
+    so that it is worth trying to extend the proof to every rank. A theorem that has more than
+    `cases_to_go_on` at one rank is not taken to the next.
     """
 
     name: str
@@ -40,6 +39,7 @@ class Theorem:
     operators: tuple[str, ...]
     check: Callable[[Case], None] = field(repr=False)
     rank_polymorphic: bool = False
+    cases_to_go_on: int = 20_000
 
 
 @dataclass(frozen=True)
@@ -116,7 +116,7 @@ class _Proof:
     def run(self) -> int | None:
         """The rank up to which the theorem holds. Low ranks come first, for the smallest counterexample."""
         rank, satisfied = 0, self._check_cases(Sweep(0))
-        while rank < RANK_BOUND and (self._paths <= _CASES_TO_GO_ON or not satisfied):
+        while rank < RANK_BOUND and (self._paths <= self.theorem.cases_to_go_on or not satisfied):
             rank += 1
             satisfied = self._check_cases(Sweep(rank))
         # With no case so far, it may be the usual dtypes that the relation refuses.

@@ -16,6 +16,8 @@ from .limits import MAX_RANK, MAX_SIZE_DIGITS, MAX_TYPE_DEPTH, MAX_TYPE_PARTS, M
 
 FLOATS: Final = ("float32", "float64", "float16", "bfloat16")
 HALF_FLOATS: Final = ("float16", "bfloat16")
+# Other names that TVM reads.
+DTYPE_ALIASES: Final = {"uint1": "bool", "int": "int32", "uint": "uint32", "float": "float32"}
 SIGNED: Final = ("int32", "int64", "int8", "int16")
 UNSIGNED: Final = ("uint8", "uint16", "uint32", "uint64")
 INTEGERS: Final = SIGNED + UNSIGNED

@@ -29,9 +29,12 @@ from . import (
     reductions,
     reshaping,
     resizing,
+    sampling,
     scattering,
+    searching,
     selection,
     sequential,
+    signals,
     slicing,
     storage,
     unary,
@@ -149,6 +152,9 @@ _FAMILIES = (
     selection,
     rearranging,
     nn_composites,
+    sampling,
+    searching,
+    signals,
 )
 
 _STATIC = [operator for family in _FAMILIES for operator in family.OPERATORS]

@@ -11,7 +11,7 @@ from typing import Any, Final, Protocol, TypeVar, cast
 
 import numpy as np
 
-from ..types import DTYPES, Size
+from ..types import DTYPE_ALIASES, DTYPES, Size
 from .choices import Choices
 from .sizes import AbstractSize
 
@@ -290,7 +290,7 @@ class Dtype(Kind):
     among: tuple[str, ...] = DTYPES
 
     def normalise(self, value: Any) -> str:
-        return self.among[self.among.index("bool" if value == "uint1" else value)]
+        return self.among[self.among.index(DTYPE_ALIASES.get(str(value), value))]
 
     def draw(self, choices: Choices, rank: int) -> str:
         return choices.dtype(self.among)

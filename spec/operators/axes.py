@@ -43,6 +43,17 @@ def axis_size(attrs: Settings, data: Sequence[Size], *others: Sequence[Size]) ->
     return data[attrs.axis]
 
 
+def channel_vector(attrs: Settings, data: TensorType) -> Sequence[Size] | None:
+    """The shape of a parameter with one element for each index along `attrs.axis`, if there is that axis."""
+    return (data.shape[attrs.axis],) if -data.rank <= attrs.axis < data.rank else None
+
+
+def rank_from(require: Require, constraint: str, vector: TensorType) -> int:
+    """The length of a vector that decides a rank, as a Python int."""
+    require(constraint, vector.rank == 1 and vector.shape[0] <= MAX_RANK)
+    return next(each for each in range(MAX_RANK + 1) if vector.shape[0] == each)
+
+
 def with_size(shape: Sequence[Size], axis: int, size: Size) -> tuple[Size, ...]:
     sizes = list(shape)
     sizes[axis] = size

@@ -49,4 +49,4 @@ _ENTRIES: Final = (
     ),
 )
 
-OPERATORS: Final = tuple(replace(each, listed=False) for each in _ENTRIES)
+OPERATORS: Final = tuple(replace(each, listed=False, specialised=True) for each in _ENTRIES)

@@ -26,6 +26,7 @@ def composite(
         attributes=attributes,
         decomposition=decomposition,
         listed=False,
+        specialised=True,
         **others,
     )
 
@@ -44,3 +45,8 @@ def along(vector: Term, axis: int, rank: int) -> Term:
 def counts(like: Term, axis: int) -> Term:
     """Each element's index along `axis`, as int64."""
     return like.cast("int64").apply("ones_like").apply("cumsum", axis=axis, dtype="int64", exclusive=True)
+
+
+def count_to(count: Term) -> Term:
+    """The int64 vector 0, 1, ..., count - 1, for a count that is known only at run time."""
+    return counts(count.cast("int64").apply("reshape", newshape=[1]).apply("dyn.zeros", dtype="int64"), 0)

@@ -14,7 +14,7 @@ import numpy as np
 
 from ..errors import InputError, TypeCheckError
 from ..syntax import Attrs
-from ..types import ANY, DTYPES, HAS_ANY, TensorType, TupleType, Type, check_limits, replace_leaves
+from ..types import ANY, DTYPES, HAS_ANY, Size, TensorType, TupleType, Type, check_limits, replace_leaves
 from .attributes import REQUIRED, Attribute
 from .formula import Definition
 from .sizes import UNKNOWN, AbstractCondition, Condition, SizeNeeded
@@ -49,6 +49,7 @@ class Operand:
     `domain(attrs, *operand_types)` gives the lowest and the highest value of a range in which the kernel
     neither traps nor gives NaN. It guides the drawing of inputs, and is no part of the meaning.
     `real_domain` is the interval of floats outside which the result is NaN, as for a logarithm.
+    `is_setting` marks one that is a constant in real programs and that TVM needs as one, such as a scale.
     """
 
     name: str
@@ -56,6 +57,7 @@ class Operand:
     is_tuple: bool = False
     domain: Callable[..., tuple[float, float]] | None = None
     real_domain: tuple[float, float] = (-math.inf, math.inf)
+    is_setting: bool = False
 
     def admits(self, given: Type) -> bool:
         if self.is_tuple and not (isinstance(given, TupleType) and given.fields):
@@ -93,9 +95,13 @@ class Operator:
       operand: a `Term`, None for zero, or a sequence of those for a tuple.
     - `draw(source)` gets a `Draw` and proposes operand types and some attributes, for an operator whose
       relation would reject most blind draws.
+    - `weight_shape(attrs, data)` gives the shape that the first operand's type and the attributes imply for
+      all other operands, or None. Inference uses it for an operand whose type nothing else determines.
     - `traits` holds what other code may assume about every call.
-    - `listed` is False for an operator that only readers of other formats emit. A table finds it by name,
-      but leaves it out of iteration, so the generator, the proofs and the reference skip it.
+    - `listed` is False for an operator that a table finds by name, but leaves out of iteration. The generator
+      draws it only if it is named.
+    - `specialised` is True for such an operator that is still part of Relay, such as a quantised one. It has
+      a page in the reference and recorded theorems, which one that only our readers emit has not.
     """
 
     name: str
@@ -111,8 +117,10 @@ class Operator:
     gradient: Callable[..., Sequence[Any]] | None = None
     may_trap: Callable[..., bool] = never_traps
     draw: Callable[..., tuple[Sequence[Type], Attrs]] | None = None
+    weight_shape: Callable[..., Sequence[Size] | None] | None = None
     traits: Traits = field(default_factory=Traits)
     listed: bool = True
+    specialised: bool = False
 
     def __post_init__(self) -> None:
         if self.decomposition is None and not_given in (self.relation, self.kernel):

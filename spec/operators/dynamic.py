@@ -11,14 +11,16 @@ import numpy as np
 
 from ..errors import LimitError, Trap, TypeCheckError
 from ..limits import MAX_RANK, MAX_TENSOR_BYTES
-from ..types import FLOATS, INTEGERS, Size, Tensor, TensorType, TupleType, Type, type_of_tensor
+from ..types import FLOATS, INTEGERS, NUMBERS, Size, Tensor, TensorType, TupleType, Type, type_of_tensor
 from .attributes import Attribute, Unused
-from .axes import AXIS_IN_RANGE, axis_index, with_size
-from .definition import Operand, Operator, Require, Settings
+from .axes import AXIS_IN_RANGE, axis_index, rank_from, with_size
+from .composite import attributes_of, composite, count_to
+from .definition import Operand, Operator, Require, Settings, not_given
 from .drawing import Draw, Proposal
 from .indexing import positions, scatter_back
 from .precision import sum_back
-from .resizing import spatial_axes
+from .resizing import resized, spatial_axes, upsampled
+from .searching import dense_like, draw_sparse, require_sparse
 from .sizes import UNKNOWN, all_of, same_shape
 from .terms import Backward, Term
 from .traits import Traits
@@ -62,9 +64,7 @@ class _Dynamic:
 
 
 def _length(require: Require, vector: TensorType) -> int:
-    """The length of a vector that decides a rank."""
-    require("operand-shapes", vector.rank == 1 and vector.shape[0] <= MAX_RANK)
-    return next(each for each in range(MAX_RANK + 1) if vector.shape[0] == each)
+    return rank_from(require, "operand-shapes", vector)
 
 
 def _require_number(require: Require, number: TensorType) -> None:
@@ -143,12 +143,55 @@ def _resized(require: Require, attrs: Settings, data: TensorType, *others: Tenso
     axes = spatial_axes(attrs.layout)
     require("operand-shapes", data.rank == len(attrs.layout))
     if hasattr(attrs, "size"):
-        require("operand-shapes", same_shape(others[0].shape, (len(axes),)))
+        require("operand-shapes", same_shape(others[0].shape, (len(axes),)) & (others[1].rank == 1))
     else:
         for each in others:
             _require_number(require, each)
     shape = [UNKNOWN if axis in axes else size for axis, size in enumerate(data.shape)]
     return TensorType(shape, getattr(attrs, "out_dtype", None) or data.dtype)
+
+
+def _sparse(require: Require, attrs: Settings, *types: TensorType) -> Type:
+    rank = _length(require, types[3])
+    require_sparse(lambda _, condition: require("operand-shapes", condition), rank, *types[:3])
+    return _unknown(rank, types[1].dtype)
+
+
+def _pixels(count: Term) -> Term:
+    return count_to(count).cast("float32")
+
+
+def _resize(attrs: Settings, data: Term, size: Term, roi: Term) -> Term:
+    def elements(vector: Term, count: int) -> list[Term]:
+        return [vector.apply("take", data.builder.constant(at, "int64"), axis=0) for at in range(count)]
+
+    return resized(attrs, data, [*map(_pixels, elements(size, 2))], elements(roi.cast("float32"), 4))
+
+
+def _upsample(attrs: Settings, data: Term, *scales: Term) -> Term:
+    pairs = zip(spatial_axes(attrs.layout), scales, strict=True)
+    sizes = ((data.cast(scale.dtype).size_of(axis) * scale).apply("round") for axis, scale in pairs)
+    return upsampled(attrs, data, [*map(_pixels, sizes)])
+
+
+def _sparse_to_dense(attrs: Settings, indices: Term, values: Term, default: Term, shape: Term) -> Term:
+    return dense_like(shape.apply("dyn.zeros", dtype="int64"), indices, values, default)
+
+
+def _arange(attrs: Settings, *bounds: Term) -> Term:
+    bounds[0].builder.constrain("operand-shapes", all(each.rank == 0 for each in bounds))
+    start, stop, step = (each.cast("float64") for each in bounds)
+    steps = count_to(((stop - start) / step).apply("ceil").apply("maximum", 0)).cast(attrs.dtype)
+    return bounds[0].cast(attrs.dtype) + steps * bounds[2].cast(attrs.dtype)
+
+
+def _top_gradient(call: Backward, data: Term, k: Term) -> list[Term | None]:
+    attrs = call.attrs
+    if attrs.ret_type == "indices":
+        return [None, None]
+    order = data.apply("dyn.topk", k, axis=attrs.axis, is_ascend=attrs.is_ascend, ret_type="indices")
+    upstream = call.upstream[0] if attrs.ret_type == "both" else call.upstream
+    return [scatter_back(upstream, positions(data).apply("gather", order, axis=attrs.axis), data), None]
 
 
 def _reshape_back(call: Backward, data: Term, other: Term) -> list[Term | None]:
@@ -190,6 +233,9 @@ def _one_hot_gradient(call: Backward, indices: Term, on: Term, off: Term, depth:
 
 def _draw(source: Draw) -> Proposal:
     name, operands = source.operator.name, source.operator.operands
+    if name == "dyn.sparse_to_dense":
+        types, static = draw_sparse(source)
+        return [*types, TensorType((len(static["output_shape"]),), "int32")], {}
     rank = 5 if "3d" in name else 4 if "resize" in name or "upsampling" in name else None
     first = source.first(rank or 0, rank or 3, 1 if rank else 0)
     length = 2 if rank else source.integer(min(first.rank, 1), max(first.rank, 1))
@@ -214,6 +260,7 @@ def dynamic_operators(table: Mapping[str, Operator]) -> list[Operator]:
         relation: Callable[..., Type],
         gradient: Callable[..., Sequence[Any]] | None,
         domain: tuple[int, int] = (1, 3),
+        decomposition: Callable[..., Term] | None = None,
         **traits: Any,
     ) -> Operator:
         dynamic = _Dynamic(table[name], names.split())
@@ -234,18 +281,29 @@ def dynamic_operators(table: Mapping[str, Operator]) -> list[Operator]:
             ),
             constraints=_CONSTRAINTS | (AXIS_IN_RANGE if relation in (_one_hot, _top) else {}),
             relation=relation,
-            kernel=dynamic.kernel,
+            kernel=not_given if decomposition else dynamic.kernel,
+            decomposition=decomposition,
             gradient=gradient,
             may_trap=lambda *_: True,
             draw=_draw,
             traits=Traits(**traits),
             listed=False,
+            specialised=True,
         )
 
     def moving(*operands: int) -> dict[str, Any]:
         return {"moves": operands, "linear_in": (operands,), "nonnegative_coefficients": True, "exact": True}
 
     return [
+        composite(
+            "dyn.arange",
+            "`arange` with its length taken from the operands. TVM writes it as `arange` too.",
+            [Operand(name, NUMBERS, domain=lambda *_: (1, 4)) for name in ("start", "stop", "step")],
+            _arange,
+            *attributes_of(table.values(), "arange", without=("start", "stop", "step")),
+            constraints=_CONSTRAINTS,
+            draw=lambda source: ([source.first(0, 0)] * 3, {}),
+        ),
         entry("reshape", "data newshape", _reshaped, _reshape_back, (-1, 1), **moving(0)),
         entry("expand_dims", "data axis", _expanded, _reshape_back, (-1, 0), **moving(0)),
         entry("squeeze", "data axis", _squeezed, _reshape_back, (-1, 1), **moving(0)),
@@ -271,8 +329,16 @@ def dynamic_operators(table: Mapping[str, Operator]) -> list[Operator]:
             converts=(1, 2),
             **moving(1, 2),
         ),
-        entry("topk", "data k", _top, None, (1, 1), exact=True),
-        entry("image.resize2d", "data size roi", _resized, None),
-        entry("nn.upsampling", "data scale_h scale_w", _resized, None),
-        entry("nn.upsampling3d", "data scale_d scale_h scale_w", _resized, None),
+        entry("topk", "data k", _top, _top_gradient, (1, 1), exact=True),
+        entry("image.resize2d", "data size roi", _resized, None, decomposition=_resize),
+        entry("nn.upsampling", "data scale_h scale_w", _resized, None, decomposition=_upsample),
+        entry("nn.upsampling3d", "data scale_d scale_h scale_w", _resized, None, decomposition=_upsample),
+        entry(
+            "sparse_to_dense",
+            "sparse_indices sparse_values default_value output_shape",
+            _sparse,
+            None,
+            decomposition=_sparse_to_dense,
+            **moving(1, 2),
+        ),
     ]

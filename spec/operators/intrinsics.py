@@ -14,9 +14,10 @@ from typing import Any, Final
 import numpy as np
 
 from ..errors import LimitError, Trap
-from ..limits import MAX_TENSOR_BYTES
+from ..limits import MAX_RANK, MAX_TENSOR_BYTES
 from ..types import BOOL, FLOATS, INTEGERS, UNIT, Tensor, TensorType, Type
 from .attributes import Attribute, Cases, Dtype, Kind, Unused
+from .axes import rank_from
 from .choices import Choices
 from .common_formulas import filled
 from .definition import Operand, Operator, Require, Settings
@@ -46,8 +47,8 @@ class _Text(Kind):
 
 
 def _zeros_type(require: Require, attrs: Settings, shape: TensorType) -> TensorType:
-    require("vector", shape.rank == 1)
-    return TensorType([UNKNOWN] * shape.shape[0], attrs.dtype)
+    rank = rank_from(require, "vector", shape)
+    return TensorType([UNKNOWN] * rank, attrs.dtype)
 
 
 def _zeros(attrs: Settings, shape: Tensor) -> Tensor:
@@ -95,14 +96,16 @@ OPERATORS = (
             Attribute("dtype", Dtype(), summary="The result's dtype."),
             Attribute("shape", Unused(), None, "The operand counts."),
         ),
-        constraints={"vector": "`shape` is a vector."},
+        constraints={"vector": f"`shape` is a vector of at most {MAX_RANK} sizes."},
         relation=_zeros_type,
         formula=filled(0),
         kernel=_zeros,
         gradient=lambda call, shape: [None],
         may_trap=lambda attrs, shape: True,
+        draw=lambda source: ([TensorType((source.integer(1, 3),), source.dtype(INTEGERS))], {}),
         traits=Traits(exact=True),
         listed=False,
+        specialised=True,
     ),
     Operator(
         name="require",

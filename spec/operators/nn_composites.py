@@ -7,7 +7,7 @@ from typing import Any, Final
 
 from ..types import FLOATS, INTEGERS, NUMBERS, TensorType
 from .attributes import Attribute, Axes, Axis, Choice, Count, Flag, Integer, Integers, Number, Optional
-from .axes import AXIS_IN_RANGE, SAME_DTYPE, axis_index, without_axis
+from .axes import AXIS_IN_RANGE, SAME_DTYPE, axis_index, channel_vector, without_axis
 from .composite import along, composite
 from .definition import Operand, Operator, Settings
 from .drawing import Draw, Proposal
@@ -34,7 +34,9 @@ def _normalise(attrs: Settings, data: Term, gamma: Term, beta: Term) -> Term:
     result = data.widened()
     if hasattr(attrs, "num_groups"):
         result = result.apply("reshape", newshape=(*[0] * axis, -4, attrs.num_groups, -1, -2))
-    others = [each for each in range(1, result.rank) if each != axis]
+    # For groups, TVM leaves out any axes between the batch and the channels.
+    first = axis if hasattr(attrs, "num_groups") else 1
+    others = [each for each in range(first, result.rank) if each != axis]
     result = _standardised(result, others, attrs.epsilon).apply("reshape_like", data)
     result = result * along(gamma.widened(), axis, data.rank) if attrs.scale else result
     return (result + along(beta.widened(), axis, data.rank) if attrs.center else result).cast(data.dtype)
@@ -64,6 +66,7 @@ def _norm(name: str, each: str, *attributes: Attribute) -> Operator:
             **AXIS_IN_RANGE,
         },
         draw=_draw_norm,
+        weight_shape=channel_vector,
     )
 
 

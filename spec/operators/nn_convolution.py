@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Final
 
 from ..types import NUMBERS, Size, TensorType
@@ -111,6 +112,16 @@ def _weight_relation(require: Require, attrs: Settings, grad: TensorType, data: 
     require("grad-shape", same_shape((grad_batch, *given), (batch, *counts)))
     sizes = (outputs, inputs // attrs.groups, *attrs.kernel_size)
     return _result(require, sizes, attrs.out_layout, "OI", result_dtype(require, attrs, grad, data))
+
+
+def _weight_shape(leading: str, attrs: Settings, data: TensorType) -> Sequence[Size] | None:
+    layout = parse_layout(attrs.data_layout)
+    if attrs.channels is None or attrs.kernel_size is None or data.rank != len(layout.axes):
+        return None
+    sizes = {"O": attrs.channels, "I": layout.sizes(data.shape, "C")[0]}
+    whole, grouped = (sizes[each] for each in leading)
+    wanted = (whole, grouped // attrs.groups, *attrs.kernel_size)
+    return parse_layout(attrs.kernel_layout).shape(wanted, leading + spatial(attrs))
 
 
 def _window_terms(attrs: Settings, data: Sequence[int], weight: Sequence[int]) -> Size:
@@ -296,6 +307,7 @@ def _convolutions(dimensions: int) -> tuple[Operator, ...]:
                 **WINDOW_FITS,
             },
             relation=_conv_relation,
+            weight_shape=partial(_weight_shape, "OI"),
             formula=window_formulas.convolution,
             kernel=convolve,
             gradient=_conv_gradient,
@@ -325,6 +337,7 @@ def _convolutions(dimensions: int) -> tuple[Operator, ...]:
                 "image-size": "The data's spatial sizes are at least 1, and the result's at least 0.",
             },
             relation=_transpose_relation,
+            weight_shape=partial(_weight_shape, "IO"),
             formula=window_formulas.transposed_convolution,
             kernel=convolve_transposed,
             gradient=_transpose_gradient,

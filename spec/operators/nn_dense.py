@@ -38,6 +38,13 @@ def _matmul_relation(require: Require, attrs: Settings, a: TensorType, b: Tensor
     return TensorType((*leading, units), result_dtype(require, attrs, a, b))
 
 
+def _weight_shape(attrs: Settings, a: TensorType) -> Sequence[Size] | None:
+    transpose_a, transpose_b = _transposes(attrs)
+    if attrs.units is None or a.rank <= transpose_a:
+        return None
+    return _transposed_if((_transposed_if(a.shape, transpose_a)[-1], attrs.units), transpose_b)
+
+
 def _batch_relation(require: Require, attrs: Settings, a: TensorType, b: TensorType) -> TensorType:
     require("ranks", a.rank == b.rank == 3)
     _, rows, inner = _transposed_if(a.shape, attrs.transpose_a)
@@ -158,6 +165,7 @@ OPERATORS: Final = (
         attributes=(_UNITS, OUT_DTYPE),
         constraints=_MATMUL_CONSTRAINTS,
         relation=_matmul_relation,
+        weight_shape=_weight_shape,
         formula=_formula,
         kernel=_kernel,
         gradient=_matmul_gradient,
@@ -171,6 +179,7 @@ OPERATORS: Final = (
         attributes=(_UNITS, OUT_DTYPE, *_TRANSPOSES),
         constraints=_MATMUL_CONSTRAINTS,
         relation=_matmul_relation,
+        weight_shape=_weight_shape,
         formula=_formula,
         kernel=_kernel,
         gradient=_matmul_gradient,

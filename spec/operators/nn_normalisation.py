@@ -11,7 +11,7 @@ import numpy as np
 
 from ..types import FLOATS, NUMBERS, Tensor, TensorType, TupleType
 from .attributes import Attribute, Axis, Flag, Number
-from .axes import AXIS_IN_RANGE, SAME_DTYPE, axis_index, axis_size
+from .axes import AXIS_IN_RANGE, SAME_DTYPE, axis_index, axis_size, channel_vector
 from .common_formulas import along_axis
 from .definition import Operand, Operator, Require, Settings
 from .drawing import Draw, Proposal
@@ -190,6 +190,7 @@ OPERATORS: Final = (
         attributes=(Attribute("axis", Axis(), 1, "The axis that `bias` runs along."),),
         constraints=_CONSTRAINTS,
         relation=_relation,
+        weight_shape=channel_vector,
         formula=lambda attrs, out, data, bias: data[out.at] + bias[[out.at[attrs.axis]]],
         kernel=_bias_add,
         gradient=_bias_add_gradient,
@@ -203,6 +204,7 @@ OPERATORS: Final = (
         attributes=(Attribute("axis", Axis(), 1, "The axis that `alpha` runs along."),),
         constraints=_CONSTRAINTS,
         relation=_relation,
+        weight_shape=channel_vector,
         decomposition=lambda attrs, x, alpha: x.apply("greater", 0).where(x, x * _along(alpha, attrs, x)),
         draw=_draw,
         traits=Traits(fusion=Fusion.ELEMENTWISE),
@@ -222,6 +224,7 @@ OPERATORS: Final = (
             "axis-in-range": "The axis is at least -1 and less than the data's rank.",
         },
         relation=_batch_norm_relation,
+        weight_shape=channel_vector,
         formula=_batch_norm_formula,
         kernel=_batch_norm,
         gradient=in_float32("nn.batch_norm", _batch_norm_gradient),
@@ -236,6 +239,7 @@ OPERATORS: Final = (
         attributes=(Attribute("axis", Axis(), -1, "The axis that is normalised."), *_NORM_ATTRIBUTES),
         constraints=_CONSTRAINTS,
         relation=_relation,
+        weight_shape=channel_vector,
         formula=_layer_norm_formula,
         kernel=_layer_norm,
         gradient=in_float32("nn.layer_norm", _layer_norm_gradient),

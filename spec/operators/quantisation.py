@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Any, Final
+from typing import Final
 
 import numpy as np
 
-from ..types import Size, Tensor, TensorType
+from ..types import Size, TensorType
 from .attributes import Attribute, Axes, Axis, Choice, Dtype, Flag, Integer, Optional
 from .axes import AXES_DISTINCT, AXIS_IN_RANGE, axis_index, axis_indices
+from .choices import Choices
 from .composite import along, composite
 from .definition import Operand, Operator, Require, Settings
 from .drawing import Draw, Proposal
-from .numerics import convert
 from .sizes import all_of, same_shape
 from .terms import Term
 from .traits import Fusion, Traits, elementwise
@@ -26,12 +26,20 @@ PER_CHANNEL: Final = {
 }
 
 _FRACTION_BITS: Final = 31
+# Of a float64: the bits of its 53 that do not fit, and the stored exponent of 0.5.
+_DROPPED_BITS: Final = 53 - _FRACTION_BITS
+_EXPONENT_OF_A_HALF: Final = 1022
+
+
+class _Multiplier(Integer):
+    def draw(self, choices: Choices, rank: int) -> int:
+        return choices.pick((3 << 29, 1 << 30, 1717986918, 1395864371))
 
 
 def scale_and_zero_point(prefix: str) -> tuple[Operand, Operand]:
     return (
-        Operand(f"{prefix}_scale", ("float32",), domain=lambda *_: (0.125, 2)),
-        Operand(f"{prefix}_zero_point", ("int32",), domain=lambda *_: (0, 9)),
+        Operand(f"{prefix}_scale", ("float32",), domain=lambda *_: (0.125, 2), is_setting=True),
+        Operand(f"{prefix}_zero_point", ("int32",), domain=lambda *_: (0, 9), is_setting=True),
     )
 
 
@@ -72,20 +80,25 @@ def saturated(values: Term, dtype: str) -> Term:
     return values.apply("clip", a_min=float(limits.min), a_max=float(limits.max)).cast(dtype)
 
 
-def fixed_point(factor: Any) -> tuple[Tensor, Tensor]:
-    """The multiplier and the shift for which `factor` is about `multiplier * 2 ** (shift - 31)`."""
-    significand, shift = np.frexp(np.where(np.isfinite(factor), factor, 0.0))
-    multiplier = np.trunc(significand * 2.0**_FRACTION_BITS + np.copysign(0.5, significand)).astype(np.int64)
-    carries = multiplier == 1 << _FRACTION_BITS
-    return multiplier >> carries, shift.astype(np.int64) + carries
+def fixed_point(factor: Term) -> tuple[Term, Term]:
+    """The int64 multiplier and shift for which a float64 is about `multiplier * 2 ** (shift - 31)`."""
+    is_usable = factor.apply("isfinite").apply("logical_and", factor.apply("not_equal", 0))
+    bits = factor.apply("abs").apply("reinterpret", dtype="int64")
+    # The carry of rounding to 31 bits runs on into the exponent, as it should.
+    rounded = (bits + (1 << _DROPPED_BITS - 1)).apply("right_shift", _DROPPED_BITS)
+    leading = 1 << _FRACTION_BITS - 1
+    multiplier = (rounded % leading + leading) * factor.apply("sign").cast("int64")
+    return is_usable.where(multiplier, 0), is_usable.where(rounded // leading - _EXPONENT_OF_A_HALF, 0)
 
 
-def _multiply(data: Tensor, multiplier: Any, left: Any, right: Any, ties_away: bool = False) -> Any:
+def multiplied(data: Term, multiplier: Term, left: Term, right: Term, ties_away: bool = False) -> Term:
     """`(data << left) * multiplier >> (31 + right)` in int64, to nearest. Ties go up, or away from zero."""
-    product = (data.astype(np.int64) << np.clip(left, 0, 63)) * np.int64(multiplier)
-    shift = _FRACTION_BITS + np.clip(right, 0, 32).astype(np.int64)
-    half = (np.int64(1) << (shift - 1)) - (ties_away & (product < 0))
-    return ((product + half) >> shift).astype(np.int32)
+    left = left.cast("int64").apply("clip", a_min=0, a_max=63)
+    shift = right.cast("int64").apply("clip", a_min=0, a_max=32) + _FRACTION_BITS
+    product = data.cast("int64").apply("left_shift", left) * multiplier.cast("int64")
+    half = shift.scalar(1).apply("left_shift", shift - 1)
+    half = half - product.apply("less", 0).cast("int64") if ties_away else half
+    return (product + half).apply("right_shift", shift).cast("int32")
 
 
 def _requantize_type(require: Require, attrs: Settings, data: TensorType, *others: TensorType) -> TensorType:
@@ -96,25 +109,20 @@ def _requantize_type(require: Require, attrs: Settings, data: TensorType, *other
     return TensorType(data.shape, attrs.out_dtype)
 
 
-def _requantize(attrs: Settings, data: Tensor, *parameters: Tensor) -> Any:
-    def shaped(each: Tensor) -> Tensor:
-        return each.reshape(() if each.size == 1 else (each.size, *[1] * (~attrs.axis % data.ndim)))
-
-    scale, zero_point, output_scale, output_zero_point = map(shaped, parameters)
-    factor, ties_away = scale.astype(np.float64) / output_scale, attrs.rounding == "TONEAREST"
+def _requantize(attrs: Settings, data: Term, *parameters: Term) -> Term:
+    scale, zero_point = (per_channel(each, data, attrs.axis) for each in parameters[:2])
+    output_scale, output_zero_point = map(per_tensor, parameters[2:])
+    factor, ties_away = scale.cast("float64") / output_scale.cast("float64"), attrs.rounding == "TONEAREST"
     if attrs.compute_dtype in ("None", "int64"):
         multiplier, shift = fixed_point(factor)
-        centred = data.astype(np.int32) - zero_point
-        result = _multiply(centred, multiplier, shift, -shift, ties_away) + output_zero_point
-    else:
-        real = np.dtype(attrs.compute_dtype).type
-        value = (data.astype(real) - real(zero_point)) * real(factor) + real(output_zero_point)
-        rounded = (
-            np.trunc(value + np.copysign(real(0.5), value)) if ties_away else np.floor(value + real(0.5))
-        )
-        result = convert(np.asarray(rounded), "int32")
-    limits = np.iinfo(attrs.out_dtype)
-    return np.clip(result, limits.min, limits.max).astype(attrs.out_dtype)
+        scaled = multiplied(data.cast("int32") - zero_point, multiplier, shift, -shift, ties_away)
+        return saturated(scaled + output_zero_point, attrs.out_dtype)
+    real = attrs.compute_dtype
+    value = (data.cast(real) - zero_point.cast(real)) * factor.cast(real) + output_zero_point.cast(real)
+    rounded = (
+        (value + 0.5 * value.apply("sign")).apply("trunc") if ties_away else (value + 0.5).apply("floor")
+    )
+    return saturated(rounded.cast("int32"), attrs.out_dtype)
 
 
 def _quantize(attrs: Settings, data: Term, scale: Term, zero_point: Term) -> Term:
@@ -144,11 +152,21 @@ def _per_axis_type(require: Require, attrs: Settings, data: TensorType, *others:
     return data
 
 
-def _multiply_per_axis(attrs: Settings, data: Tensor, multiplier: Tensor, left: Tensor, right: Tensor) -> Any:
-    last = range(-len(attrs.axes), 0)
-    moved = np.moveaxis(data, attrs.axes, last)
-    result = _multiply(moved, multiplier, left * attrs.is_lshift_required, right)
-    return np.moveaxis(np.asarray(result), last, attrs.axes)
+def _multiply_per_axis(attrs: Settings, data: Term, *others: Term) -> Term:
+    order = [axis % data.rank for axis in attrs.axes]
+    order += [axis for axis in range(data.rank) if axis not in order]
+
+    def spread(each: Term) -> Term:
+        each = each.apply("expand_dims", axis=-1, num_newaxis=data.rank - each.rank)
+        return each.apply("transpose", axes=[order.index(axis) for axis in range(data.rank)])
+
+    multiplier, left, right = map(spread, others)
+    return multiplied(data, multiplier, left if attrs.is_lshift_required else left.scalar(0), right)
+
+
+def _multiply(attrs: Settings, data: Term) -> Term:
+    shift = data.builder.constant(attrs.shift, "int64")
+    return multiplied(data, data.scalar(attrs.multiplier), shift, -shift)
 
 
 def _draw_per_axis(source: Draw) -> Proposal:
@@ -210,32 +228,38 @@ OPERATORS: Final = (
         ),
         constraints=PER_CHANNEL | PER_TENSOR,
         relation=_requantize_type,
-        kernel=_requantize,
-        gradient=lambda call, *operands: [None] * 5,
+        decomposition=_requantize,
+        may_trap=lambda *_: False,
         draw=_draw_conversion,
         traits=Traits(piecewise_constant_in=(1, 3), wraps=True),
         listed=False,
+        specialised=True,
     ),
     Operator(
         name="fixed_point_multiply",
         summary="`data * multiplier * 2 ** (shift - 31)`, computed in int64 and rounded. Ties go up.",
         operands=(Operand("data", ("int32",)),),
         attributes=(
-            Attribute("multiplier", Integer(), summary="A number with 31 bits after the point."),
+            Attribute("multiplier", _Multiplier(), summary="A number with 31 bits after the point."),
             Attribute("shift", Integer(), summary="The power of two."),
         ),
         constraints={"int32": "`multiplier` and `shift` fit in int32."},
         relation=_fixed_point_type,
-        kernel=lambda attrs, data: _multiply(data, attrs.multiplier, attrs.shift, -attrs.shift),
-        gradient=lambda call, data: [None],
+        decomposition=_multiply,
+        may_trap=lambda *_: False,
         traits=elementwise(wraps=True),
         listed=False,
+        specialised=True,
     ),
     Operator(
         name="fixed_point_multiply_per_axis",
         summary="`fixed_point_multiply` with a multiplier and two shifts for each index along `axes`. A "
         "negative shift counts as 0.",
-        operands=tuple(Operand(name, ("int32",)) for name in ("data", "multiplier", "left", "right")),
+        operands=(
+            Operand("data", ("int32",)),
+            Operand("multiplier", ("int32",), domain=lambda *_: (1 << 30, (1 << 31) - 1)),
+            *(Operand(name, ("int32",), domain=lambda *_: (0, 3)) for name in ("left", "right")),
+        ),
         attributes=(
             Attribute("is_lshift_required", Flag(), False, "Without it, `left` counts as 0."),
             Attribute("is_rshift_required", Flag(), False, "A hint, which does not change the result."),
@@ -247,10 +271,11 @@ OPERATORS: Final = (
             **AXES_DISTINCT,
         },
         relation=_per_axis_type,
-        kernel=_multiply_per_axis,
-        gradient=lambda call, *operands: [None] * 4,
+        decomposition=_multiply_per_axis,
+        may_trap=lambda *_: False,
         draw=_draw_per_axis,
         traits=Traits(wraps=True, fusion=Fusion.INJECTIVE),
         listed=False,
+        specialised=True,
     ),
 )

@@ -19,6 +19,7 @@ from .quantisation import (
     QUANTISED,
     draw_parameters,
     fixed_point,
+    multiplied,
     per_channel,
     per_tensor,
     saturated,
@@ -27,7 +28,9 @@ from .quantisation import (
 from .terms import Term
 
 _OUTPUT: Final = scale_and_zero_point("output")
-_ONE_INPUT: Final = (Operand("data", QUANTISED), *scale_and_zero_point("input"), *_OUTPUT)
+_BYTES: Final = ("int8", "uint8")
+_FACTORS: Final = (*_BYTES, "int16", "uint16")
+_ONE_INPUT: Final = (Operand("data", _BYTES), *scale_and_zero_point("input"), *_OUTPUT)
 _PLAIN: Final = {
     each.name: each for family in (nn_convolution, nn_dense, nn_pooling) for each in family.OPERATORS
 }
@@ -39,7 +42,7 @@ def _requantized(data: Term, *parameters: Term, axis: int = -1, dtype: str = "in
 
 def _draw_plain(name: str, source: Draw) -> tuple[list[Any], dict[str, Any]]:
     """A call of the operator that a quantised one is named after, on operands of one quantised dtype."""
-    types, attrs = draw_call(_PLAIN[name], source, dtypes=(source.dtype(QUANTISED),))
+    types, attrs = draw_call(_PLAIN[name], source, dtypes=(source.dtype(source.operator.operands[0].dtypes),))
     own = {each.name for each in source.operator.attributes} - {"out_dtype"}
     return [*types], {key: attrs.get(key, _default(name, key)) for key in own}
 
@@ -57,7 +60,11 @@ def _centred(data: Term, zero_point: Term, dtype: str) -> Term:
 
 def _product(op: str, attrs: Settings, data: Term, weight: Term, *parameters: Term) -> Term:
     data_zero, weight_zero = parameters[:2]
-    centred, dtype = _centred(data, data_zero, attrs.out_dtype), attrs.out_dtype
+    dtype = attrs.out_dtype
+    if "conv" in op:
+        centred = data.cast(dtype) - per_channel(data_zero, data, attrs.data_layout.index("C")).cast(dtype)
+    else:
+        centred = _centred(data, data_zero, dtype)
     if not weight_zero.rank:
         return centred.apply(op, _centred(weight, weight_zero, dtype), **vars(attrs))
     # Only the result has an axis of output channels in every layout.
@@ -80,7 +87,7 @@ def _sum_of_products(name: str, *attributes: Attribute) -> Operator:
     return composite(
         f"qnn.{name}",
         f"`{op}` of the operands, each less its zero point. The scales do not affect it.",
-        (Operand("data", QUANTISED), Operand("weight", QUANTISED), *zero_points, *scales),
+        (Operand("data", _FACTORS), Operand("weight", _FACTORS), *zero_points, *scales),
         partial(_product, op),
         *attributes_of(_PLAIN.values(), op, replaced),
         Attribute("out_dtype", Dtype(("int32", "int16", "int64")), "int32", "The dtype of the arithmetic."),
@@ -161,8 +168,8 @@ def _draw_avg_pool(source: Draw) -> Proposal:
 
 
 def _times(data: Term, factor: float) -> Term:
-    multiplier, shift = map(int, fixed_point(factor))
-    return data.apply("fixed_point_multiply", multiplier=multiplier, shift=shift)
+    multiplier, shift = fixed_point(data.builder.constant(factor, "float64"))
+    return multiplied(data, multiplier, shift, -shift)
 
 
 def _leaky_relu(attrs: Settings, data: Term, *parameters: Term) -> Term:
@@ -226,8 +233,10 @@ OPERATORS: Final = (
         "Requantises each tensor, and joins them.",
         (
             Operand("data", QUANTISED, is_tuple=True),
-            Operand("input_scales", ("float32",), is_tuple=True),
-            Operand("input_zero_points", ("int32",), is_tuple=True),
+            Operand("input_scales", ("float32",), is_tuple=True, domain=_OUTPUT[0].domain, is_setting=True),
+            Operand(
+                "input_zero_points", ("int32",), is_tuple=True, domain=_OUTPUT[1].domain, is_setting=True
+            ),
             *_OUTPUT,
         ),
         _concatenate,

@@ -13,7 +13,7 @@ from ..types import NUMBERS, Size, Tensor, TensorType, TupleType
 from . import nn_shaping
 from .attributes import Attribute, Cases, Choice, Integer, Integers, Kind, Number
 from .choices import Choices
-from .composite import along, attributes_of, composite
+from .composite import along, attributes_of, composite, counts
 from .definition import Operand, Settings
 from .drawing import Draw, Proposal
 from .numerics import widened
@@ -146,7 +146,7 @@ def _draw_meshgrid(source: Draw) -> Proposal:
 
 @dataclass(frozen=True)
 class _Equation(Kind):
-    examples = ("ij,jk->ik", "ij->ji", "...i,...i", "ij,j", "i,j->ij", "ij->")
+    examples = ("ij,jk->ik", "ij->ji", "...i,...i", "ij,j", "i,j->ij", "ij->", "ii->i")
 
     def normalise(self, value: Any) -> str:
         labels = r"[a-zA-Z]*(\.\.\.[a-zA-Z]*)?"
@@ -179,18 +179,27 @@ def _labels(equation: str, data: Term) -> tuple[list[list[str]], list[str]]:
     inputs = [written_out(text, count) for (text, _), count in zip(pairs, spare, strict=True)]
     once = "".join(sorted(each for each in left if each.isalpha() and left.count(each) == 1))
     output = written_out(right if arrow else f"...{once}", max(spare))
-    are_distinct = all(len(set(each)) == len(each) for each in (*inputs, output))
     fit = all(len(labels) == each.rank for labels, each in zip(inputs, data, strict=True))
     kept = {*written_out("...", max(spare))} <= {*output} <= {label for each in inputs for label in each}
-    data.builder.constrain("labels", are_distinct and fit and kept)
+    data.builder.constrain("labels", len(set(output)) == len(output) and fit and kept)
     return inputs, output
+
+
+def _diagonal(labels: Sequence[str], factor: Term) -> tuple[list[str], Term]:
+    """The distinct labels, and the elements whose indices agree wherever a label is repeated."""
+    for axis in reversed(range(len(labels))):
+        if (first := labels.index(labels[axis])) < axis:
+            factor.builder.constrain("labels", factor.shape[first] == factor.shape[axis])
+            on_diagonal = counts(factor, first).apply("equal", counts(factor, axis))
+            factor = on_diagonal.where(factor, 0).apply("sum", axis=(axis,))
+    return list(dict.fromkeys(labels)), factor
 
 
 def _einsum(attrs: Settings, data: Term) -> Term:
     inputs, output = _labels(attrs.equation, data)
     every = list(dict.fromkeys([*output, *(label for each in inputs for label in each)]))
     factors = []
-    for labels, factor in zip(inputs, data, strict=True):
+    for labels, factor in map(_diagonal, inputs, data):
         factor = factor.apply("expand_dims", axis=-1, num_newaxis=len(every) - len(labels))
         present = [*labels, *(each for each in every if each not in labels)]
         factors.append(factor.apply("transpose", axes=[present.index(each) for each in every]))
@@ -284,8 +293,8 @@ OPERATORS: Final = (
         _einsum,
         Attribute("equation", _Equation(), summary="The labels of the operands' axes and the result's."),
         constraints={
-            "labels": "Each axis has a label, which is not repeated within a tensor. The result's labels "
-            "occur in the operands, and include `...` if they do.",
+            "labels": "Each axis has a label, and one that a tensor repeats has one size. The result's "
+            "labels are distinct, occur in the operands, and include `...` if they do.",
             "same-dtype": "The tensors have the same dtype.",
         },
         kernel=_einsum_kernel,

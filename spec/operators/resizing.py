@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import Final
+from typing import Any, Final
 
 from ..types import FLOATS, NUMBERS, Size, TensorType
-from .attributes import Attribute, Choice, Dtype, Flag, Integers, Number, Optional, Unused
+from .attributes import Attribute, Cases, Choice, Dtype, Flag, Integers, Kind, Number, Optional
+from .choices import Choices
 from .composite import along, composite
 from .definition import Operand, Operator, Require, Settings
 from .drawing import Draw, Proposal
+from .sampling import cubic_taps, is_inside, linear_taps, total, without_outside
 from .sizes import UNKNOWN, all_of
 from .terms import Term
 
+CROP: Final = "tf_crop_and_resize"
 _MODES: Final = ("half_pixel", "align_corners", "asymmetric", "pytorch_half_pixel", "tf_half_pixel_for_nn")
 _ROUNDINGS: Final = ("", "round", "floor", "ceil", "round_prefer_floor", "round_prefer_ceil")
 _CONSTRAINTS: Final = {
@@ -25,79 +28,90 @@ _CONSTRAINTS: Final = {
 _EPSILON: Final = 1e-5
 
 
-def _coordinates(mode: str, size: Term, target: Size) -> Term:
-    """Where each of `target` outputs lies among `size` inputs."""
-    at, count = size.builder.iota(target, "float32"), size.scalar(target)
-    if mode == "align_corners":
-        return (size - 1) / (count - 1).apply("maximum", 1) * at
-    if mode == "asymmetric":
-        return size / count * at
-    centres = (at + 0.5) * (size / count)
-    if mode == "tf_half_pixel_for_nn":
-        return centres
-    if mode == "pytorch_half_pixel":
-        return count.apply("greater", 1).where(centres - 0.5, 0)
-    return centres - 0.5
+@dataclass(frozen=True)
+class _Region(Kind):
+    dimensions: int
+
+    def normalise(self, value: Any) -> tuple[float, ...]:
+        bounds = (0,) * 2 * self.dimensions if value is None else value
+        if not isinstance(bounds, tuple | list):
+            raise ValueError
+        # TVM reads the first numbers of a longer list, and importers leave a shorter one where it is unused.
+        return (*map(Number().normalise, bounds), *(0.0,) * 2 * self.dimensions)[: 2 * self.dimensions]
+
+    def draw(self, choices: Choices, rank: int) -> tuple[float, ...]:
+        options = ((0.0, 0.25, -0.25), (1.0, 0.75, 1.25))
+        return tuple(choices.pick(each) for each in options for _ in range(self.dimensions))
+
+    def cover(self, cases: Cases) -> None:
+        return None
+
+    def __str__(self) -> str:
+        return f"a list of {2 * self.dimensions} numbers"
 
 
-def _nearest(attrs: Settings, x: Term, size: Term, target: Size) -> Term:
-    mode, rounding = attrs.coordinate_transformation_mode, attrs.rounding_method
-    below = (x + _EPSILON).apply("floor")
-    match rounding or ("round" if mode == "align_corners" else "floor"):
+def _coordinates(mode: str, at: Term, size: Term, region: Sequence[Term]) -> Term:
+    """Where the result's pixels `at` lie among the `size` pixels of the data."""
+    count = at.size_of(0)
+    is_several, steps = count.apply("greater", 1), (count - 1).apply("maximum", 1)
+    match mode:
+        case "align_corners":
+            return (size - 1) / steps * at
+        case "asymmetric":
+            return size / count * at
+        case "tf_half_pixel_for_nn":
+            return (at + 0.5) * (size / count)
+        case "pytorch_half_pixel":
+            return is_several.where((at + 0.5) * (size / count) - 0.5, 0)
+        case "tf_crop_and_resize":
+            start, end = region
+            spread = start * (size - 1) + at * (end - start) * (size - 1) / steps
+            return is_several.where(spread, 0.5 * (start + end) * (size - 1))
+    return (at + 0.5) * (size / count) - 0.5
+
+
+def _nearest(attrs: Settings, x: Term) -> Term:
+    aligns_corners = attrs.coordinate_transformation_mode == "align_corners"
+    match attrs.rounding_method or ("round" if aligns_corners else "floor"):
         case "floor":
-            return below
+            return (x + _EPSILON).apply("floor")
         case "round":
-            nearest = x.apply("round")
+            return x.apply("round")
         case "ceil":
-            nearest = (x - _EPSILON).apply("ceil")
+            return (x - _EPSILON).apply("ceil")
         case "round_prefer_floor":
-            nearest = (x - 0.5).apply("ceil")
-        case _:
-            nearest = (x + 0.5).apply("floor")
-    if mode == "asymmetric" and len(attrs.size) == 2:
-        # For a whole factor, TVM divides integers whatever the rounding method.
-        return (size.scalar(target) % size).apply("equal", 0).where(below, nearest)
-    return nearest
+            return (x - 0.5).apply("ceil")
+    return (x + 0.5).apply("floor")
 
 
-def _cubic_weights(attrs: Settings, t: Term, first: Term, size: Term) -> list[Term]:
-    a, t2, t3 = attrs.cubic_alpha, t * t, t * t * t
-    weights = [
-        a * (t3 - 2 * t2 + t),
-        (a + 2) * t3 - (3 + a) * t2 + 1,
-        -(a + 2) * t3 + (3 + 2 * a) * t2 - a * t,
-        -a * t3 + a * t2,
-    ]
-    if not attrs.cubic_exclude:
-        return weights
-    for offset, weight in enumerate(weights):
-        inside = (
-            (first + offset)
-            .apply("greater_equal", 0)
-            .apply("logical_and", (first + offset).apply("less", size))
-        )
-        weights[offset] = inside.where(weight, 0)
-    total = sum(weights[1:], weights[0])
-    return [each / total for each in weights]
-
-
-def _resize_axis(attrs: Settings, data: Term, axis: int, target: Size) -> Term:
+def _resize_axis(attrs: Settings, data: Term, axis: int, x: Term, size: Term) -> Term:
     def read(index: Term) -> Term:
         return data.apply("take", index.cast("int64"), axis=axis, mode="clip")
 
-    size = data.cast("float32").size_of(axis)
-    x = _coordinates(attrs.coordinate_transformation_mode, size, target)
     if attrs.method == "nearest_neighbor":
-        return read(_nearest(attrs, x, size, target))
-    first = x.apply("floor")
-    t = x - first
-    if attrs.method == "cubic":
-        first -= 1
-    weights = _cubic_weights(attrs, t, first, size) if attrs.method == "cubic" else [1 - t, t]
-    terms = [
-        read(first + at) * along(each.cast(data.dtype), axis, data.rank) for at, each in enumerate(weights)
-    ]
-    return sum(terms[1:], terms[0])
+        index, is_known = _nearest(attrs, x), x.shape[0] is not UNKNOWN
+        if attrs.coordinate_transformation_mode == "asymmetric" and len(attrs.layout) == 4 and is_known:
+            # For a whole factor that it knows, TVM divides integers whatever the rounding method.
+            index = (x.size_of(0) % size).apply("equal", 0).where((x + _EPSILON).apply("floor"), index)
+        return read(index)
+    taps = linear_taps(x) if attrs.method == "linear" else cubic_taps(x, attrs.cubic_alpha)
+    taps = without_outside(taps, size) if attrs.method == "cubic" and attrs.cubic_exclude else taps
+    return total([read(index) * along(weight.cast(data.dtype), axis, data.rank) for index, weight in taps])
+
+
+def resized(attrs: Settings, data: Term, pixels: Sequence[Term], roi: Sequence[Term] = ()) -> Term:
+    """`pixels` counts the result's pixels along each spatial axis, in float32. Only cropping reads `roi`."""
+    result, mode, insides = data, attrs.coordinate_transformation_mode, []
+    if attrs.method != "nearest_neighbor" or mode == CROP:
+        result = data.widened() if data.dtype in FLOATS else data.cast("float32")
+    for number, axis in reversed(list(enumerate(spatial_axes(attrs.layout)))):
+        size = data.cast("float32").size_of(axis)
+        x = _coordinates(mode, pixels[number], size, roi[number :: len(pixels)])
+        result = _resize_axis(attrs, result, axis, x, size)
+        insides += [along(is_inside(x, size), axis, data.rank)] if mode == CROP else []
+    for inside in insides:
+        result = inside.where(result, attrs.extrapolation_value)
+    return result.cast(attrs.out_dtype or data.dtype)
 
 
 def spatial_axes(layout: str) -> list[int]:
@@ -118,19 +132,16 @@ def _resize_type(require: Require, attrs: Settings, data: TensorType) -> TensorT
 
 
 def _resize(attrs: Settings, data: Term) -> Term:
-    result = data
-    if attrs.method != "nearest_neighbor":
-        result = data.widened() if data.dtype in FLOATS else data.cast("float32")
-    for axis, target in reversed(list(zip(spatial_axes(attrs.layout), attrs.size, strict=True))):
-        result = _resize_axis(attrs, result, axis, target)
-    return result.cast(attrs.out_dtype or data.dtype)
+    crops = attrs.coordinate_transformation_mode == CROP
+    roi = [data.builder.constant(each, "float32") for each in attrs.roi] if crops else []
+    return resized(attrs, data, [data.builder.iota(each, "float32") for each in attrs.size], roi)
 
 
 def _scaled_sizes(attrs: Settings, shape: Sequence[Size]) -> list[Size]:
     def scaled(size: Size, factor: float) -> Size:
         if size is UNKNOWN or factor.is_integer():
             return size * int(factor)
-        return math.floor(size * factor + 0.5)
+        return round(size * factor)
 
     axes = spatial_axes(attrs.layout)
     return [scaled(shape[axis], getattr(attrs, f"scale_{attrs.layout[axis].lower()}")) for axis in axes]
@@ -143,20 +154,26 @@ def _upsampling_type(require: Require, attrs: Settings, data: TensorType) -> Ten
     )
 
 
-def _upsample(attrs: Settings, data: Term) -> Term:
-    size = _scaled_sizes(attrs, data.shape)
-    if len(size) == 2:
+def upsampled(attrs: Settings, data: Term, pixels: Sequence[Term]) -> Term:
+    if len(pixels) == 2:
         mode = "align_corners" if attrs.align_corners else "asymmetric"
     else:
         mode = attrs.coordinate_transformation_mode
-    return data.apply(
-        f"image.resize{len(size)}d",
-        size=size,
+    resizing = Settings(
         layout=attrs.layout,
         method=attrs.method.removeprefix("bi").removeprefix("tri"),
         coordinate_transformation_mode=mode,
         rounding_method="",
+        cubic_alpha=-0.5,
+        cubic_exclude=0,
+        out_dtype=None,
     )
+    return resized(resizing, data, pixels)
+
+
+def _upsample(attrs: Settings, data: Term) -> Term:
+    sizes = _scaled_sizes(attrs, data.shape)
+    return upsampled(attrs, data, [data.builder.iota(each, "float32") for each in sizes])
 
 
 def _draw(source: Draw) -> Proposal:
@@ -168,9 +185,11 @@ def _layout(names: str) -> Attribute:
     return Attribute("layout", Choice(f"NC{names}", f"N{names}C"), f"NC{names}", "The layout of `data`.")
 
 
-_MODE: Final = Attribute(
-    "coordinate_transformation_mode", Choice(*_MODES), "half_pixel", "Where an output lies, as in ONNX."
-)
+def _mode(*modes: str) -> Attribute:
+    summary = "Where an output lies, as in ONNX."
+    return Attribute("coordinate_transformation_mode", Choice(*modes), "half_pixel", summary)
+
+
 _entry: Final = partial(composite, constraints=_CONSTRAINTS, draw=_draw, may_trap=lambda *_: False)
 
 
@@ -183,12 +202,13 @@ def _resize_entry(names: str) -> Operator:
         Attribute("size", Integers(1, (len(names),)), summary="The result's spatial sizes."),
         _layout(names),
         Attribute("method", Choice("linear", "nearest_neighbor", "cubic"), "linear", "How to interpolate."),
-        _MODE,
+        _mode(*_MODES, CROP),
         Attribute("rounding_method", Choice(*_ROUNDINGS), "round", "How the nearest neighbour is chosen."),
         Attribute("cubic_alpha", Number(-1, 0, (-0.5, -0.75)), -0.5, "The parameter of the cubic spline."),
         Attribute("cubic_exclude", Choice(0, 1), 0, "With 1, points past an edge get no weight."),
         Attribute("out_dtype", Optional(Dtype(NUMBERS)), None, "By default the data's dtype."),
-        *(Attribute(name, Unused(), None, "Only for cropping.") for name in ("roi", "extrapolation_value")),
+        Attribute("roi", _Region(len(names)), None, f'For "{CROP}": the starts, then the ends.'),
+        Attribute("extrapolation_value", Number(), 0.0, "In that mode, what lies past an edge."),
         relation=_resize_type,
     )
 
@@ -197,7 +217,7 @@ def _upsampling_entry(name: str, names: str, methods: Sequence[str], mode: Attri
     factor = Number(0, 2.0**31, (2.0, 1.0, 3.0, 1.5))
     return _entry(
         name,
-        f"`image.resize{len(names)}d` to the spatial sizes times the scales, rounded.",
+        f"`image.resize{len(names)}d` to the spatial sizes times the scales, with ties to even.",
         [Operand("data", NUMBERS)],
         _upsample,
         *(Attribute(f"scale_{each.lower()}", factor, summary=f"The factor for {each}.") for each in names),
@@ -216,5 +236,5 @@ OPERATORS: Final = (
         ("bilinear", "bicubic"),
         Attribute("align_corners", Flag(), False, 'Use "align_corners", and not "asymmetric".'),
     ),
-    _upsampling_entry("nn.upsampling3d", "DHW", ("trilinear",), _MODE),
+    _upsampling_entry("nn.upsampling3d", "DHW", ("trilinear",), _mode(*_MODES)),
 )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Final
 
-from ..types import INTEGERS, NUMBERS, TensorType, TupleType
+from ..types import FLOATS, INTEGERS, NUMBERS, TensorType, TupleType
 from .attributes import Attribute, Axis, Choice, Dtype, Flag, Integer, Optional
 from .axes import AXIS_IN_RANGE, axis_index, with_size
 from .composite import along, composite, counts
@@ -50,11 +50,22 @@ def _scatter_elements(attrs: Settings, data: Term, indices: Term, updates: Term)
     places = positions(data.cast("int64"))
     if others := [each for each in range(data.rank) if each != axis]:
         places = places.apply("slice_like", indices, axes=others)
-    targets = places.apply("gather", _from_the_end(indices, data, axis), axis=axis).apply(
-        "expand_dims", axis=0
-    )
-    flat = data.apply("reshape", newshape=[-1]).apply("scatter_nd", targets, updates, mode=attrs.reduction)
-    return flat.apply("reshape_like", data)
+    chosen = _from_the_end(indices, data, axis)
+    targets = places.apply("gather", chosen, axis=axis).apply("expand_dims", axis=0)
+    flat, mode = data.apply("reshape", newshape=[-1]), attrs.reduction
+    if mode == "mean":
+        data.builder.constrain("mean-of-floats", data.dtype in FLOATS)
+        halves = updates.apply("zeros_like") + 0.5
+        flat, mode = flat.apply("scatter_nd", targets, halves, mode="mul"), "add"
+        updates *= halves.apply("power", _occurrences_from_here(chosen, axis).cast(updates.dtype))
+    return flat.apply("scatter_nd", targets, updates, mode=mode).apply("reshape_like", data)
+
+
+def _occurrences_from_here(indices: Term, axis: int) -> Term:
+    """How often each index occurs from its own position to the end of the axis."""
+    same = indices.apply("expand_dims", axis=axis + 1).apply("equal", indices.apply("expand_dims", axis=axis))
+    is_later = counts(same, axis + 1).apply("greater_equal", counts(same, axis))
+    return same.apply("logical_and", is_later).cast("int64").apply("sum", axis=(axis + 1,))
 
 
 def _draw_scatter(source: Draw) -> Proposal:
@@ -142,14 +153,23 @@ OPERATORS: Final = (
         ],
         _scatter_elements,
         Attribute("axis", Axis(), 0, "The axis that `indices` index."),
-        Attribute("reduction", Choice("update", "add", "mul", "min", "max"), "update", "How to combine."),
-        constraints={"shapes": "`indices` has the data's rank and the shape of `updates`.", **AXIS_IN_RANGE},
+        Attribute(
+            "reduction",
+            Choice("update", "add", "mul", "min", "max", "mean"),
+            "update",
+            'How to combine. As in TVM, "mean" averages each update in turn with what is there.',
+        ),
+        constraints={
+            "shapes": "`indices` has the data's rank and the shape of `updates`.",
+            "mean-of-floats": 'With "mean" the data holds floats.',
+            **AXIS_IN_RANGE,
+        },
         draw=_draw_scatter,
     ),
     composite(
         "adv_index",
         "numpy's `data[i, j, ...]` for the tuple `(data, i, j, ...)`. An index out of range traps.",
-        [Operand("operands", is_tuple=True, domain=lambda *_: (-1, 0))],
+        [Operand("operands", is_tuple=True, domain=lambda *_: (0, 1))],
         _adv_index,
         constraints={"indices": "Integer indices follow the data: at least one, and at most one per axis."},
         draw=_draw_adv_index,

@@ -100,6 +100,7 @@ OPERATORS: Final = (
         gradient=lambda call, data: [None],
         traits=Traits(exact=True, piecewise_constant_in=(0,)),
         listed=False,
+        specialised=True,
     ),
     Operator(
         name="select_greedily",

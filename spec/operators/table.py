@@ -23,6 +23,16 @@ class OperatorTable(Mapping[str, Operator]):
         """Every entry, listed or not."""
         return list(self._by_name.values())
 
+    @property
+    def specialised(self) -> list[str]:
+        """The names of the operators of TVM's importers, which iteration leaves out."""
+        return [name for name, operator in self._by_name.items() if operator.specialised]
+
+    @property
+    def documented(self) -> list[str]:
+        """The names of the operators that have a page in the reference, and recorded theorems."""
+        return [*self, *self.specialised]
+
     def __getitem__(self, name: str) -> Operator:
         return self._by_name[name]
 

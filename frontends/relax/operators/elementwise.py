@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from ....spec.operators import Term
+from ....spec.operators.sampling import round_to_even
 from ....spec.types import FLOATS, TensorType
 from .registry import RelaxCall, operator
 
@@ -41,14 +42,6 @@ def _multiply_add(call: RelaxCall, first: Term, second: Term, third: Term) -> Te
 @operator("round")
 def _round(call: RelaxCall, data: Term) -> Term:
     return round_to_even(data)
-
-
-def round_to_even(data: Term) -> Term:
-    """Relax takes a tie to the even number, and our `round` takes it away from zero."""
-    if data.dtype not in FLOATS:
-        return data
-    is_tie = (data - data.apply("trunc")).apply("abs").apply("equal", 0.5)
-    return is_tie.where((data / 2).apply("round") * 2, data.apply("round"))
 
 
 @operator("clip")

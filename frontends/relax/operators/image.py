@@ -2,28 +2,29 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
-from functools import reduce
-from itertools import product
 from typing import Final
 
 from ....spec.errors import Unsupported
 from ....spec.operators import Term
 from ....spec.operators.layouts import relayout
 from ....spec.operators.planes import spatial_axes
+from ....spec.operators.sampling import (
+    Tap,
+    cubic_taps,
+    is_inside,
+    linear_taps,
+    round_to_even,
+    total,
+    without_outside,
+)
 from ....spec.operators.windows import spatial_names
 from ....spec.types import FLOATS
 from ..builder import Size
-from .elementwise import round_to_even
 from .registry import RelaxCall, operator
 
 # TVM moves a coordinate by this much before it takes the floor or the ceiling.
 _NUDGE: Final = 1e-5
-_GRID_CUBIC_ALPHA: Final = -0.75
-
-# A pixel's index, as a float, and its weight.
-Tap = tuple[Term, Term]
 
 
 def _as_float(data: Term) -> Term:
@@ -32,31 +33,6 @@ def _as_float(data: Term) -> Term:
 
 def _pick(data: Term, index: int, axis: int) -> Term:
     return data.apply("take", data.builder.constant(index, "int64"), axis=axis, mode="fast")
-
-
-def _total(terms: Sequence[Term]) -> Term:
-    return reduce(Term.__add__, terms)
-
-
-def _linear_taps(at: Term) -> list[Tap]:
-    low = at.apply("floor")
-    return [(low, 1 - (at - low)), (low + 1, at - low)]
-
-
-def _cubic_taps(at: Term, alpha: float) -> list[Tap]:
-    """Keys' cubic convolution."""
-    low = at.apply("floor")
-    t = at - low
-
-    def near(distance: Term) -> Term:
-        return ((alpha + 2) * distance - (alpha + 3)) * distance * distance + 1
-
-    weights = [alpha * t * (1 - t) * (1 - t), near(t), near(1 - t), alpha * t * t * (1 - t)]
-    return [(low + offset, weight) for offset, weight in enumerate(weights, -1)]
-
-
-def _is_inside(index: Term, size: Term) -> Term:
-    return index.apply("greater_equal", 0).apply("logical_and", index.apply("less_equal", size - 1))
 
 
 # Resizing
@@ -101,15 +77,11 @@ def _nearest(call: RelaxCall, at: Term) -> Term:
 
 def _resizing_taps(call: RelaxCall, at: Term, size: Term) -> list[Tap]:
     if call.attrs.method.lower() == "linear":
-        return _linear_taps(at)
+        return linear_taps(at)
     if call.attrs.method.lower() != "cubic":
         raise Unsupported(f"{call.name} with the method {call.attrs.method}")
-    taps = _cubic_taps(at, call.attrs.cubic_alpha)
-    if not call.attrs.cubic_exclude:
-        return taps
-    weights = [_is_inside(index, size).where(weight, 0) for index, weight in taps]
-    total = _total(weights)
-    return [(index, weight / total) for (index, _), weight in zip(taps, weights, strict=True)]
+    taps = cubic_taps(at, call.attrs.cubic_alpha)
+    return without_outside(taps, size) if call.attrs.cubic_exclude else taps
 
 
 @operator("image.resize2d", "image.resize3d")
@@ -128,12 +100,12 @@ def _resize(call: RelaxCall, data: Term, shape: Term) -> Term:
         size, count = (builder.scalar(each, dtype) for each in (builder.sizes(data)[axis], counts[number]))
         pixels = builder.count_to(counts[number]).cast(dtype)
         at = _source_coordinates(call, pixels, size, count, attrs.roi[number :: len(counts)])
-        insides.append(along(_is_inside(at, size), axis))
+        insides.append(along(is_inside(at, size), axis))
         if is_nearest:
             result = result.apply("take", _nearest(call, at).cast("int64"), axis=axis)
         else:
             taps = _resizing_taps(call, at, size)
-            result = _total(
+            result = total(
                 [result.apply("take", i.cast("int64"), axis=axis) * along(w, axis) for i, w in taps]
             )
     for inside in insides if attrs.coordinate_transformation_mode == "tf_crop_and_resize" else ():
@@ -144,56 +116,13 @@ def _resize(call: RelaxCall, data: Term, shape: Term) -> Term:
 # Sampling on a grid, whose coordinates run from -1 to 1
 
 
-def _padded(call: RelaxCall, at: Term, size: Term) -> Term:
-    """A coordinate after the padding mode has moved it. With "zeros" it stays where it is."""
-    mode = call.attrs.padding_mode
-    if mode == "zeros":
-        return at
-    if mode == "reflection":
-        low, span = (0.0, (size - 1).apply("maximum", 1)) if call.attrs.align_corners else (-0.5, size)
-        phase = (at - low).apply("abs").apply("mod", span * 2)
-        at = phase.apply("minimum", span * 2 - phase) + low
-    elif mode != "border":
-        raise Unsupported(f"{call.name} with the padding mode {mode}")
-    return at.apply("maximum", 0).apply("minimum", size - 1)
-
-
-def _sampling_taps(call: RelaxCall, position: Term, size: Term) -> list[Tap]:
-    at = (position + 1) * (size - 1) / 2 if call.attrs.align_corners else (position + 1) * size / 2 - 0.5
-    match call.attrs.method:
-        case "nearest":
-            return [(round_to_even(_padded(call, at, size)), at.scalar(1))]
-        case "bilinear":
-            return _linear_taps(_padded(call, at, size))
-        case "bicubic":
-            return [
-                (_padded(call, index, size), weight) for index, weight in _cubic_taps(at, _GRID_CUBIC_ALPHA)
-            ]
-    raise Unsupported(f"{call.name} with the method {call.attrs.method}")
-
-
 @operator("image.grid_sample")
 def _grid_sample(call: RelaxCall, data: Term, grid: Term) -> Term:
-    """The grid's second axis lists the coordinates of a point, the one along W first."""
-    builder, layout = call.builder, "NC" + spatial_names(grid.rank - 2)
-    image = _as_float(relayout(data, call.attrs.layout, layout))
-    batch, channels, *sizes = builder.sizes(image)
-    pixels = builder.reshape(image, [batch, channels, math.prod(sizes)])
-    positions = (_pick(grid, at, 1).cast(image.dtype) for at in range(len(sizes))[::-1])
-    extents = [builder.scalar(size, image.dtype) for size in sizes]
-
-    def contribution(corner: Sequence[Tap]) -> Term:
-        flat, inside, share = builder.scalar(0), builder.constant(True, "bool"), image.scalar(1)
-        for (index, weight), size, extent in zip(corner, sizes, extents, strict=True):
-            flat, share = flat * size + index.cast("int64"), share * weight
-            inside = inside.apply("logical_and", _is_inside(index, extent))
-        read = pixels.apply("take", flat, axis=2, batch_dims=1)
-        share = share.apply("expand_dims", axis=1) if share.rank else share
-        return inside.apply("expand_dims", axis=1).where(read, 0) * share
-
-    taps = [_sampling_taps(call, *each) for each in zip(positions, extents, strict=True)]
-    result = _total([contribution(corner) for corner in product(*taps)])
-    return relayout(result.cast(data.dtype), layout, call.attrs.layout)
+    attrs, layout = call.attrs, "NC" + spatial_names(grid.rank - 2)
+    options = {name: getattr(attrs, name) for name in ("method", "padding_mode", "align_corners")}
+    image = _as_float(relayout(data, attrs.layout, layout))
+    result = image.apply("image.grid_sample", grid.cast(image.dtype), layout=layout, **options)
+    return relayout(result.cast(data.dtype), layout, attrs.layout)
 
 
 @operator("image.affine_grid")

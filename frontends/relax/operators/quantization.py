@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from ....spec.operators import Term
+from ....spec.operators.sampling import round_to_even
 from ....spec.types import FLOATS, float_limits
-from .elementwise import round_to_even
 from .registry import RelaxCall, operator
 
 

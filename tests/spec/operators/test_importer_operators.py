@@ -10,27 +10,13 @@ from relayspec.checker.compare.perturb import in_float64, is_float, widened
 from relayspec.checker.generate import Options
 from relayspec.interp.kernels import type_of_operand
 from relayspec.interp.leaves import leaves
-from relayspec.spec.operators import (
-    OPERATORS,
-    dynamic,
-    markers,
-    nn_composites,
-    quantisation,
-    quantised_layers,
-    rearranging,
-    resizing,
-    selection,
-)
+from relayspec.spec.operators import OPERATORS
 from relayspec.spec.operators.choices import SeededChoices
 from relayspec.spec.operators.definition import require_now
 from relayspec.spec.operators.drawing import draw_call
 from relayspec.spec.types import ANY
 from tests.spec.operators import test_table, test_traits
 from tests.spec.operators.test_quantisation import call
-
-FAMILIES = (markers, quantisation, quantised_layers, resizing, selection, rearranging, nn_composites)
-NAMES = [each.name for family in FAMILIES for each in family.OPERATORS]
-NAMES += [each.name for each in dynamic.dynamic_operators(OPERATORS)]
 
 X = np.random.default_rng(0).normal(size=(2, 4, 4, 6))
 M = np.float64([[3, 1, 3], [0, 5, 4]])
@@ -42,7 +28,7 @@ def ints(*values):
 
 
 def assert_runs_as_predicted(operator, operands, attrs, choices):
-    if not operator.name.startswith("dyn."):
+    if not operator.name.startswith(("dyn.", "argwhere")):
         test_table.assert_runs_as_predicted(operator, operands, attrs, choices)
         return
     settings = operator.settings(attrs)
@@ -55,7 +41,7 @@ def assert_runs_as_predicted(operator, operands, attrs, choices):
             assert all(a is ANY or a == b for a, b in zip(vague.shape, exact.shape, strict=True))
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", OPERATORS.specialised)
 def test_the_table_s_tests_hold(name):
     operator, choices = OPERATORS[name], SeededChoices(name)
     for _ in range(6):

@@ -10,9 +10,10 @@ import relayspec as rs
 from tests.values import assert_same, decode
 
 CASES = defaultdict(list)
-for line in (Path(__file__).parents[2] / "data/operators.jsonl").read_text().splitlines():
-    case = json.loads(line)
-    CASES[case["id"].split("/")[0]].append(case)
+for name in ("operators", "importer_operators"):
+    for line in (Path(__file__).parents[2] / f"data/{name}.jsonl").read_text().splitlines():
+        case = json.loads(line)
+        CASES[case["id"].split("/")[0]].append(case)
 
 
 @pytest.mark.parametrize("op", CASES)
