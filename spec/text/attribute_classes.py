@@ -21,11 +21,13 @@ _BY_VALUE: Mapping[str, Mapping[str, Callable[[str], Any]]] = {
     "CompilerAttrs": {},
     "DFTAttrs": {},
     "DilateAttrs": {"dilation_value": float},
+    "DynExpandDimsAttrs": {"num_newaxis": int},
     "InitOpAttrs": {},
     "ReshapeAttrs": {"allowzero": _flag},
     "ScanopAttrs": {},
     "ScatterElementsAttrs": {},
     "ScatterNDAttrs": {},
+    "StftAttrs": {"n_fft": int, "hop_length": int, "win_length": int, "normalized": _flag, "onesided": _flag},
     "TriluAttrs": {"upper": _flag},
     "UniqueAttrs": {"sorted": _flag, "return_counts": _flag},
 }

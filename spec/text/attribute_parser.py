@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from ..errors import LimitError
+from ..errors import LimitError, ParseError
 from ..limits import MAX_TYPE_DEPTH
 from ..tir.syntax import Kernel
 from .lexer import END, Tokens, quoted
@@ -32,8 +32,21 @@ class AttributeParser:
             return not word.startswith(CONSTANT_REFERENCE)
         return self._tokens.words[self._tokens.index + 1] == "=" and word[0] != "%"
 
-    def read_into(self, attrs: dict[str, Any]) -> None:
-        """Read `name=value`, or a reference to an attribute object."""
+    def read_into(self, attrs: dict[str, Any], *, are_notes: bool = False) -> None:
+        """Read `name=value`, or a reference to an attribute object.
+
+        With `are_notes`, no value depends on it, so it is dropped if it needs metadata that cannot be read.
+        """
+        tokens, start = self._tokens, self._tokens.index
+        try:
+            self._read_into(attrs)
+        except ParseError:
+            if not (are_notes and tokens.peek().startswith("meta[")):
+                raise
+            tokens.index = start
+            self.skip()
+
+    def _read_into(self, attrs: dict[str, Any]) -> None:
         tokens, span = self._tokens, self._tokens.span()
         if tokens.peek().startswith("meta["):
             given = self._metadata.attributes()
@@ -41,19 +54,19 @@ class AttributeParser:
             name = tokens.identifier("an attribute's name")
             tokens.expect("=")
             if _DEVICE_ATTRIBUTE.fullmatch(name):
-                self.skip_device()
+                self.skip()
                 return
             given = {name: self._value(0)}
         if repeated := given.keys() & attrs.keys():
             raise tokens.error(f"the attribute `{min(repeated)}` is given twice", span)
         attrs.update(given)
 
-    def skip_device(self) -> None:
-        """Pass over a device placement, which has no bearing on what a program means."""
+    def skip(self) -> None:
+        """Pass over an attribute, such as a device, that has no bearing on what a program means."""
         tokens, depth = self._tokens, 0
         while depth or tokens.peek() not in (",", ")", "}"):
             if tokens.peek() == END:
-                raise tokens.unexpected("the rest of the device")
+                raise tokens.unexpected("the rest of the attribute")
             depth += (tokens.peek() in ("(", "[", "{")) - (tokens.peek() in (")", "]", "}"))
             tokens.index += 1
 

@@ -52,7 +52,7 @@ class BinderParser:
             tokens.index += 1
         if tokens.accept("{"):
             tokens.expect("virtual_device")
-            self._attributes.skip_device()
+            self._attributes.skip()
             tokens.expect("}")
         annotation = self._types.annotation() if tokens.accept(":") else None
         return Var(word[1:].removesuffix(REPEATED_BINDER), annotation, span=span)

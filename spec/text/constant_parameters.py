@@ -16,6 +16,8 @@ from .metadata import Omitted, missing_section
 
 def with_constant_parameters(module: Module, omitted: Sequence[Omitted]) -> Module:
     """A constant whose type is neither in a comment nor inferred from its use is a `ParseError`."""
+    used = {node for function in module.functions.values() for node in walk(function)}
+    omitted = [each for each in omitted if each.node in used]
     result = _as_parameters(module, omitted)
     if all(each.type for each in omitted):
         return result

@@ -37,7 +37,15 @@ from .lexer import END, Tokens, did_you_mean, quoted
 from .linker import Linker
 from .literals import is_number, read_scalar
 from .metadata import CONSTANT_REFERENCE, Metadata
-from .operator_forms import PLACEMENTS, current_operands, keeps_type
+from .operator_forms import (
+    LOWERED_FORMS,
+    OPTIONAL_METADATA,
+    PLACEMENTS,
+    arange,
+    current_operands,
+    keeps_type,
+    lowered_form,
+)
 from .scope import Scope, is_graph_name
 from .type_parser import TypeParser
 
@@ -75,6 +83,7 @@ class ExpressionParser:
         self._graph_names: dict[str, Expr] = {}
         self._nesting = 0
         self.has_local_generics = False
+        self.kills: set[Var] = set()
         self.scope = Scope(tokens, self._graph_names)
 
     def start_definition(self) -> None:
@@ -90,7 +99,7 @@ class ExpressionParser:
         attrs: dict[str, Any] = {}
         for _ in tokens.items("("):
             if self._attributes.is_next():
-                self._attributes.read_into(attrs)
+                self._attributes.read_into(attrs, are_notes=True)
             else:
                 params.append(self._binders.binder())
         self.scope.bind_all(params)
@@ -118,6 +127,9 @@ class ExpressionParser:
                     break
             elif tokens.accept("free_var"):
                 scope.declare_free(self._binders.binder())
+                # Old versions of TVM print no `;` here.
+                if tokens.peek() != ";":
+                    continue
             else:
                 body = yield self._expression()
                 if is_value or tokens.words[tokens.index] != ";" or self._accept_last_semicolon(END, "}"):
@@ -234,7 +246,7 @@ class ExpressionParser:
     def _call(self, callee: Expr, span: Span) -> Step[Expr]:
         """Attributes on the call of a function are notes for a compiler, and are dropped."""
         attrs: dict[str, Any] = {}
-        args = yield from self._arguments(attrs)
+        args = yield from self._arguments(attrs, are_notes=True)
         if attrs and "attrs_type_key" not in attrs:
             message = "only the call of an operator takes attributes, unless `attrs_type_key` is among them"
             raise self._tokens.error(message, span)
@@ -289,6 +301,8 @@ class ExpressionParser:
                 return self._applied(lambda args: self._reference_form(word, args, span))
             case _ if word in PLACEMENTS and word not in self._linker.field_counts:
                 return self._placed()
+            case _ if word in LOWERED_FORMS and word not in self._linker.field_counts:
+                return self._lowered(word, span)
             case _:
                 return self._construct(word, span)
 
@@ -311,7 +325,7 @@ class ExpressionParser:
             is_tuple = len(fields) > 1 or tokens.peek() == ","
         return Tuple(tuple(fields), span=span) if is_tuple else fields[0]
 
-    def _arguments(self, attrs: dict[str, Any] | None) -> Step[tuple[Expr, ...]]:
+    def _arguments(self, attrs: dict[str, Any] | None, *, are_notes: bool = False) -> Step[tuple[Expr, ...]]:
         """Attributes go into `attrs`, and are refused if that is None."""
         tokens, args = self._tokens, []
         self._descend()
@@ -321,7 +335,7 @@ class ExpressionParser:
             elif attrs is None:
                 raise tokens.error("only the call of an operator takes attributes")
             else:
-                self._attributes.read_into(attrs)
+                self._attributes.read_into(attrs, are_notes=are_notes)
         self._nesting -= 1
         return tuple(args)
 
@@ -335,11 +349,16 @@ class ExpressionParser:
             params = tuple(Var(operand.name, span=span) for operand in self._operators[name].operands)
             return Function(params, OpCall(name, params, span=span), span=span)
         attrs: dict[str, Any] = {}
-        args = yield from self._arguments(attrs)
+        args = yield from self._arguments(attrs, are_notes=name in OPTIONAL_METADATA)
+        attrs.pop("attrs_type_key", None)
+        if name == "arange":
+            return arange(args, attrs, self.metadata.is_literal, span)
         operator = self._operators[name]
         args = current_operands(operator, args, attrs, span)
         if self.scope.is_excerpt and args and keeps_type(operator):
             self._note_input_type(args[0])
+        for weight in args[1:] if self.scope.is_excerpt and operator.weight_shape else ():
+            self.scope.input_types.setdefault(weight, None)
         return OpCall(name, args, MappingProxyType(attrs) if attrs else NO_ATTRS, span=span)
 
     def _placed(self) -> Step[Expr]:
@@ -350,10 +369,18 @@ class ExpressionParser:
         while tokens.accept(","):
             if tokens.peek() != ")" and not self._attributes.is_next():
                 raise tokens.unexpected("an attribute")
-            self._attributes.skip_device()
+            self._attributes.skip()
         tokens.expect(")")
         self._nesting -= 1
         return value
+
+    def _lowered(self, name: str, span: Span) -> Step[Expr]:
+        attrs: dict[str, Any] = {}
+        args = yield from self._arguments(attrs, are_notes=True)
+        node = lowered_form(name, args, attrs, span)
+        if isinstance(node, Let):
+            self.kills.add(node.var)
+        return node
 
     def _reference_form(self, word: str, args: tuple[Expr, ...], span: Span) -> Expr:
         build, count = _REFERENCE_FORMS[word]
@@ -367,6 +394,9 @@ class ExpressionParser:
             known = [*self._operators, *self._linker.known_constructors(), *self.scope.variables]
             known += [*_REFERENCE_FORMS, *(f"@{each}" for each in self._linker.functions), "True", "False"]
             what = "constructor" if name[0].isupper() else "operator"
+            if name.startswith(("memory.", "vm.")):
+                message = f"{quoted(name)} works with compiled kernels; print the module before it is lowered"
+                raise self._tokens.error(message, span)
             raise self._tokens.error(f"unknown {what} {quoted(name)}{did_you_mean(name, known)}", span)
         if self._tokens.peek() == "(":
             return self._applied(lambda args: Construct(name, args, span=span))

@@ -14,7 +14,7 @@ import numpy as np
 
 from ..errors import LimitError, ParseError, Span
 from ..limits import MAX_TYPE_DEPTH
-from ..syntax import Constant
+from ..syntax import Constant, Expr
 from ..types import Tensor, Type
 from .attribute_classes import plain_field
 from .lexer import METADATA_MARK, Tokens
@@ -67,6 +67,10 @@ class Metadata:
         known.type = known.type or given
         tokens.index += 1
         return known.node
+
+    def is_literal(self, node: Expr) -> bool:
+        """Whether the node is a constant whose value the text gives."""
+        return isinstance(node, Constant) and all(node is not each.node for each in self.omitted.values())
 
     def constant(self) -> Constant:
         span = self._tokens.span()

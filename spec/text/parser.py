@@ -19,6 +19,7 @@ from ..trampoline import collector_paused, run
 from .constant_parameters import with_constant_parameters
 from .expression_parser import ExpressionParser
 from .kernel_parser import parse_kernel
+from .kills import require_no_use_after_kill
 from .lexer import END, Tokens, decode
 from .linker import Linker
 from .local_generics import without_local_generics
@@ -93,6 +94,7 @@ class _ModuleParser:
             span = tokens.span()
             if tokens.accept("def"):
                 self._definition(span)
+                tokens.accept(";")
             elif tokens.peek() == "kernel" and tokens.words[tokens.index + 1].startswith("@"):
                 self._kernel()
             else:
@@ -129,6 +131,8 @@ class _ModuleParser:
         self._define(word[1:], function)
 
     def _define(self, name: str, function: Function) -> None:
+        if self._expressions.kills:
+            require_no_use_after_kill(function, self._expressions.kills)
         if self._expressions.has_local_generics:
             taken = {word[1:] for word in self._tokens.words if word.startswith("@")}
             self._linker.functions.update(without_local_generics(name, function, taken))

@@ -5,13 +5,15 @@ What is dropped becomes blanks, so that messages keep their lines and columns.
 
 from __future__ import annotations
 
+import html
 import re
 from collections.abc import Iterator
 
 from ..errors import ParseError, Source, Span
 
-_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
-_CURLY_QUOTES = str.maketrans("\u201c\u201d", '""')
+# A web page shows the escape character in one of several ways, or loses it.
+_COLOUR = re.compile(r"(?:\x1b|\^\[|\u241b|\ufffd|\\x1b|\\033)(?:\[[0-9;]*[mK]|\(B)|\[[0-9][0-9;]*+m")
+_PLAIN_CHARACTERS = str.maketrans("\u201c\u201d", '""', "\u200b\u2060\ufeff")
 # A quotation in Markdown or in mail, and the margin of pytest's report.
 _MARGIN = re.compile(r"^(?:>(?: ?>)*+|E(?= {3}|$))", re.MULTILINE)
 _FENCE = re.compile(r"\s*+(?:```|~~~)")
@@ -25,24 +27,27 @@ _FIRST_LINE = re.compile(
     re.VERBOSE,
 )
 # A logger writes its prefix on the first line of the program.
-_AFTER_PREFIX = re.compile(rf"(?<=[:=\]\ ])(?:{_HEADER}|def\ +@\w.*\{{|fn\ \(%.*\{{\s*$)", re.VERBOSE)
+_AFTER_PREFIX = re.compile(
+    rf"(?<=[:=\]\ `>])(?:{_HEADER}|def\ +@\w.*\{{|fn\ \(%.*\{{\s*$)", re.VERBOSE | re.MULTILINE
+)
 _EXPRESSION = re.compile(
     r"\s*+(?:[%@({]|-?[0-9][\w.]*+\s*$|meta\[|[\w.]++\(|(?:if|match\??|fn) *[(\[%]|True|False)"
 )
 # Outside any definition this is more likely a broken program than a log, so it is left for the parser.
-_STRAY_CODE = re.compile(r"\s*+(?:%|[)}]|[-+*/] *%|def\s*(?:@|$)|else\b|\w*+ *@\w+\(|[\w.]++\(.*%\w)")
+_STRAY_CODE = re.compile(r"\s*+(?:%\w|[)}]|[-+*/] *%|def\s*(?:@|$)|else\b|\w*+ *@\w+\(|[\w.]++\(.*%\w)")
 _STRAY_HEAD = re.compile(r"[%@]\w.*\{\s*$")
 _NOT_CODE = re.compile(r'"(?:[^"\\]|\\.)*+"|/\*.*?(?:\*/|$)|//.*')
 _BRACKET = re.compile(r"[(){}]")
 _CALL = re.compile(r"\s*+(?:%[0-9]++ = |let %[^=]*+= )?(?!(?:fn|if|match)\b)[%@]?[\w.]++\(")
+_LONGEST_PREFIX = 200
 _END_OF_ERROR = re.compile(r";(?= ;|\s*\n\s*\}|\s*\Z)")
 
 
 def program_in(source: Source) -> Source:
     """The source with only its program left. Raises `ParseError` if it holds several."""
-    text = _COLOUR.sub("", source.text).translate(_CURLY_QUOTES)
+    text = html.unescape(_COLOUR.sub("", source.text)).translate(_PLAIN_CHARACTERS)
     text = _MARGIN.sub(lambda margin: _blank(margin[0]), re.sub(r"\r\n?", "\n", text))
-    lines = _without_errors(text).split("\n")
+    lines = _without_errors(_without_line_prefixes(text)).split("\n")
     if any(map(_FENCE.match, lines)) and any(map(_starts_program, fenced := [*_fenced(lines)])):
         lines = fenced
     if any(map(_starts_program, lines)):
@@ -54,6 +59,23 @@ def program_in(source: Source) -> Source:
 
 def _blank(text: str) -> str:
     return re.sub(r"[^\n]", " ", text)
+
+
+def _without_line_prefixes(text: str) -> str:
+    """A log or an editor may put a time or a number before every line, and not only before the first."""
+    if not (start := _AFTER_PREFIX.search(text)):
+        return text
+    prefix = text[text.rfind("\n", 0, start.start()) + 1 : start.start()].strip()
+    pieces = [r"\ *+".join(map(re.escape, each.split())) for each in re.split("[0-9]+", prefix)]
+    if len(pieces) == 1 or len(prefix) > _LONGEST_PREFIX or re.search("[%@]", prefix):
+        return text
+    pattern = re.compile(r"^\ *+" + r"\ *+[0-9]++\ *+".join(pieces), re.MULTILINE)
+    following = text.find("\n", start.start()) + 1
+    return (
+        pattern.sub(lambda found: _blank(found[0]), text)
+        if following and pattern.match(text, following)
+        else text
+    )
 
 
 def _starts_program(line: str) -> bool:
@@ -109,7 +131,7 @@ def _without_errors(text: str) -> str:
         for bracket in _BRACKET.finditer(code, call.end() - 1):
             if not (depth := depth + (1 if bracket[0] in "({" else -1)):
                 start = line.start() + bracket.end()
-                if re.match(r" +[^\W\d]", code[bracket.end() :]):
+                if "%" in code[: bracket.end()] and re.match(r" +[^\W\d]", code[bracket.end() :]):
                     if not (end := _END_OF_ERROR.search(text, start)):
                         return "".join([*pieces, text[copied:]])
                     pieces += text[copied:start], _blank(text[start : end.end()])

@@ -39,9 +39,10 @@ class Scope:
         self._longest = 0
         self._unresolved: dict[str, Var] = {}
         self._targets: dict[Expr, Expr | None] = {}
-        # In lines cut from a longer dump, a name that is never bound is an input. Comments give its type.
+        # In lines cut from a longer dump, a name that is never bound is an input. Comments give its type,
+        # or for a weight inference does.
         self.is_excerpt = False
-        self.input_types: dict[Expr, Type] = {}
+        self.input_types: dict[Expr, Type | None] = {}
 
     def mark(self) -> int:
         return len(self._shadowed)

@@ -8,8 +8,10 @@ from collections.abc import Container
 from ..errors import LimitError, ParseError, Source, Span
 from ..limits import MAX_SIZE_DIGITS, MAX_TYPE_DEPTH
 from ..module import DataDefinition
+from ..operators.storage import STORAGE
 from ..types import (
     ANY,
+    DTYPE_ALIASES,
     DTYPES,
     UNIT,
     DataType,
@@ -26,8 +28,8 @@ from .lexer import Tokens, did_you_mean, quoted
 from .linker import Linker
 
 _DTYPES = {"uint1": "bool", **{name: name for name in DTYPES}}
-# TVM gives these 32 bits. They are not reserved, so a type of the text's own may have such a name.
-_SHORT_DTYPES = {"int": "int32", "uint": "uint32", "float": "float32"}
+# Not reserved, so a type of the text's own may have such a name.
+_SHORT_DTYPES = {name: dtype for name, dtype in DTYPE_ALIASES.items() if name not in _DTYPES}
 _SCALARS = {word: TensorType((), dtype) for word, dtype in _DTYPES.items()}
 _TYPE_WORDS = frozenset({"Tensor", "Ref", "ref", "fn", *_DTYPES})
 _EXPRESSION_WORDS = frozenset(
@@ -105,6 +107,10 @@ class TypeParser:
                 if len(contents) != 1:
                     raise tokens.error("a reference holds one type", span)
                 return RefType(contents[0])
+            case "Storage" if word not in self._linker.type_names and word not in self.parameters:
+                if tokens.accept("["):
+                    tokens.expect("]")
+                return RefType(STORAGE)
             case name if name in self.parameters:
                 return TypeParameter(name)
             case name if name in _SHORT_DTYPES and name not in self._linker.type_names:
@@ -183,7 +189,10 @@ class TypeParser:
 
     def _size(self) -> Size:
         tokens = self._tokens
-        if tokens.accept("?"):
+        if tokens.peek() == "?" or tokens.peek().startswith(
+            ("meta[tir.Any]", "meta[relay.Any]", "meta[Any]")
+        ):
+            tokens.index += 1
             return ANY
         if tokens.peek().startswith("meta["):
             raise tokens.error("a size is a number or `?`; symbolic sizes are not supported")

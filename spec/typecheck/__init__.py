@@ -4,20 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from ..callgraph import CallGraph
 from ..errors import LimitError, TypeCheckError
 from ..limits import MAX_TYPE_DEPTH
 from ..module import Module
+from ..operators.definition import close_sizes, open_sizes
 from ..sharing import Sharing, analyse_sharing
-from ..syntax import Expr
+from ..syntax import Expr, OpCall
 from ..trampoline import collector_paused, run
-from ..types import HAS_ANY, HAS_HOLE, HAS_PARAMETER, FunctionType, Type
+from ..types import HAS_ANY, HAS_HOLE, HAS_PARAMETER, FunctionType, TensorType, Type
 from .inference import Inference
 from .new_nodes import NewNodes
 from .solver import Solver
-from .unify import fill_with_unit
+from .unify import Hole, fill_with_unit, head, resolve
 from .wellformed import check_data_types, check_type
 
 __all__ = ["Typing", "infer", "typecheck"]
@@ -75,6 +76,7 @@ def _infer(module: Module) -> Typing:
         for name in group:
             if module.functions[name].type_params:
                 fill_with_unit(solver.signature(module.functions[name]))
+    _infer_weights(module, solver)
     for node, rule in solver.postponed.items():
         message = "nothing determines the type of an operand here; annotate the variable that it comes from"
         raise TypeCheckError(message, node.span, rule=rule)
@@ -83,6 +85,23 @@ def _infer(module: Module) -> Typing:
     signatures = {name: _signature(module, name, types) for name in module.functions}
     dynamic = _uses_any_size(module, set(types.values()))
     return Typing(types, signatures, sharing, dynamic, solver.hides_sizes, replace(module), module.originals)
+
+
+def _infer_weights(module: Module, solver: Solver) -> None:
+    """Give each weight whose type is still open the one that its layer's data and attributes imply."""
+    waiting = 0
+    while waiting != (waiting := len(solver.postponed)):
+        for node in [each for each in solver.postponed if isinstance(each, OpCall) and each.args]:
+            operator, data = module.operators[node.op], resolve(solver.types[node.args[0]])
+            if operator.weight_shape is None or not isinstance(data, TensorType):
+                continue
+            shape = operator.weight_shape(
+                solver.located(node, partial(operator.settings, node.attrs)), open_sizes(data)
+            )
+            for weight in node.args[1:] if shape is not None else ():
+                if isinstance(head(solver.types[weight]), Hole):
+                    implied = close_sizes(TensorType(shape or (), data.dtype))
+                    solver.expect("a weight", implied, weight, node, "T-Op")
 
 
 def _callees_first(module: Module) -> list[list[str]]:

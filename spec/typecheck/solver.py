@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
+from typing import TypeVar
 
 from ..errors import RelayError, TypeCheckError
 from ..syntax import Expr, Function, Match
 from ..types import FunctionType, Type
 from .messages import TypeErrors
 from .unify import Hole, Mismatch, Unifier, resolve
+
+T = TypeVar("T")
 
 
 class Solver(Unifier):
@@ -73,7 +76,7 @@ class Solver(Unifier):
     ) -> Type:
         """The type that `conclude` gives `node`. While `unknown` finds a hole, the answer is postponed."""
         if unknown() is None:
-            return self._conclude(node, conclude)
+            return self.located(node, conclude)
         result = Hole()
 
         def attempt() -> None:
@@ -81,7 +84,7 @@ class Solver(Unifier):
                 hole.waiting.append(attempt)
                 return
             del self.postponed[node]
-            if not self._try_unify(result, found := self._conclude(node, conclude)):
+            if not self._try_unify(result, found := self.located(node, conclude)):
                 message = f"this has type {resolve(found)}, but is used as {resolve(result)}"
                 raise TypeCheckError(message, node.span, rule=rule, notes=self.errors.history(node))
 
@@ -89,7 +92,8 @@ class Solver(Unifier):
         attempt()
         return result
 
-    def _conclude(self, node: Expr, conclude: Callable[[], Type]) -> Type:
+    def located(self, node: Expr, conclude: Callable[[], T]) -> T:
+        """What `conclude` gives. An error that it raises is reported at `node`."""
         try:
             return conclude()
         except RelayError as error:

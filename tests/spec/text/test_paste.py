@@ -1,5 +1,7 @@
 """Relay as people have it: pasted, cut short, without metadata, and in every spelling that TVM reads."""
 
+import html
+
 import numpy as np
 import pytest
 
@@ -15,7 +17,14 @@ STORED = "def @main() {\n  meta[relay.Constant][0]\n}\n" + write_metadata([np.in
     ",", ",\n"
 )
 FN = "v0.0.4\nfn (%x: int32) {\n  negative(%x)\n}\n"
+BOUNDS = 'start=meta[relay.Constant][0], stop=meta[relay.Var][0], step=meta[relay.Constant][1], dtype="int32"'
 LETS = "free_var %x: int32;\nlet %y = %x + 1;\nmultiply(%y, %y)\n"
+
+
+def _lines(text):
+    return text.removeprefix("v0.0.4\n").split("\n")
+
+
 PASTES = {
     "fence": lambda text: (
         f"It's wrong (I think):\n```python\nprint(mod\n```\ngives\n```\n{text}\n```\nWhy? 50% {{"
@@ -30,6 +39,11 @@ PASTES = {
     "quoted": lambda text: "You wrote:\n" + "".join(f"> {line}\n" for line in text.split("\n")) + "Thanks",
     "pytest": lambda text: "E   TVMError:\n" + "".join(f"E   {line}\n" for line in text.split("\n")),
     "windows": lambda text: f"Here:\n{text}\nBye".replace("\n", "\r\n"),
+    "lost escapes": lambda text: text.replace("%", "[1;32m%").replace("(", "^[[0m("),
+    "web page": lambda text: f"\u200b{html.escape(text)}",
+    "times": lambda text: "".join(
+        f"[10:00:{at}.5Z] INFO {line}\n" for at, line in enumerate(['#[version = "0.0.5"]', *_lines(text)], 8)
+    ),
     "curly quotes": lambda text: text.replace('"int32"', "\u201cint32\u201d"),
 }
 
@@ -54,6 +68,10 @@ def test_a_paste_is_the_program_in_it(paste, text):
         ("%5 = add(%3, %4) /* ty=float32 */;", 1, "excerpt needs the type"),
         ('%5 = cast(%4, dtype="int8") /* ty=int8 */;', 1, "excerpt needs the type"),
         ("let %a = %b /* ty=int32 */;\nlet %b = 1;\n%a", 1, "unbound variable"),
+        ("fn (%x: int) { let %a = memory.kill(%x);\n%x + 1 }", 2, "used after `memory.kill`"),
+        ("fn (%x: bool) { if (%x) { memory.kill(%x) } else { () };\n(%x,) }", 2, "used after"),
+        ("fn (%x: int) { vm.invoke_tvm_op(%x) }", 1, "before it is lowered"),
+        ("fn (%x: float) { %x + meta[relay.Constant][0] }", 1, "nor its type"),
         ("exp(meta[relay.Constant][0])", 1, "nor its type"),
         ("(meta[relay.Constant][0] /* ty=int8 */,\nmeta[relay.Constant][0] /* ty=bool */)", 2, "int8 above"),
     ],
@@ -74,10 +92,10 @@ def test_what_is_not_read_names_its_cause(text, line, complaint):
     ],
 )
 def test_an_old_dump_with_its_error_inside_gets_our_error(body):
-    text = f"In `main`:\nv0.0.4\nfn (%a: Tensor[(3), float32], %b: Tensor[(2), float32]) {{\n  {body}\n}}\n"
+    text = f"Error(s) have occurred.\nIn `main`:\nv0.0.4\nfn (%a: Tensor[(3), float32], %b: Tensor[(2), float32]) {{\n  {body}\n}}\n"
     with pytest.raises(TypeCheckError, match="add") as caught:
         typecheck(parse(text))
-    assert caught.value.span.line == 4
+    assert caught.value.span.line == 5
 
 
 @pytest.mark.parametrize(
@@ -90,6 +108,22 @@ def test_an_old_dump_with_its_error_inside_gets_our_error(body):
         ("...\n%8 = exp(%x) /* ty=float64 span=a:0:0 */;\nless(%8, %x)\n}\n", "fn (float64) -> bool"),
         ("free_var %3: int8;\n%5 = add(%3, %w /* ty=int8 */);", "fn (int8, int8) -> int8"),
         ("fn (%a: int, %b:float, %c: Tensor[(), uint]) { %c; }", "fn (int32, float32, uint32) -> uint32"),
+        ('v0.0.4\nfree_var %x: int8\ncast(%x, dtype="float")', "fn (int8) -> float32"),
+        ("def @main(%x: int8, target=meta[Target][0]) { %x };", "fn (int8) -> int8"),
+        (
+            "fn (%s: Storage[], %n: int64) { memory.alloc_storage(%n, 0, 64); 1 }",
+            "fn (ref((Tensor[(?), uint8], Tensor[(?), bool])), int64) -> int32",
+        ),
+        (f"fn (%n: int) {{ arange(0, %n, 1, {BOUNDS}) }}", "fn (int32) -> Tensor[(?), int32]"),
+        (
+            "fn (%x: Tensor[(1, 3, 3, 4), int8], %w, %b) { nn.bias_add(nn.conv2d(%x, %w, channels=6, groups=2, "
+            "kernel_size=[3, 2], data_layout=NHWC, kernel_layout=HWIO), %b, axis=3) }",
+            "fn (Tensor[(1, 3, 3, 4), int8], Tensor[(3, 2, 2, 6), int8], Tensor[(6), int8]) -> Tensor[(1, 1, 2, 6), int8]",
+        ),
+        (
+            "%6 = tanh(%5) /* ty=Tensor[(8), float32] */;\n%7 = nn.dense(%6, %fc.weight, units=3);",
+            "fn (Tensor[(8), float32], Tensor[(3, 8), float32]) -> Tensor[(3), float32]",
+        ),
         ("type int { Z } def @main(%a: int) { %a }", "fn (int[]) -> int[]"),
         (
             "fn (%m/c;m/b[0]: (int8,), %m/c;m: bool) { let %a = %m/c;m; %m/c;m/b[0].0 }",
@@ -118,6 +152,10 @@ def test_types(text, signature):
             2,
         ),
         ("on_device((1, 2), virtual_device=VirtualDevice(device_type=2, id=0), constrain_body=True).1", 2),
+        (f"(arange(1, 6, 2, {BOUNDS}) + arange(6, 1 + 0, -2, {BOUNDS}))", [7, 7, 7]),
+        ("def @f(%a: int, %b: int) { %a - %b } def @main() { call_lowered(@f, (5, 3)) }", 2),
+        ("let %x = True; if (%x) { memory.kill(%x); False } else { %x }", False),
+        ("vm.shape_of(vm.reshape_tensor(1, meta[relay.Constant][0], newshape=[1, 1]))", [1, 1]),
         ("device_copy(3, meta[relay.attrs.DeviceCopyAttrs][0])", 3),
         ("nn.pad(ones(shape=[1], dtype=int8), pad_width=[[2, 1]])", [0, 0, 1, 0]),
         ("nn.pad(ones(shape=[1], dtype=float64), pad_value=0.1f, pad_width=[[1, 0]])", [0.1, 1]),
