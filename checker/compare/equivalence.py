@@ -19,6 +19,7 @@ from ..generate.inputs import Style
 from .folding import why_constants_may_differ
 from .interface import interface_change
 from .mismatch import Mismatch
+from .printed_scales import with_other_scales
 from .run_both import RunResult, run_both
 from .status import Skip, Status
 from .trial import Runs, Trial, Trials, draw_trial
@@ -30,6 +31,7 @@ _FIRST_FUEL: Final = 10_000
 _ORDINARY_RUNS: Final = 2
 _SPARE_RUNS: Final = 12
 _RUNS_FOR_A_PLAINER_WITNESS: Final = 20
+_SCALES_NOTE: Final = "some elements differ, by no more than the digits that TVM leaves off a scale explain"
 
 
 def equivalent(
@@ -93,6 +95,10 @@ def _verdict(before: Module, after: Module, settings: _Settings) -> Verdict:
         # A loop takes long to use up all the fuel, so the target gets it only if nothing else differs.
         compare.target_fuel = fuel
         verdict = decide(compare, before, after, trials, budget)
+    if verdict.status is Status.DIFFERS and (alternatives := [*with_other_scales(before)]):
+        compare.alternatives = alternatives
+        verdict = decide(compare, before, after, trials, budget)
+        return verdict if verdict.mismatch else replace(verdict, message=f"{verdict.message}; {_SCALES_NOTE}")
     return _with_proof(verdict, before, after, exact, fuel) if prove and not verdict.mismatch else verdict
 
 
@@ -123,10 +129,18 @@ class _Comparison:
         self.fuel = fuel
         self.target_fuel = 0
         self.own = own
+        self.alternatives: Sequence[Module] = ()
 
     def __call__(self, trial: Trial, fuel: int) -> RunResult:
         fuel = self.fuel if trial in self.own else fuel
-        result = run_both(*self.sides, trial, fuel, exact=self.exact, target_fuel=self.target_fuel)
+        result = run_both(
+            *self.sides,
+            trial,
+            fuel,
+            exact=self.exact,
+            target_fuel=self.target_fuel,
+            alternatives=self.alternatives,
+        )
         if isinstance(result, Mismatch) and result.unfinished:
             self.target_fuel = 0
         return result

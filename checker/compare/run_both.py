@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from itertools import chain
 from typing import Final, TypeAlias
 
 from ...interp.observation import Event, Observation
@@ -25,9 +26,19 @@ _STOPPED: Final = Handle("<stopped>")
 
 
 def run_both(
-    source: Runs, target: Runs, trial: Trial, fuel: int, *, exact: bool, target_fuel: int = 0
+    source: Runs,
+    target: Runs,
+    trial: Trial,
+    fuel: int,
+    *,
+    exact: bool,
+    target_fuel: int = 0,
+    alternatives: Sequence[Module] = (),
 ) -> RunResult:
-    """Interpret both. The target's fuel grows with what the source used, and is at least `target_fuel`."""
+    """Interpret both. The target's fuel grows with what the source used, and is at least `target_fuel`.
+
+    `alternatives` are other programs that the source may stand for. An element may differ as much as they do.
+    """
     seen = _observe_source(source, trial, fuel)
     if isinstance(seen, Skip):
         return seen
@@ -42,7 +53,8 @@ def run_both(
         actual = Handle(f"<{error.message}>")
         return Mismatch(message, seen.events[0].seen, actual, stopped=True, unfinished=Skip.TARGET_OVER_LIMIT)
     reruns = _reruns(trial, fuel, (source.module, seen), (target.module, other))
-    result = compare_observations(seen, other, None if exact else reruns)
+    allowed = chain(_alternative_runs(trial, fuel, seen, alternatives), () if exact else reruns)
+    result = compare_observations(seen, other, None if exact and not alternatives else allowed)
     return _counting_constant_nans(result, trial, fuel, source.module, target.module)
 
 
@@ -104,6 +116,15 @@ def _as_value(observation: Observation, events: int) -> Value:
     """The first events as one value, in which two different actions are two different constructors."""
     seen = [_STOPPED if each.seen is None else Data(each.action, [each.seen]) for each in observation.events]
     return (*seen[:events], *[_STOPPED] * (events - len(seen)))
+
+
+def _alternative_runs(
+    trial: Trial, fuel: int, seen: Observation, modules: Sequence[Module]
+) -> Iterator[Rerun]:
+    events = len(_owed(seen))
+    for module in modules:
+        with suppress(LimitError):
+            yield Rerun(0, _as_value(seen, events), _as_value(Runs(module).observe(trial, fuel), events))
 
 
 def _reruns(trial: Trial, fuel: int, *sides: tuple[Module, Observation]) -> Iterator[Rerun]:
