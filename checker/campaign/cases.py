@@ -59,6 +59,7 @@ def draw_case(plan: Plan, row_index: int, number: int, guide: Guide) -> Case:
     if any(each.cotangent_mode not in (None, CotangentMode.PARAMETER) for each in stages_of(subject)):
         can_weight = "multiply" in options.usable_operators and "let" in options.features
         program = with_weighted_result(program) if can_weight else program
+    program = stages_of(subject)[0].hints.adapt(program, choices)
     typecheck(program)
     return Case(name, subject, program, origin)
 

@@ -14,6 +14,7 @@ from ...interp.values import Value
 from ...spec.errors import Unsupported
 from ...spec.module import Module
 from ...spec.operators import OPERATORS, OperatorTable
+from ...spec.operators.choices import Choices
 from ...spec.text import parse
 from ..generate.options import Options
 from .failure import Failure, Kind
@@ -86,6 +87,10 @@ class GeneratorHints:
     def restrict(self, options: Options) -> Options:
         """The options for one program."""
         return options
+
+    def adapt(self, module: Module, choices: Choices) -> Module:
+        """A drawn program, changed to meet whatever else the compiler demands."""
+        return module
 
 
 class Limitations:

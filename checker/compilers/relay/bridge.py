@@ -28,10 +28,14 @@ _DETAIL_KEPT: Final = 300
 
 
 class Step(NamedTuple):
-    """Python that reads or sets `mod`. With `show`, its answer has the module's text."""
+    """Python that reads or sets `mod`. With `show`, its answer has the module's text.
+
+    With `only_if_changed` too, that is empty if the step left the module as it was.
+    """
 
     code: str
     show: bool = False
+    only_if_changed: bool = False
 
 
 @dataclass(frozen=True)
@@ -52,7 +56,7 @@ class Bridge:
 
     @property
     def facts(self) -> dict[str, Any]:
-        """TVM's `version`, and the names of its `operators`, `differentiable` operators and `passes`."""
+        """TVM's `version`, `operators`, `differentiable` operators, and `passes` with their docstrings."""
         if not self._facts:
             self.start()
         return self._facts

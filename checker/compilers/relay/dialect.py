@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Final
 
@@ -30,19 +31,35 @@ _ATTRIBUTE_CLASSES: Final = {
     "collapse_sum_to": "InitOpAttrs",
     "cumsum": "ScanopAttrs",
     "scatter_nd": "ScatterNDAttrs",
+    "annotation.cast_hint": "CastHintAttrs",
+    "cumprod": "ScanopAttrs",
+    "dft": "DFTAttrs",
+    "dyn.expand_dims": "DynExpandDimsAttrs",
+    "scatter_elements": "ScatterElementsAttrs",
+    "stft": "StftAttrs",
+    "trilu": "TriluAttrs",
+    "unique": "UniqueAttrs",
 }
 
-# Attributes that TVM's parser wants spelt out, even if they are None.
-_ALWAYS_GIVEN: Final = {
-    "nn.dense": "units",
-    "nn.matmul": "units",
-    "slice_like": "axes",
-    "strided_slice": "axes",
-    "transpose": "axes",
+# Attributes that TVM's parser wants spelt out, even if they are None or an operand stands for them.
+_ALWAYS_GIVEN: Final[Mapping[str, Mapping[str, Any]]] = {
+    **{name: {"units": None} for name in ("nn.dense", "nn.matmul", "qnn.dense")},
+    **{name: {"axes": None} for name in ("slice_like", "transpose")},
+    "strided_slice": {"axes": None, "strides": (1,)},
+    **{f"dyn.{name}": {"shape": None} for name in ("broadcast_to", "full", "ones", "zeros")},
+    "dyn.nn.pad": {"pad_width": ()},
+    "dyn.nn.upsampling": dict.fromkeys(("scale_h", "scale_w"), 0.0),
+    "dyn.nn.upsampling3d": dict.fromkeys(("scale_d", "scale_h", "scale_w"), 0.0),
+    "dyn.reshape": {"newshape": ()},
+    "dyn.strided_slice": dict.fromkeys(("begin", "end", "strides", "axes")),
+    "dyn.tile": {"reps": None},
+    "dyn.topk": {"k": None},
+    "nn.l2_normalize": {"axis": None},
+    "qnn.dequantize": {"out_dtype": "float32"},
 }
 
 # Calls of these cannot be written at all without objects in the metadata.
-UNWRITABLE: Final = frozenset({"arange", "nn.avg_pool2d_grad"})
+UNWRITABLE: Final = frozenset({"arange", "dyn.arange", "nn.avg_pool2d_grad"})
 
 # The parser moved in TVM 0.12.
 _READ: Final = 'mod = (relay if hasattr(relay, "fromtext") else tvm.parser).fromtext(PROGRAM)'
@@ -100,6 +117,7 @@ class _TvmPrinter(Printer):
         super().__init__(module)
         self._type_of = module.typing.type_of
         self._parameters = {param for function in _functions(module) for param in function.params}
+        self._operators = module.operators
         self._graph_names = 0
 
     def format_variable(self, var: Var) -> str:
@@ -146,9 +164,11 @@ class _TvmPrinter(Printer):
     def format_operator_call(self, call: OpCall, operands: list[str]) -> str:
         if call.op in UNWRITABLE:
             raise Unsupported(f"TVM's parser has no way to write a call of {call.op}")
-        attrs = {name: value for name, value in call.attrs.items() if value is not None}
-        if call.op in _ALWAYS_GIVEN:
-            attrs.setdefault(_ALWAYS_GIVEN[call.op], None)
+        operator = self._operators[call.op]
+        # For these, TVM's parser lacks many of the defaults that its Python functions have.
+        given = vars(operator.settings(call.attrs)) if operator.specialised else call.attrs
+        attrs = {name: value for name, value in given.items() if value is not None}
+        attrs = {**_ALWAYS_GIVEN.get(call.op, {}), **attrs}
         if call.op in _ATTRIBUTE_CLASSES:
             attrs["attrs_type_key"] = f"relay.attrs.{_ATTRIBUTE_CLASSES[call.op]}"
         return f"{call.op}({', '.join(operands + self.format_attributes(attrs))})"

@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
+from typing import Final
 
 from ....interp.values import Value
-from ....spec.errors import ParseError, TranslationError
+from ....spec.errors import ParseError, TranslationError, Unsupported
 from ....spec.module import Module
 from ....spec.text import parse
 from ...compare.equivalence import equivalent
 from ...subjects.compiler import Compiler
 from .bridge import Answer, Step, bridge_to
 from .dialect import for_tvm, reading_code
+
+# Our relations accept some calls that TVM's do not. Any other complaint is about the text that we wrote.
+_REFUSED_BY_A_RELATION: Final = re.compile(
+    "The Relay type checker|Incompatible broadcast|InternalError: Check"
+)
 
 
 class RelayCompiler(Compiler):
@@ -34,6 +41,8 @@ class RelayCompiler(Compiler):
     def check_round_trip(self, source: Module, inputs: Sequence[Value] | None) -> None:
         """With no pass in between, what TVM reads and prints must still be our program."""
         (echo,) = self.ask(source, echo=True)
+        if echo.complaint and _REFUSED_BY_A_RELATION.match(echo.complaint):
+            raise Unsupported(f"TVM's type checker refuses the program: {echo.complaint}")
         verdict = equivalent(source, read_back(source, echo, "the program"), inputs=inputs, runs=1, fuel=2000)
         if verdict.status in ("differs", "invalid"):
             raise TranslationError(f"the round trip through TVM changed the program: {verdict.status}")

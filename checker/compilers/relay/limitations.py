@@ -21,9 +21,13 @@ from ...subjects.failure import Failure, Kind
 from ..undefined import fatal_in_constants, undefined_cause
 from .exchange import RelayCompiler
 from .passes import RelayPass
+from .requantising import is_within_a_step
 
 # The errors with which any pass declines a program on purpose (src/relay/analysis/feature.cc).
 _DECLINED: Final = re.compile("unsupported feature")
+
+# Those with which a strategy or a kernel in Python declines a call (relay/op/strategy, topi).
+_NO_KERNEL: Final = re.compile(r"\A\w+Error in (\w+_strategy\w*|\w+: .*(should be|nly support|nsupported))")
 
 # Those of the two gradients (higher_order_gradient.cc, first_order_gradient.cc, op/_tensor_grad.py).
 _NOT_DIFFERENTIATED: Final = re.compile(
@@ -50,7 +54,9 @@ class RelayLimitations(Limitations):
             return self._stated_limit(failure)
         if failure.kind is Kind.GRADIENT:
             return self._gradient_convention(failure)
-        folds = self.definition.name.startswith("FoldConstant")
+        if failure.kind is Kind.DIFFERS and self.definition.requantises and is_within_a_step(failure):
+            return "integer arithmetic rounds to another step (test_pass_fake_quantization_to_integer.py)"
+        folds = self.definition.folds
         cause = undefined_cause(failure, only_constants=folds) if self.definition.evaluates else None
         return cause and f"undefined in TVM: {cause}"
 
@@ -60,6 +66,8 @@ class RelayLimitations(Limitations):
             self.definition.cotangent_mode and _NOT_DIFFERENTIATED.search(message)
         ):
             return " ".join(message.split())
+        if self.definition.evaluates and _NO_KERNEL.search(message):
+            return f"TVM has no kernel for a call on constants: {' '.join(message.split())}"
         if self.definition.evaluates and re.search("Divide by zero|SIGFPE|SIGSEGV", message):
             cause = fatal_in_constants(failure.program)
             return cause and f"undefined in TVM: {cause}"

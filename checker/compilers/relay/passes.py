@@ -13,6 +13,11 @@ from ...generate.options import FEATURES
 from ...subjects.subject import CotangentMode
 from ..script_text import users_function
 
+# At a lower level, a pass that is a sequence of others skips them without a word.
+_APPLICATION: Final = "with tvm.transform.PassContext(opt_level=4):\n    mod = the_pass(mod)"
+# These run FoldConstant inside.
+_FOLDING: Final = ("FoldConstant", "FoldScaleAxis", "DynamicToStatic", "SimplifyExpr")
+
 
 @dataclass(frozen=True)
 class RelayPass:
@@ -23,7 +28,7 @@ class RelayPass:
 
     name: str
     construction: str
-    application: str = "mod = the_pass(mod)"
+    application: str = _APPLICATION
     exact: bool = True
     cotangent_mode: CotangentMode | None = None
     refuses: tuple[str, ...] = ()
@@ -35,7 +40,17 @@ class RelayPass:
     @property
     def evaluates(self) -> bool:
         """Whether it runs TVM's kernels on constants."""
-        return not self.is_users and self.name.startswith(("FoldConstant", "PartialEvaluate"))
+        return self.folds or (not self.is_users and self.name.startswith("PartialEvaluate"))
+
+    @property
+    def folds(self) -> bool:
+        """Whether it runs them only on calls whose operands are all constants."""
+        return not self.is_users and self.name.startswith(_FOLDING)
+
+    @property
+    def requantises(self) -> bool:
+        """Whether it rounds to quantised integers at other places than the program does."""
+        return not self.is_users and self.name.startswith("FakeQuantizationToInteger")
 
     @property
     def code(self) -> str:
@@ -49,6 +64,8 @@ def _plain(name: str, **settings: Any) -> RelayPass:
 _STRAIGHT_LINE: Final = ("tuples", "sharing", "repeats", "constants", "identities", "networks")
 # For passes to which one operator is much like another.
 _STRUCTURE: Final = ("effects", "effects", "functions", "general", "data")
+# A rewrite needs few calls, and each call on constants may cost a run of LLVM.
+_REWRITING: Final[dict[str, Any]] = {"exact": False, "refuses": ("constants",), "size": 20}
 
 # A pass that computes with TVM's kernels rounds as they do, and is not exact.
 USUAL_PASSES: Final = (
@@ -68,7 +85,7 @@ USUAL_PASSES: Final = (
     ),
     _plain("FoldConstant", exact=False),
     _plain("EliminateCommonSubexpr"),
-    _plain("SimplifyExpr", exact=False),
+    _plain("SimplifyExpr", **_REWRITING),
     _plain("FuseOps"),
     RelayPass(
         "gradient",
@@ -105,5 +122,5 @@ def find_pass(name: str, offered: Collection[str]) -> RelayPass:
     if call.name not in offered:
         hint = did_you_mean(name, [*usual, *offered]) or f"; the usual ones are {', '.join(usual)}"
         raise InputError(f"this TVM has no Relay pass `{name}`{hint}")
-    like = usual.get(call.name) or _plain(name, exact=False)
+    like = usual.get(call.name) or _plain(name, **_REWRITING)
     return replace(like, name=name, construction=_plain(name).construction)

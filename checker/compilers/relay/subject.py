@@ -4,32 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import replace
-from typing import Final
 
 from ....interp.observation import is_plain
 from ....interp.values import Value
 from ....spec.errors import InputError, RelayError, TranslationError, TypeCheckError, Unsupported
 from ....spec.module import Module
+from ....spec.syntax import Constant, Expr, OpCall, Tuple, walk
 from ....spec.text.binder_parser import REPEATED_BINDER
 from ....spec.typecheck import typecheck
-from ....spec.types import DTYPES, DataType
-from ...generate import Options
-from ...generate.options import MIXED
-from ...subjects.compiler import GeneratorHints, Grouping
+from ....spec.types import DataType
+from ...subjects.compiler import Grouping
 from ...subjects.failure import Crash, Failure, Malformed
 from ...subjects.subject import Description, ModulePass
 from ..single_calls import calls_alone
 from .bridge import Answer, Step, bridge_to
-from .dialect import UNWRITABLE, without_boolean_sums
+from .dialect import without_boolean_sums
 from .exchange import RelayCompiler, read_back
+from .hints import RelayHints
 from .limitations import RelayLimitations
 from .passes import RelayPass
 from .script import VALIDATE, RelayScripts
-
-# A script can pass only tensors and tuples. To TVM a `?` is no run-time check, and few kernels take a
-# size of 0. On a ladder, a pass that walks a graph as a tree would spend the whole campaign on one hang.
-_NEVER_GENERATED: Final = ("main_references", "main_functions", "main_data", "dynamic", "empty", "ladders")
 
 
 class RelaySubject(ModulePass):
@@ -41,7 +35,7 @@ class RelaySubject(ModulePass):
         self.exact = definition.exact
         self.cotangent_mode = definition.cotangent_mode
         self.compiler = RelayCompiler(python)
-        self.hints = _Hints(definition, python)
+        self.hints = RelayHints(definition, python)
         self.limitations = RelayLimitations(definition, self.compiler)
         self.grouping = _Grouping(definition)
         self.scripts = RelayScripts(definition, self.compiler)
@@ -69,7 +63,11 @@ class RelaySubject(ModulePass):
 
     def _exchange(self, module: Module) -> Module:
         _require_tensors_and_tuples(module)
-        *_, answer = self.compiler.ask(module, Step(self.definition.code, show=True))
+        if not self.definition.is_users:
+            _require_constant_settings(module)
+        *_, answer = self.compiler.ask(module, Step(self.definition.code, show=True, only_if_changed=True))
+        if answer == Answer():
+            return module
         # Most outputs are plainly sound. Asking TVM about each would double the time.
         if not answer.complaint and REPEATED_BINDER not in answer.text:
             with suppress(TranslationError, TypeCheckError):
@@ -96,28 +94,6 @@ class RelaySubject(ModulePass):
         return without_boolean_sums(output) if self.cotangent_mode else output
 
 
-class _Hints(GeneratorHints):
-    def __init__(self, definition: RelayPass, python: str) -> None:
-        self.definition = definition
-        self.python = python
-        self.weight = definition.weight
-
-    def restrict(self, options: Options) -> Options:
-        definition = self.definition
-        offered = bridge_to(self.python).facts["differentiable" if definition.cotangent_mode else "operators"]
-        # TVM's kernels for the CPU compute float16 in steps of their own.
-        dtypes = [dtype for dtype in DTYPES if definition.exact or dtype != "float16"]
-        if definition.cotangent_mode:
-            dtypes = ["float32", "float64", "int32", "bool"]
-        options = options.without(*_NEVER_GENERATED, *definition.refuses)
-        options = options.within(operators=set(offered) - UNWRITABLE, dtypes=dtypes)
-        if definition.profiles and options.profiles == MIXED:
-            options = replace(options, profiles=definition.profiles)
-        if definition.size:
-            options = replace(options, size=min(options.size, definition.size))
-        return replace(options, differentiable=True) if definition.cotangent_mode else options
-
-
 class _Grouping(Grouping):
     def __init__(self, definition: RelayPass) -> None:
         self.definition = definition
@@ -134,3 +110,17 @@ def _require_tensors_and_tuples(module: Module) -> None:
         has_data = any(isinstance(each, DataType) for each in module.types_within(part))
         if has_data or not is_plain(module, part):
             raise Unsupported("@main must take and give only tensors and tuples")
+
+
+def _require_constant_settings(module: Module) -> None:
+    """TVM's passes read them with `GetScalarFromConstant` (src/relay/transforms/pattern_utils.h)."""
+    nodes = (node for function in module.functions.values() for node in walk(function))
+    for call in (node for node in nodes if isinstance(node, OpCall)):
+        for operand, arg in zip(module.operators[call.op].operands, call.args, strict=True):
+            parts = arg.fields if isinstance(arg, Tuple) else [arg]
+            if operand.is_setting and not all(map(_is_setting, parts)):
+                raise Unsupported("TVM needs each zero point as a constant, and each scale as a positive one")
+
+
+def _is_setting(node: Expr) -> bool:
+    return isinstance(node, Constant) and (node.value.dtype.kind != "f" or bool((node.value > 0).all()))

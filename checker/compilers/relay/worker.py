@@ -54,7 +54,9 @@ def greeting() -> dict[str, Any]:
         "version": tvm.__version__,
         "operators": list(operators),
         "differentiable": [name for name, op in operators.items() if op.get_attr("FPrimalGradient")],
-        "passes": [name for name in dir(relay.transform) if name[0].isupper()],
+        "passes": {
+            name: each.__doc__ or "" for name, each in vars(relay.transform).items() if name[0].isupper()
+        },
     }
 
 
@@ -66,8 +68,10 @@ def serve(request: dict[str, Any], answer: Callable[[dict[str, Any]], None]) -> 
     names = {"tvm": tvm, "relay": relay, "PROGRAM": request["program"]}
     for step in request["steps"]:
         try:
+            before = tvm.ir.structural_hash(names["mod"]) if step["only_if_changed"] else None
             exec(step["code"], names)
-            text = exact_text(names["mod"]) if step["show"] else None
+            is_shown = step["show"] and (before is None or before != tvm.ir.structural_hash(names["mod"]))
+            text = exact_text(names["mod"]) if is_shown else None
         except Exception as error:
             answer({"error": f"{type(error).__name__}{_python_place(error)}: {error}"})
             return

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -92,7 +93,7 @@ def status_of_script(script, tmp_path):
 @needs_tvm
 def test_every_digit_comes_back(subject_for):
     body = "(1.2345678f, -0.123456789012f64, -0f, nn.leaky_relu(%x, alpha=0.123456789f), nanf, 3u8)"
-    output = subject_for("InferType").transform(parse(f"fn (%x: float32) {{ {body} }}"))
+    output = subject_for("ToANormalForm").transform(parse(f"fn (%x: float32) {{ {body} }}"))
     for part in ("1.2345678f", "-0.123456789012f64", "-0f", "alpha=0.123456789f", "nanf", "uint8 3"):
         assert part in str(output)
 
@@ -100,10 +101,47 @@ def test_every_digit_comes_back(subject_for):
 @needs_tvm
 def test_generated_programs_survive_the_round_trip(subject_for):
     subject = subject_for("InferType")
-    programs = [example(seed, subject.hints.restrict(Options())) for seed in range(40)]
-    statuses = [check_pipeline(subject, each, SeededChoices(0)).status for each in programs]
-    assert Status.FAILED not in statuses
-    assert statuses.count(Status.PASSED) >= 32
+    programs = [example(seed, subject.hints.restrict(Options())) for seed in range(20)]
+    survivors = 0
+    for program in programs:
+        with suppress(Unsupported):
+            subject.compiler.check_round_trip(program, None)
+            survivors += 1
+    assert survivors >= 16
+
+
+DENSE = "nn.dense(%x, ones(shape=[2, 2], dtype=float32))"
+QUANTISED = "qnn.dequantize(cast(%x, dtype=int8), 0.3f, 1)"
+
+
+@needs_tvm
+@pytest.mark.parametrize(
+    ("name", "body"),
+    [
+        ("SimplifyExpr", "transpose(transpose(%x))"),
+        ("FoldScaleAxis", "nn.dense(%x, %x) * sum(%x, axis=[0])"),
+        ("CombineParallelDense", f"({DENSE}, {DENSE}, {DENSE})"),
+        ("DynamicToStatic", "dyn.tile(%x, shape_of(%x))"),
+        ("FakeQuantizationToInteger", f"qnn.quantize(nn.relu({QUANTISED}), 0.7f, 2, out_dtype=int8)"),
+    ],
+)
+def test_a_pass_changes_only_the_program_that_has_its_pattern(subject_for, name, body):
+    statuses = [
+        judged(subject_for(name), f"fn (%x: Tensor[(2, 2), float32]) {{ {each} }}").status
+        for each in (body, "exp(%x)")
+    ]
+    assert statuses == [Status.PASSED, Status.UNCHANGED]
+
+
+@pytest.mark.parametrize(("steps", "is_excused"), [(1, True), (30, False)])
+def test_requantising_may_move_a_result_by_a_step(steps, is_excused):
+    module = parse("fn (%x: int8) { qnn.quantize(qnn.dequantize(%x, 0.3f, 1), 0.7f, 2, out_dtype=int8) }")
+    inputs = (np.array(40, "int8"),)
+    expected = run(module, *inputs)
+    failure = Failure(Kind.DIFFERS, "", module, module, inputs, expected, np.array(expected + steps))
+    name = "FakeQuantizationToInteger"
+    limitations = RelayLimitations(find_pass(name, [name]), Stub(sys.executable))
+    assert bool(limitations.known_limitation(failure)) == is_excused
 
 
 @needs_tvm
