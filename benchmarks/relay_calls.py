@@ -45,9 +45,11 @@ def sample(random, operand, type_, domain):
 
 
 def is_comparable(name, types, attrs):
-    """False for a quantised layer that TVM has no schedule for, and for its known bug in cropping."""
+    """False for a call that TVM has no kernel for, and for its known bug in cropping."""
     if name == "image.resize3d":
         return attrs.get("coordinate_transformation_mode") != "tf_crop_and_resize"
+    if name == "stft":
+        return types[0].rank == 2
     if name == "qnn.dense":
         return types[0].rank == 2 and "units" in attrs
     if not name.startswith("qnn.conv"):

@@ -92,7 +92,7 @@ def _sum_of_products(name: str, *attributes: Attribute) -> Operator:
         *attributes_of(_PLAIN.values(), op, replaced),
         Attribute("out_dtype", Dtype(("int32", "int16", "int64")), "int32", "The dtype of the arithmetic."),
         *attributes,
-        constraints=PER_TENSOR | {"per-channel": PER_CHANNEL["per-channel"]},
+        constraints={"per-channel": PER_CHANNEL["per-channel"]} | ({} if "conv" in name else PER_TENSOR),
         draw=partial(_draw_product, op),
     )
 

@@ -12,13 +12,15 @@ import numpy as np
 from ....interp import run
 from ....interp.leaves import leaves, map_leaves
 from ....interp.values import Value
-from ....spec.errors import TranslationError
+from ....spec.errors import OutOfFuel, TranslationError, Trap
 from ....spec.module import Module
 from ....spec.operators.choices import SeededChoices
+from ...compare.trial import draw_trial
+from ...generate.inputs import Style
 from ...gradcheck import check_gradient
 from ...subjects.compiler import Limitations
 from ...subjects.failure import Failure, Kind
-from ..undefined import fatal_in_constants, undefined_cause
+from ..undefined import FUEL, fatal_in_constants, undefined_cause
 from .exchange import RelayCompiler
 from .passes import RelayPass
 from .requantising import is_within_a_step
@@ -27,7 +29,9 @@ from .requantising import is_within_a_step
 _DECLINED: Final = re.compile("unsupported feature")
 
 # Those with which a strategy or a kernel in Python declines a call (relay/op/strategy, topi).
-_NO_KERNEL: Final = re.compile(r"\A\w+Error in (\w+_strategy\w*|\w+: .*(should be|nly support|nsupported))")
+_NO_KERNEL: Final = re.compile(
+    r"\A\w+Error in (\w+_strategy\w*|\w+: .*(should be|can only|nly support|nsupported))"
+)
 
 # Those of the two gradients (higher_order_gradient.cc, first_order_gradient.cc, op/_tensor_grad.py).
 _NOT_DIFFERENTIATED: Final = re.compile(
@@ -66,6 +70,8 @@ class RelayLimitations(Limitations):
             self.definition.cotangent_mode and _NOT_DIFFERENTIATED.search(message)
         ):
             return " ".join(message.split())
+        if self.definition.name.startswith("DynamicToStatic") and _has_invalid_dynamic_call(failure.program):
+            return "a dynamic call has operands for which the static one is ill-typed"
         if self.definition.evaluates and _NO_KERNEL.search(message):
             return f"TVM has no kernel for a call on constants: {' '.join(message.split())}"
         if self.definition.evaluates and re.search("Divide by zero|SIGFPE|SIGSEGV", message):
@@ -82,6 +88,14 @@ class RelayLimitations(Limitations):
         oracle = partial(check_gradient, cotangent_mode=mode, strict_kinks=False)
         found = oracle(failure.program, derived, failure.inputs, SeededChoices(0))
         return None if found.status == "differs" else "TVM has its own conventions at kinks and for integers"
+
+
+def _has_invalid_dynamic_call(module: Module) -> bool:
+    try:
+        run(module, *draw_trial(module, SeededChoices(0), Style.ORDINARY).inputs, fuel=FUEL)
+    except (Trap, OutOfFuel) as stop:
+        return stop.message.startswith("dyn.")
+    return False
 
 
 def _with_float_gradients_only(derived: Module, inputs: Sequence[Value]) -> Value:

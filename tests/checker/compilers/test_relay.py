@@ -133,6 +133,13 @@ def test_a_pass_changes_only_the_program_that_has_its_pattern(subject_for, name,
     assert statuses == [Status.PASSED, Status.UNCHANGED]
 
 
+@pytest.mark.parametrize(("size", "is_excused"), [(2, True), (1, False)])
+def test_an_invalid_dynamic_call_excuses_a_crash(size, is_excused):
+    module = parse(f"fn (%x: int8) {{ dyn.reshape(%x, expand_dims({size}, axis=0)) }}")
+    limitations = RelayLimitations(find_pass("DynamicToStatic", ["DynamicToStatic"]), Stub(sys.executable))
+    assert bool(limitations.known_limitation(Failure(Kind.CRASH, "no", module))) == is_excused
+
+
 @pytest.mark.parametrize(("steps", "is_excused"), [(1, True), (30, False)])
 def test_requantising_may_move_a_result_by_a_step(steps, is_excused):
     module = parse("fn (%x: int8) { qnn.quantize(qnn.dequantize(%x, 0.3f, 1), 0.7f, 2, out_dtype=int8) }")
