@@ -12,13 +12,14 @@ from typing import TypeAlias
 
 from ..spec.errors import InputError, RelayError
 from ..spec.operators import OPERATORS, OperatorTable
-from .adjoints import AdjointTheorem, adjoint_theorems, prove_adjoint
+from .adjoints import adjoint_theorems
 from .entries import entry_theorems
 from .laws import laws
+from .rewrite_values import rewrite_value_theorems
 from .rewrites import rewrite_theorems
-from .theorem import Result, Theorem, prove_theorem
+from .theorem import Result, Theorem, ValueTheorem, prove_theorem
 
-AnyTheorem: TypeAlias = Theorem | AdjointTheorem
+AnyTheorem: TypeAlias = Theorem | ValueTheorem
 
 
 def theorems(*names: str, operators: OperatorTable = OPERATORS) -> list[AnyTheorem]:
@@ -26,7 +27,7 @@ def theorems(*names: str, operators: OperatorTable = OPERATORS) -> list[AnyTheor
 
     A name is an operator's, a theorem's or a pass's. For an operator, a rewrite's theorem is narrowed to it.
     """
-    everything = _about(operators, operators)
+    everything = [*_about(operators, operators), *rewrite_value_theorems(operators)]
     if not names:
         return everything
     known = {*operators, *(part for each in everything for part in _names_of(each))}
@@ -40,14 +41,14 @@ def theorems(*names: str, operators: OperatorTable = OPERATORS) -> list[AnyTheor
     return list(selected.values())
 
 
-def _names_of(theorem: AnyTheorem) -> tuple[str, str]:
-    return theorem.name, theorem.name.rpartition("/")[0]
+def _names_of(theorem: AnyTheorem) -> tuple[str, ...]:
+    return theorem.name, theorem.name.rpartition("/")[0], theorem.name.partition("/")[0]
 
 
 def _about(ops: Collection[str], operators: OperatorTable) -> list[AnyTheorem]:
     found: list[AnyTheorem] = []
     for op in ops:
-        found += [*entry_theorems(operators[op]), *adjoint_theorems(operators[op]), *laws(op)]
+        found += [*entry_theorems(operators[op]), *adjoint_theorems(op, operators), *laws(op)]
     return [*found, *rewrite_theorems(ops)]
 
 
@@ -62,8 +63,8 @@ def prove(
 
     def prove_one(index: int) -> Result:
         theorem = selected[index]
-        if isinstance(theorem, AdjointTheorem):
-            return prove_adjoint(theorem, operators)
+        if isinstance(theorem, ValueTheorem):
+            return theorem.prove(operators)
         return prove_theorem(theorem, operators, smtlib=smtlib)
 
     if jobs == 1 or len(selected) <= 1 or "fork" not in multiprocessing.get_all_start_methods():

@@ -7,7 +7,7 @@ replay a counterexample.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ..spec.operators.sizes import Condition
@@ -62,6 +62,15 @@ class QueryLog:
     queries: dict[Key, tuple[Sequence[Formula], bool | None]] = field(default_factory=dict)
     lemmas: set[Key] = field(default_factory=set)
     undecided: int = 0
+
+
+def searches(log: QueryLog, pinned: Mapping[str, int]) -> Iterator[Search]:
+    """Every path. Each must be run to its end before the next is asked for."""
+    trail: list[list[int]] | None = []
+    while trail is not None:
+        search = Search(log, trail, pinned)
+        yield search
+        trail = search.next_trail()
 
 
 class Search(Path):

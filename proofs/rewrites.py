@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
 from functools import partial
+from itertools import starmap
 
 from ..passes import layout, simplify
 from ..passes.rewriting import Rule, Site
@@ -44,9 +45,14 @@ def rewrite_theorem(pass_name: str, rule: Rule, ops: Sequence[str]) -> Theorem:
     return Theorem(f"{pass_name}/{rule.name}", statement, tuple(ops), partial(_keeps_type, rule, ops))
 
 
-def rewrite_theorems(ops: Collection[str]) -> Iterator[Theorem]:
+def rules_about(ops: Collection[str]) -> Iterator[tuple[str, Rule, list[str]]]:
+    """Each rule for some of these operators, with the name of its pass and those operators."""
     tables = {"simplify": simplify.RULES, "layout": layout.RULES, "layout-nchw": layout.RULES_TO_NCHW}
     for name, rules in tables.items():
         for rule in rules:
             if covered := [op for op in rule.ops if op in ops]:
-                yield rewrite_theorem(name, rule, covered)
+                yield name, rule, covered
+
+
+def rewrite_theorems(ops: Collection[str]) -> Iterator[Theorem]:
+    return starmap(rewrite_theorem, rules_about(ops))

@@ -25,7 +25,10 @@ _ATTEMPTS: Final = (
     (_NONLINEAR, 2, 1_000_000),
     (z3.SimpleSolver, 6, 1_000_000),
 )
+_QUICK_ATTEMPTS: Final = 2
 _answers: Final[dict[Key, bool | None]] = {}
+_quick_answers: Final[dict[Key, bool | None]] = {}
+_values: Final[dict[Key, int | None]] = {}
 
 
 class Premises:
@@ -66,8 +69,26 @@ def is_satisfiable(formulas: Sequence[Formula], key: Key) -> bool | None:
     return _answers[key]
 
 
-def _solve(terms: Sequence[Any]) -> tuple[bool | None, Any]:
-    for seed, (make, arithmetic, steps) in enumerate(_ATTEMPTS):
+def is_possible(formulas: Sequence[Formula]) -> bool:
+    """False only if a short search shows that the formulas cannot all hold."""
+    key = key_of(formulas)
+    if key not in _quick_answers:
+        _quick_answers[key] = _solve([formula.term for formula in formulas], _QUICK_ATTEMPTS)[0]
+    return _quick_answers[key] is not False
+
+
+def some_value(formulas: Sequence[Formula]) -> int | None:
+    """A value that the last variable of the first formula can have, if a short search finds one."""
+    key = key_of(formulas)
+    if key not in _values:
+        found, solver = _solve([formula.term for formula in formulas], 1)
+        variable = z3.Int(formulas[0].variables[-1])
+        _values[key] = solver.model().eval(variable, True).as_long() if found else None
+    return _values[key]
+
+
+def _solve(terms: Sequence[Any], attempts: int = len(_ATTEMPTS)) -> tuple[bool | None, Any]:
+    for seed, (make, arithmetic, steps) in enumerate(_ATTEMPTS[:attempts]):
         solver = make()
         solver.set("rlimit", steps, "arith.solver", arithmetic, "random_seed", seed, "ctrl_c", False)
         solver.add(terms)

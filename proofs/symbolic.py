@@ -13,6 +13,7 @@ from typing import Any, ClassVar, Final, NoReturn, Self
 
 import z3
 
+from ..spec.operators.formula import IndexTerm
 from ..spec.operators.sizes import MAYBE, UNKNOWN, AbstractCondition, AbstractSize, Condition
 from ..spec.types import Size
 
@@ -76,7 +77,8 @@ class _Node:
         return self._term
 
     def __repr__(self) -> str:
-        return f"<{self.head}>"
+        # Caches are keyed on the repr of attributes, so no two nodes may share one.
+        return f"<{self.head} {id(self):x}>" if self.parts else f"<{self.head}>"
 
 
 class Formula(_Node, AbstractCondition):
@@ -154,15 +156,15 @@ class Symbolic(_Node, AbstractSize):
     __hash__ = object.__hash__
 
     def __add__(self, other: Size) -> Size:
-        return _arithmetic("+", self, other)
+        return other + self if isinstance(other, IndexTerm) else _arithmetic("+", self, other)
 
     def __mul__(self, other: Size) -> Size:
-        return _arithmetic("*", self, other)
+        return other * self if isinstance(other, IndexTerm) else _arithmetic("*", self, other)
 
     __radd__, __rmul__ = __add__, __mul__
 
     def __sub__(self, other: Size) -> Size:
-        return _arithmetic("-", self, other)
+        return NotImplemented if isinstance(other, IndexTerm) else _arithmetic("-", self, other)
 
     def __rsub__(self, other: Size) -> Size:
         return _arithmetic("-", other, self)

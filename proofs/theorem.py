@@ -13,7 +13,7 @@ from ..spec.operators import OperatorTable
 from ..spec.text import parse
 from ..spec.typecheck import typecheck
 from .case import Case, Failure
-from .paths import Excluded, QueryLog, Replay, Search
+from .paths import Excluded, QueryLog, Replay, Search, searches
 from .solver import as_smtlib, smallest_model
 from .symbolic import FORK, NotSymbolic
 from .unknowns import DTYPE_LABEL, Sweep
@@ -43,6 +43,16 @@ class Theorem:
 
 
 @dataclass(frozen=True)
+class ValueTheorem:
+    """A claim about the elements of tensors, with its own way to `prove` it for an operator table."""
+
+    name: str
+    statement: str
+    operators: tuple[str, ...]
+    prove: Callable[[OperatorTable], Result] = field(repr=False)
+
+
+@dataclass(frozen=True)
 class Counterexample:
     """A program on which a theorem fails. `checker_says` is the type checker's answer for it."""
 
@@ -56,7 +66,8 @@ class Result:
     """The outcome of proving one theorem.
 
     It holds up to `rank`, or for every rank if that is None. `cases` counts those with satisfiable premises.
-    With `at_drawn_shapes` it holds only for that many drawn calls, and `rank` says nothing.
+    With `of_values` it is about elements as well as types. With `at_drawn_shapes` it holds only for that
+    many drawn calls, and `rank` says nothing.
     """
 
     name: str
@@ -69,14 +80,17 @@ class Result:
     counterexample: Counterexample | None = None
     smtlib: str = field(default="", repr=False)
     at_drawn_shapes: bool = False
+    of_values: bool = False
 
     @property
     def extent(self) -> str:
-        """One of: every rank, up to rank N, at N shapes, refuted, unknown."""
+        """One of: every rank, up to rank N, every size up to rank N, at N shapes, refuted, unknown."""
         if self.status != "proved":
             return self.status
         if self.at_drawn_shapes:
             return f"at {self.cases} shapes"
+        if self.of_values:
+            return f"every size up to rank {self.rank}"
         return "every rank" if self.rank is None else f"up to rank {self.rank}"
 
 
@@ -157,17 +171,14 @@ class _Proof:
         return satisfied
 
     def _searches(self, pinned: Mapping[str, int]) -> Iterator[Search]:
-        trail: list[list[int]] | None = []
         self._paths = 0
-        while trail is not None:
+        for search in searches(self.log, pinned):
             self._paths += 1
             if self._paths > _MAX_CASES:
                 raise _Undecided(f"there are more than {_MAX_CASES:,} cases")
             if self.log.undecided > _MAX_UNDECIDED:
                 raise _Undecided("z3 could not decide a nonlinear claim")
-            search = Search(self.log, trail, pinned)
             yield search
-            trail = search.next_trail()
 
     def _refute(self, search: Search, sweep: Sweep, error: Exception) -> None:
         """Replay a failed case on concrete sizes. The theorem is refuted only if it fails there too."""

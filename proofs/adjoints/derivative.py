@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Final
 
 import numpy as np
 
 from ...spec.operators.formula import Apply, Number, Scalar
 from ...spec.types import FLOATS
-from ..equivalence.tensors.elements import EXTREMES, Element, Elements
+from ..equivalence.logic import GaveUp
+from ..equivalence.tensors.terms import EXTREMES, Element, Terms, beneath
 
 DTYPE: Final = "float64"
 _ONE, _ZERO = Number(DTYPE, 1), Number(DTYPE, 0)
@@ -31,6 +32,10 @@ _SLOPES: Final[Mapping[str, Callable[..., list[Scalar]]]] = {
     "divide": lambda x, y: [_ONE / y, _ZERO - x / y / y],
     "mod": lambda x, y: [_ONE, _ZERO - (x / y).apply("trunc")],
     "where": lambda condition, x, y: [_ZERO, _if(condition), _ONE - _if(condition)],
+    "add": lambda x, y: [_ONE, _ONE],
+    "multiply": lambda x, y: [y, x],
+    "power": lambda x, y: [y * x.apply("power", y - 1), x.apply("power", y) * x.apply("log")],
+    "atan2": lambda y, x: [x / (x * x + y * y), _ZERO - y / (x * x + y * y)],
     "cast": lambda x: [_ONE],
     "negative": lambda x: [_ZERO - 1],
     "abs": lambda x: [x.apply("sign")],
@@ -57,16 +62,13 @@ _SLOPES: Final[Mapping[str, Callable[..., list[Scalar]]]] = {
 }
 
 
-def beneath(roots: Iterable[Element]) -> list[Element]:
-    """The roots and all their subterms. Each comes before its arguments."""
-    found = set(pending := list(roots))
-    for element in pending:
-        pending += set(element.args) - found
-        found.update(element.args)
-    return sorted(found, key=lambda each: -each.serial)
+def slopes(function: str, args: Sequence[Scalar]) -> list[Scalar]:
+    if function not in _SLOPES:
+        raise GaveUp(f"the derivative of {function} is not modelled")
+    return _SLOPES[function](*args)
 
 
-def pull_back(elements: Elements, weights: Iterable[tuple[Element, Element]]) -> Mapping[Element, Element]:
+def pull_back(elements: Terms, weights: Iterable[tuple[Element, Element]]) -> Mapping[Element, Element]:
     """For pairs of a result and its weight, the derivative of their weighted sum in each subterm."""
     parts: defaultdict[Element, list[Element]] = defaultdict(list)
     for result, weight in weights:
@@ -80,7 +82,7 @@ def pull_back(elements: Elements, weights: Iterable[tuple[Element, Element]]) ->
     return totals
 
 
-def _slopes(elements: Elements, element: Element) -> list[Element]:
+def _slopes(elements: Terms, element: Element) -> list[Element]:
     args, one = element.args, elements.number(np.ones((), DTYPE))
     if not args or element.function == "add":
         return [one] * len(args)
@@ -99,4 +101,4 @@ def _slopes(elements: Elements, element: Element) -> list[Element]:
             return args[int(term.function)]
         return elements.apply(term.function, term.dtype, [*map(filled, term.args)])
 
-    return [filled(each) for each in _SLOPES[element.function](*holes)]
+    return [filled(each) for each in slopes(element.function, holes)]

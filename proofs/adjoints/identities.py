@@ -12,10 +12,9 @@ import z3
 
 from ...spec.types import FLOATS
 from ..equivalence.logic import TRUE, GaveUp, Term, Theory
-from ..equivalence.tensors.elements import EXTREMES, NUMBER, Element
 from ..equivalence.tensors.polynomials import NormalForms
 from ..equivalence.tensors.queries import ON_REALS
-from .derivative import beneath
+from ..equivalence.tensors.terms import EXTREMES, NUMBER, Element, beneath
 
 # Each query, kept so that no other gets its id, with z3's answer.
 Answers: TypeAlias = dict[int, tuple[Term, object]]
@@ -46,7 +45,7 @@ class Identities:
         self._kinked = [each for each in beneath(results) if each.function in (*_JUMPS_AT_TIES, "abs")]
 
     def holds(self, first: Element, second: Element) -> bool:
-        if self.forms.of(first).terms == self.forms.of(second).terms:
+        if self.forms.are_equal(first, second):
             return True
         theory, terms = Theory(0), dict[Element, Term]()
         for element in reversed(beneath([first, second])):
@@ -63,10 +62,12 @@ class Identities:
         # Variables are named in their order, so most elements of a tensor ask the same query.
         query = z3.And(formulas)
         if query.get_id() not in self._answers:
-            solver = z3.Tactic("qfnra-nlsat").solver()
-            solver.set(rlimit=_RESOURCES)
-            solver.add(query)
-            self._answers[query.get_id()] = query, solver.check()
+            for solver in (z3.SimpleSolver(), z3.Tactic("qfnra-nlsat").solver()):
+                solver.set(rlimit=_RESOURCES)
+                solver.add(query)
+                if (answer := solver.check()) != z3.unknown:
+                    break
+            self._answers[query.get_id()] = query, answer
         return self._answers[query.get_id()][1]
 
     def _avoid_kink(self, theory: Theory, element: Element, args: list[Term]) -> None:
@@ -89,7 +90,7 @@ class Identities:
             return _ON_BOOLS[function](*args)
         if function == "cast" and element.dtype in FLOATS:
             return args[0]
-        if args and not is_bool and element.dtype not in FLOATS:
+        if args and not is_bool and element.dtype not in FLOATS and function not in (*EXTREMES, "where"):
             raise GaveUp("the rule computes with integers")
         if function in _MEANINGS:
             return _MEANINGS[function](*args)

@@ -1,201 +1,159 @@
-"""The theorem that a rule is the adjoint of its operator's derivative, on some small calls."""
+"""The theorem that a rule is the adjoint of its operator's derivative."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache, partial
 from itertools import islice
 from typing import Any, Final
 
 import numpy as np
 
-from ...interp.display import show
 from ...interp.leaves import leaves, with_leaves
 from ...spec.errors import TypeCheckError
 from ...spec.formulas import has_formula
 from ...spec.module import MAIN, Module
-from ...spec.operators import Backward, Operator, OperatorTable, Term
-from ...spec.operators.choices import SeededChoices
-from ...spec.operators.decomposition import graph_of
-from ...spec.operators.drawing import NoCall, draw_call
+from ...spec.operators import OPERATORS, Operator, OperatorTable
+from ...spec.operators.drawing import DrawnCall
 from ...spec.operators.terms import Builder
-from ...spec.syntax import Attrs, OpCall, Var
+from ...spec.syntax import Function, OpCall, Var
 from ...spec.typecheck import typecheck
-from ...spec.types import TensorType, TupleType, Type, subtypes
+from ...spec.types import INTEGERS, TupleType
 from ..equivalence.logic import GaveUp
-from ..equivalence.tensors.elements import Budget
-from ..equivalence.tensors.polynomials import NormalForms
-from ..theorem import Counterexample, Result
+from ..equivalence.tensors.elements import Elements, Method
+from ..equivalence.tensors.scope import Scope, Split
+from ..equivalence.tensors.terms import Budget, Element, TooCostly
+from ..theorem import Counterexample, Result, ValueTheorem
+from .calls import Differentiated, drawn_calls
 from .derivative import DTYPE, pull_back
+from .every_size import Doubt, proved_rank
 from .identities import Answers, Identities
-from .unfolding import Unfolder, unknown
+from .replay import complaint
+from .tracing import traced_elements
+from .unfolding import Unfolder, constant, unknown
 
-_CALLS: Final = 8
-_DRAWS: Final = 200
+_STATEMENT: Final = "Over the reals and away from kinks, the rule is the adjoint of the formula's derivative."
+_DRAWS: Final = 400
+_DRAWS_TO_FIND_FLOATS: Final = 30
+_RUN_CALLS, _MOST_RUN_ELEMENTS = 24, 400
+_PROVED_CALLS: Final = 8
+# A call that takes more steps than this is passed over for a smaller one.
+_STEPS_PER_CALL: Final = 6000
 _MOST_ELEMENTS: Final = 36
-_REPLAYS: Final = 8
-_STEP: Final = 1e-6
+# Windows and layouts divide by their attributes, which is beyond the proofs for every size.
+_DIVISORS: Final = frozenset(("strides", "layout", "src_layout"))
 
-# Operators with a formula whose rules are beyond these proofs, and why.
-UNPROVED: Final = {
-    **dict.fromkeys(
-        (
-            *("take", "gather", "gather_nd", "scatter_nd", "strided_set", "arange", "nn.pad"),
-            *(f"nn.max_pool{rank}d{suffix}" for rank in (1, 2, 3) for suffix in ("", "_grad")),
-        ),
-        "it or its rule uses an element as an index, or an index as an element",
-    ),
-    **dict.fromkeys(
-        ("nn.adaptive_avg_pool2d", "nn.adaptive_avg_pool3d", "nn.adaptive_avg_pool1d"),
-        "the rule rounds its weights",
-    ),
+# Built-in rules that are beyond these proofs, and why.
+_UNPROVED: Final[dict[str, str]] = {
+    "stop_gradient": "its gradient is defined to be 0",
     "power": "the laws of powers are not modelled",
-    **dict.fromkeys(
-        ("max", "min", "prod", "where", "nn.softmax", "nn.log_softmax", "nn.layer_norm"), "z3 needs too long"
-    ),
+    **{f"nn.max_pool{n}d_grad": "the rule indexes by the values of elements" for n in (1, 2, 3)},
+    **dict.fromkeys(("nn.log_softmax", "nn.layer_norm", "nn.gelu_tanh"), "z3 does not show the identity"),
 }
 
 
-@dataclass(frozen=True)
-class AdjointTheorem:
-    name: str
-    operators: tuple[str, ...]
-    statement: str = (
-        "Over the reals and away from kinks, the rule is the adjoint of the formula's derivative."
-    )
+def why_unproved(op: str, operators: OperatorTable) -> str | None:
+    """Why a rule that has values to get right has no theorem about them."""
+    operator = operators[op]
+    if not _has_float_calls(operator):
+        return None
+    if op in _UNPROVED and operator.gradient is OPERATORS[op].gradient:
+        return _UNPROVED[op]
+    if has_formula(operator) or operator.decomposition:
+        return None
+    try:
+        for types, attrs in islice(drawn_calls(operator, _DRAWS, _MOST_ELEMENTS), _PROVED_CALLS):
+            traced_elements(operator, operator.settings(attrs), types)
+    except GaveUp:
+        # A rule that cannot be proved can still be refuted.
+        is_wrong = operator is not OPERATORS.get(op) and _counterexample(op, operators)
+        return None if is_wrong else "the operator has no formula, and its kernel does not run on symbols"
+    return None
 
 
-def adjoint_theorems(operator: Operator) -> Iterator[AdjointTheorem]:
-    is_differentiable = operator.operands and DTYPE in operator.operands[0].dtypes and operator.gradient
-    is_constant = len(operator.traits.piecewise_constant_in + operator.traits.type_only) == len(
-        operator.operands
-    )
-    if is_differentiable and not is_constant and has_formula(operator) and operator.name not in UNPROVED:
-        yield AdjointTheorem(f"{operator.name}/adjoint", (operator.name,))
+@cache
+def _has_float_calls(operator: Operator) -> bool:
+    takes_floats = any(DTYPE in each.dtypes for each in operator.operands)
+    return bool(operator.gradient and takes_floats and any(drawn_calls(operator, _DRAWS_TO_FIND_FLOATS)))
 
 
-def prove_adjoint(theorem: AdjointTheorem, operators: OperatorTable) -> Result:
-    """It is refuted only by running the rule, and comparing it with differences of the kernel."""
-    result = Result(theorem.name, theorem.statement, "proved", at_drawn_shapes=True)
-    doubts: list[str] = []
+def adjoint_theorems(op: str, operators: OperatorTable) -> Iterator[ValueTheorem]:
+    if _has_float_calls(operators[op]) and not why_unproved(op, operators):
+        yield ValueTheorem(f"{op}/adjoint", _STATEMENT, (op,), partial(_prove, op))
+
+
+def _prove(op: str, operators: OperatorTable) -> Result:
+    result = Result(f"{op}/adjoint", _STATEMENT, "proved", of_values=True)
+    example, attributes = _counterexample(op, operators), (each.name for each in operators[op].attributes)
+    try:
+        if not example and _DIVISORS.isdisjoint(attributes) and (proved := proved_rank(op, operators)):
+            return replace(result, rank=proved[0], cases=proved[1])
+    except Doubt as doubt:
+        example = _counterexample(op, operators, doubt.calls)
+    if example:
+        return replace(result, status="refuted", reason=example.complaint, counterexample=example)
     answers: Answers = {}
-    for types, attrs in islice(_small_calls(operators[theorem.operators[0]]), _CALLS):
+    calls = (Differentiated(operators, op, *x) for x in drawn_calls(operators[op], _DRAWS, _MOST_ELEMENTS))
+    try:
+        cases = sum(islice(filter(None, (_holds(each, answers) for each in calls)), _PROVED_CALLS))
+    except (GaveUp, TypeCheckError) as error:
+        return replace(result, status="unknown", reason=str(error))
+    if not cases:
+        return replace(result, status="unknown", reason="no small call was drawn")
+    return replace(result, cases=cases, queries=len(answers), at_drawn_shapes=True)
+
+
+def _counterexample(
+    op: str, operators: OperatorTable, calls: Sequence[DrawnCall] | None = None
+) -> Counterexample | None:
+    random, operator = np.random.default_rng(0), operators[op]
+    drawn = islice(drawn_calls(operator, _DRAWS, _MOST_RUN_ELEMENTS), _RUN_CALLS)
+    for types, attrs in drawn if calls is None else calls:
         try:
-            call = _Differentiated(operators, theorem.operators[0], types, attrs)
+            call = Differentiated(operators, op, types, attrs)
+            found, function = complaint(call, random), call.backward.function
         except TypeCheckError as error:
-            return replace(result, status="refuted", reason=f"the rule is ill-typed: {error.message}")
-        try:
-            call.prove(answers)
-            result = replace(result, cases=result.cases + 1, queries=len(answers))
-        except GaveUp as error:
-            if example := call.refute():
-                return replace(result, status="refuted", reason=example.complaint, counterexample=example)
-            doubts.append(str(error))
-    doubts += [] if result.cases else ["no small call was drawn"]
-    return replace(result, status="unknown", reason=doubts[0]) if doubts else result
-
-
-def _small_calls(operator: Operator) -> Iterator[tuple[Sequence[Type], Attrs]]:
-    choices, seen = SeededChoices(operator.name), set()
-    for _ in range(_DRAWS):
-        with suppress(NoCall):
-            types, attrs = draw_call(operator, choices, dtypes=(DTYPE, "int64", "bool"))
-            result = operator.result_type(operator.settings(attrs), tuple(types))
-            operands, results = (_tensors(each) for each in (TupleType(types), result))
-            counts = [math.prod(each.shape) for each in (*operands, *results)]
-            has_floats = results[0].dtype == DTYPE and any(each.dtype == DTYPE for each in operands)
-            is_small = min(counts) > 0 and 1 < max(counts) <= _MOST_ELEMENTS
-            if has_floats and is_small and (key := repr((types, attrs))) not in seen:
-                seen.add(key)
-                yield types, attrs
-
-
-def _tensors(type_: Type) -> list[TensorType]:
-    return [each for each in subtypes(type_) if isinstance(each, TensorType)]
-
-
-def _completed(gradient: Any, operand: Term) -> Term:
-    """What a rule gave for an operand as one term, with zeros for None."""
-    if isinstance(operand.type, TupleType):
-        return operand.builder.pack(map(_completed, gradient or [None] * len(operand.type.parts), operand))
-    return operand.apply("zeros_like") if gradient is None else gradient
-
-
-class _Differentiated:
-    """One call. `forward` computes its result from the operands, and `backward` runs its rule."""
-
-    def __init__(
-        self, operators: OperatorTable, op: str, types: Sequence[Type], attrs: Mapping[str, Any]
-    ) -> None:
-        self.operators, self.operator, self.types = operators, operators[op], tuple(types)
-        self.attrs, builder = self.operator.settings(attrs), Builder(operators)
-        params = [Var(each.name, type_) for each, type_ in zip(self.operator.operands, types, strict=True)]
-        operands = [*map(builder.term, params, types)]
-        result = builder.call(op, *operands, **attrs)
-        self.result_type, weight = result.type, Var("upstream", result.type)
-        assert self.operator.gradient is not None
-        backward = Backward(builder, self.attrs, result, builder.term(weight, result.type))
-        gradients = builder.pack(map(_completed, self.operator.gradient(backward, *operands), operands))
-        if gradients.type != TupleType(types):
-            raise TypeCheckError(f"its gradients are {gradients.type} for operands {TupleType(types)}")
-        self.forward, self.backward = graph_of(params, result), graph_of([*params, weight], gradients)
-
-    def prove(self, answers: Answers) -> None:
-        """Raises `GaveUp` if it finds no proof."""
-        budget = Budget(math.inf, math.inf)
-        unfolder = Unfolder(self.operators, budget)
-        operands, upstream = unknown(TupleType(self.types)), unknown(self.result_type)
-        results = unfolder.flattened(unfolder.value(self.forward, operands))
-        derivatives = pull_back(unfolder.elements, zip(results, unfolder.flattened(upstream), strict=True))
-        gradients = unfolder.flattened(unfolder.value(self.backward, [*operands, upstream]))
-        identities = Identities(NormalForms(budget, reals=True), results, answers)
-        zero = unfolder.elements.number(np.zeros((), DTYPE))
-        for element, gradient in zip(unfolder.flattened(operands), gradients, strict=True):
-            if element.dtype == DTYPE and not identities.holds(gradient, derivatives.get(element, zero)):
-                raise GaveUp(f"z3 did not show it for operands {TupleType(self.types)}")
-
-    def refute(self) -> Counterexample | None:
-        random = np.random.default_rng(0)
-        for _ in range(_REPLAYS):
-            ranges = (
-                x.domain(self.attrs, *self.types) if x.domain else (-3, 3) for x in self.operator.operands
+            params = tuple(
+                Var(each.name, type_) for each, type_ in zip(operator.operands, types, strict=True)
             )
-            operands = tuple(_drawn(random, each, *next(ranges)) for each in self.types)
-            if complaint := self._complaint(operands, _drawn(random, self.result_type, -3, 3)):
-                module = Module({MAIN: self.backward.function}, operators=self.operators)
-                return Counterexample(complaint, str(module), f"accepted, as {typecheck(module)}")
-        return None
-
-    def _complaint(self, operands: tuple[Any, ...], upstream: Any) -> str | None:
-        def apply(node: OpCall, values: list[Any]) -> Any:
-            return self.operators[node.op].evaluate(self.operators[node.op].settings(node.attrs), values)
-
-        def weighted_result(which: int, index: tuple[int, ...], step: float) -> float:
-            moved = [each.copy() for each in leaves(operands)]
-            moved[which][index] += step
-            results = leaves(self.forward.evaluate(with_leaves(operands, moved), apply))
-            return float(sum((x * g).sum() for x, g in zip(results, leaves(upstream), strict=True)))
-
-        for which, gradient in enumerate(leaves(self.backward.evaluate([*operands, upstream], apply))):
-            for index in np.ndindex(gradient.shape) if gradient.dtype == DTYPE else ():
-                below, here, above = (weighted_result(which, index, each) for each in (-_STEP, 0, _STEP))
-                left, right = (here - below) / _STEP, (above - here) / _STEP
-                if _close(left, right) and not _close(right, gradient[index]):
-                    return (
-                        f"on {show((*operands, upstream))}, the rule gives {gradient[index]:.6g} at "
-                        f"{list(index)} of gradient {which}, where the kernel's slope is {right:.6g}"
-                    )
-        return None
+            found = f"the rule is ill-typed for this call: {error.message}"
+            function = Function(params, OpCall(op, params, attrs))
+        if found:
+            module = Module({MAIN: function}, operators=operators)
+            return Counterexample(found, str(module), f"accepted, as {typecheck(module)}")
+    return None
 
 
-def _close(first: float, second: float) -> bool:
-    return math.isclose(first, second, rel_tol=1e-3, abs_tol=1e-4)
+def _holds(call: Differentiated, answers: Answers) -> bool:
+    """True if the claim is proved for the call, and False if that is too large. Otherwise raises `GaveUp`."""
+    unfolder = Unfolder(Builder(call.operators))
+    method = Method(unfolder.calls, reals=True, write_out=True, where_defined=True)
+    elements = Elements(method, Budget(_STEPS_PER_CALL, math.inf), Scope())
+
+    def flattened(value: Any) -> list[Element]:
+        return [elements.at(node, index) for node in leaves(value) for index in np.ndindex(node.shape)]
+
+    operands, upstream = _with_drawn_integers(call), unknown(call.result_type)
+    try:
+        results = flattened(unfolder.value(call.forward, operands))
+        derivatives = pull_back(elements, zip(results, flattened(upstream), strict=True))
+        gradients = flattened(unfolder.value(call.backward, [*operands, upstream]))
+        identities, zero = Identities(elements.forms, results, answers), elements.whole(0, DTYPE)
+        for element, gradient in zip(flattened(operands), gradients, strict=True):
+            if element.dtype == DTYPE and not identities.holds(gradient, derivatives.get(element, zero)):
+                raise GaveUp(f"z3 did not show it for operands {TupleType(call.types)}")
+    except TooCostly:
+        return False
+    except Split:
+        raise GaveUp("which elements are read depends on the values of others") from None
+    return True
 
 
-def _drawn(random: np.random.Generator, type_: Type, low: float, high: float) -> Any:
-    if not isinstance(type_, TensorType):
-        return tuple(_drawn(random, each, low, high) for each in type_.parts)
-    values = np.asarray(random.uniform(low, high, type_.shape).round(3))
-    return np.asarray(values > 0 if type_.dtype == "bool" else values, type_.dtype)
+def _with_drawn_integers(call: Differentiated) -> tuple[Any, ...]:
+    """Operands that may be anything, except that integers, which are mostly indices, are constants."""
+    nodes, values = unknown(TupleType(call.types)), call.drawn_operands(np.random.default_rng(0))
+    pairs = zip(leaves(nodes), leaves(values), strict=True)
+    found: tuple[Any, ...] = with_leaves(nodes, [constant(x) if n.dtype in INTEGERS else n for n, x in pairs])
+    return found

@@ -1,26 +1,27 @@
-"""An expression over small tensors, as a term for each element of its value."""
+"""An expression over tensors, as a graph of formulas."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Mapping, Sequence
-from itertools import count
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from ...interp.leaves import leaves, map_leaves, with_leaves
-from ...spec.formulas import formulas, has_formula
+from ...interp.leaves import leaves, map_leaves
+from ...spec.formulas import Formula, formulas, has_formula
 from ...spec.operators import Expansion, Operator, Settings
-from ...spec.syntax import OpCall
-from ...spec.types import TensorType, Type
-from ..equivalence.logic import NOTHING, GaveUp
-from ..equivalence.tensors.elements import Budget, Element, Elements, can_unfold
+from ...spec.operators.decomposition import graph_of
+from ...spec.operators.formula import Output, Scalar, variables
+from ...spec.operators.terms import Builder
+from ...spec.syntax import OpCall, Var
+from ...spec.types import Size, TensorType, Type
+from ..equivalence.logic import NOTHING
 from ..equivalence.tensors.nodes import Call, Node
 from ..equivalence.values import Symbolic
+from .tracing import traced_elements
 
 
-def _constant(value: Any) -> Node:
+def constant(value: Any) -> Node:
     return Node(value, value.dtype.name, value.shape, (), is_finite=True)
 
 
@@ -32,50 +33,44 @@ def unknown(type_: Type) -> Any:
 
 
 class Unfolder:
-    def __init__(self, operators: Mapping[str, Operator], budget: Budget) -> None:
-        self.operators = operators
-        self._opened: set[Node] = set()
-        self.elements = Elements(self._opened, budget, reals=True)
+    """`calls` holds the nodes that have a formula. The builder types the calls of decompositions."""
+
+    def __init__(self, builder: Builder) -> None:
+        self.builder = builder
+        self.calls: set[Node] = set()
+
+    def constant(self, value: Any) -> Node:
+        return constant(value)
+
+    def defined(self, shape: Sequence[Size], element: Scalar, operands: Sequence[Node]) -> Node:
+        """The tensor with this element at the index `variables("i", rank)`."""
+        node: Node = unknown(TensorType(shape, element.dtype))
+        output = Output(variables("i", len(shape)), tuple(shape), element.dtype, 0)
+        node.call = Call(Formula(output, element, is_exact=False), operands)
+        self.calls.add(node)
+        return node
 
     def value(self, graph: Expansion, operands: Sequence[Any]) -> Any:
         def apply(node: OpCall, values: list[Any]) -> Any:
-            operator, types = self.operators[node.op], [graph.types[each] for each in node.args]
-            return self._call(operator, operator.settings(node.attrs), types, values)
+            operator, types = self.builder.operators[node.op], [graph.types[each] for each in node.args]
+            return self.call(operator, operator.complete(node.attrs), types, graph.types[node], values)
 
-        return graph.evaluate(operands, apply, _constant)
+        return graph.evaluate(operands, apply, self.constant)
 
-    def flattened(self, value: Any) -> list[Element]:
-        """The elements of every tensor in the value, in row-major order."""
-        return [self.elements.at(node, index) for node in leaves(value) for index in np.ndindex(node.shape)]
-
-    def _call(self, operator: Operator, attrs: Settings, types: Sequence[Type], values: list[Any]) -> Any:
-        for at in operator.traits.type_only:
-            values[at] = map_leaves(lambda each: _constant(np.zeros(each.shape, each.dtype)), values[at])
+    def call(
+        self, operator: Operator, attrs: Settings, types: Sequence[Type], result: Type, values: Sequence[Any]
+    ) -> Any:
+        if operator.decomposition and not has_formula(operator):
+            params = [Var(each.name) for each in operator.operands]
+            term = operator.decomposition(attrs, *map(self.builder.term, params, types))
+            return self.value(graph_of(params, term), values)
         nodes = leaves(tuple(values))
-        if all(each.is_constant for each in nodes):
-            return map_leaves(
-                _constant, operator.evaluate(attrs, map_leaves(lambda x: x.value, tuple(values)))
-            )
-        result = unknown(operator.result_type(attrs, tuple(types)))
-        found = formulas(operator, attrs, types) if has_formula(operator) else []
-        if found and all(map(can_unfold, found)):
-            for node, formula in zip(leaves(result), found, strict=True):
-                node.call = Call(formula, nodes)
-                self._opened.add(node)
+        is_known = all(isinstance(x, int) for each in leaves(unknown(result)) for x in each.shape)
+        if is_known and all(each.is_constant and each.dtype != "float64" for each in nodes) and nodes:
+            computed = operator.evaluate(attrs, map_leaves(lambda each: each.value, tuple(values)))
+            return map_leaves(lambda each: constant(np.asarray(each)), computed)
+        if has_formula(operator):
+            elements = iter([each.element for each in formulas(operator, attrs, types, result)])
         else:
-            self._move(operator, attrs, values, result)
-        return result
-
-    def _move(self, operator: Operator, attrs: Settings, values: Sequence[Any], result: Node) -> None:
-        """Find what an index map with constant indices does, by running it on the elements' numbers."""
-        moved = tuple(values[at] for at in operator.traits.moves)
-        others = [each for at, each in enumerate(values) if at not in operator.traits.moves]
-        if not all(each.is_constant for each in leaves(tuple(others))):
-            raise GaveUp(f"the rule calls {operator.name}, which has no formula")
-        numbers = count(1)
-        numbered = (np.fromiter(numbers, float, math.prod(x.shape)).reshape(x.shape) for x in leaves(moved))
-        given = dict(zip(operator.traits.moves, with_leaves(moved, numbered), strict=True))
-        origins = operator.evaluate(attrs, [given.get(at, x.value) for at, x in enumerate(values)])
-        sources = [self.elements.number(np.zeros((), result.dtype)), *self.flattened(moved)]
-        for index in np.ndindex(result.shape):
-            self.elements.define(result, index, sources[int(origins[index])])
+            elements = iter(traced_elements(operator, attrs, types))
+        return map_leaves(lambda each: self.defined(each.shape, next(elements), nodes), unknown(result))

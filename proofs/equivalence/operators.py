@@ -20,7 +20,7 @@ from ...spec.types import ANY, FLOATS, HAS_ANY, TensorType, TupleType, Type
 from .logic import BOOL, INT, TRUE, GaveUp, Term, Theory, both, negation
 from .ranges import Ranges
 from .scalars import Scalar, exact_result
-from .size_constraints import size_constraints
+from .sizes import Sizes
 from .values import Symbolic, is_concrete, size_term, symbolic, tensor_sort
 
 _MOST_REMEMBERED_RUNS: Final = 200
@@ -49,6 +49,7 @@ class Operators:
 
     def __init__(self, theory: Theory) -> None:
         self.theory = theory
+        self.sizes = Sizes()
         self._ranges = Ranges()
         self._uninterpreted: set[Hashable] = set()
         self._runs: defaultdict[Hashable, list[tuple[Call, Sequence[Value], Value]]] = defaultdict(list)
@@ -68,9 +69,11 @@ class Operators:
         call = self.describe(operator, node, operands)
         if call.is_built_in:
             traits = operator.traits
+            if operator.name == "require" and not is_concrete(operands[0]):
+                return operands[0].term, ()
             if traits.elementwise and traits.keeps_order and not traits.converts and len(operands) == 1:
                 return TRUE, operands[0]
-            operands = [_zeros_for(x) if at in traits.type_only else x for at, x in enumerate(operands)]
+            operands = [zeros_for(x) if at in traits.type_only else x for at, x in enumerate(operands)]
         # The kernel of `unknown` is only one of the functions that it stands for.
         if operator.name == UNKNOWN_FUNCTION or not is_concrete(tuple(operands)):
             return self._on_terms(call, tuple(operands))
@@ -106,7 +109,7 @@ class Operators:
         if not call.is_built_in or call.operator.may_trap(call.attrs, *types):
             conditions.append(self.theory.apply((call.key, "succeeds"), [x.term for x in tensors], BOOL))
         if not known:
-            conditions.append(self._accepts_sizes(call, operands, tensors))
+            conditions.append(self._accepts_sizes(call, operands))
         value = self._result(call, tensors, result, (), exact)
         if exact and tensors[0].dtype in FLOATS:
             self._ranges.note(call.operator.name, operands, value)
@@ -115,12 +118,12 @@ class Operators:
                 value = np.array(False)
         return both(*conditions), value
 
-    def _accepts_sizes(self, call: Call, operands: Sequence[Value], tensors: Sequence[Symbolic]) -> Term:
+    def _accepts_sizes(self, call: Call, operands: Sequence[Value]) -> Term:
+        tensors = [symbolic(each) for each in leaves(tuple(operands))]
         sizes = _sizes(tensors)
         self.theory.know(both(*(size >= 0 for size in sizes)))
-        exact = size_constraints(call.operator, call.attrs, operands)
-        if exact is not None:
-            return exact
+        if typed := self.sizes.typed(call.operator, call.attrs, operands):
+            return self.sizes.all_hold(typed.constraints)
         return self.theory.apply((call.key, "accepts", _ranks(tensors)), sizes, BOOL)
 
     def _on_integers(
@@ -173,7 +176,7 @@ def type_of_value(value: Value) -> Type:
     return type_of_operand(value)
 
 
-def _zeros_for(operand: Value) -> Value:
+def zeros_for(operand: Value) -> Value:
     """A constant in place of an operand whose elements do not matter, if one can be made."""
     type_ = type_of_value(operand)
     if type_.contains & HAS_ANY or bytes_needed(type_) > MAX_TENSOR_BYTES:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -17,9 +18,11 @@ from ...spec.module import Module
 from ...spec.typecheck import typecheck
 from ...spec.types import FunctionType, TupleType
 from .evaluator import Shared, run_with_exceptions
+from .input_sizes import assuming, required, size_terms, typical_values
 from .logic import NOTHING, TRUE, VALUE, GaveUp, Model, Term, Theory, both, either, equal, negation
 from .operators import Operators
 from .recursion import RecursiveEvaluator, Strategy
+from .sizes import SAMPLE_SIZE, Sizes
 from .tensors.graph import TensorGraph
 from .tensors.operators import OperatorsWithFormulas
 from .witness import Witnesses
@@ -28,6 +31,8 @@ Confirm: TypeAlias = Callable[[tuple[Value, ...]], bool]
 
 _OVER_THE_REALS: Final = "equivalent over the reals on all finite inputs, ignoring rounding and overflow"
 _FIRST_ROUNDS: Final = (5, 16)
+# Failing a proof for every size, one is tried with the `?` sizes at each of these.
+_TRIED_SIZES: Final = (3, 2, 1)
 _MODELS: Final = 3
 _HINTS: Final = 16
 _SHARE_FOR_FORMULAS: Final = 0.8
@@ -65,31 +70,80 @@ def prove_equivalent(
     Operators on tensors are unknown functions at first. If the programs may then differ, their formulas are
     used. Unless `exact`, a formula on floats may be read over the reals.
     """
-    theory = Theory(seconds)
-    shared = Shared(theory, Operators(theory), sized=not (before.typing.dynamic or after.typing.dynamic))
-    limits = [*(each for each in _FIRST_ROUNDS if each < rounds), rounds]
-    strategies: list[Callable[[], Strategy]] = [lambda: Strategy(limits[0], bodies=[])]
-    strategies += [partial(Strategy, each) for each in limits]
-    reasons: list[str] = []
-    graph = None
-    try:
-        for strategy in strategies:
-            attempt = _Attempt(before, after, shared, strategy(), confirm, graph)
-            if graph is None and attempt.first_model is not None:
-                graph = TensorGraph(_SHARE_FOR_FORMULAS * theory.seconds_left(), reals=not exact)
-                shared = replace(shared, operators=OperatorsWithFormulas(theory, graph))
-                attempt = _Attempt(before, after, shared, strategy(), confirm, graph)
-            proof = attempt.conclude()
-            if proof.proved or proof.witness is not None or not attempt.may_be_improved:
-                return proof
-            reasons[:] = [proof.reason] if not attempt.inductions else []
-    except GaveUp as error:
-        reasons.append(f"then {error}" if reasons else str(error))
-    except OutOfFuel as error:
-        reasons.append(f"recursion was cut off: {error.message}")
-    except LimitError as error:
-        reasons.append(error.message)
-    return Proof(False, "; ".join(reasons))
+    prover, theory = _Prover(before, after, exact, rounds, confirm), Theory(seconds)
+    proof = prover.prove(theory)
+    if proof.proved or proof.witness is not None or not prover.input_sizes:
+        return proof
+    proved: dict[tuple[int, ...], bool] = {}
+    for size in _TRIED_SIZES:
+        at_size = prover.prove(Theory(theory.deadline - time.monotonic()), size)
+        if at_size.witness is not None:
+            return at_size
+        if not at_size.proved or not prover.input_sizes:
+            break
+        proved[tuple(prover.input_sizes)] = at_size.over_the_reals
+        how = " over the reals" if any(proved.values()) else ""
+        listed = " or ".join(f"({', '.join(map(str, each))})" for each in sorted(proved))
+        reason = (
+            f"there is a proof{how} where the ? sizes of the inputs are {listed}, but none for every size"
+        )
+        proof = Proof(False, reason)
+    return proof
+
+
+class _Prover:
+    """After `prove`, `input_sizes` has the values that it assumed for the `?` sizes, or took as typical."""
+
+    def __init__(
+        self, before: Module, after: Module, exact: bool, rounds: int, confirm: Confirm | None
+    ) -> None:
+        self.before, self.after, self.exact, self.confirm = before, after, exact, confirm
+        self.limits = [*(each for each in _FIRST_ROUNDS if each < rounds), rounds]
+        self.input_sizes: list[int] | None = None
+
+    def prove(self, theory: Theory, size: int | None = None) -> Proof:
+        """For all inputs or, with a `size`, for those whose `?` sizes are about that."""
+        is_dynamic = self.before.typing.dynamic or self.after.typing.dynamic
+        shared = Shared(theory, Operators(theory), sized=not is_dynamic)
+        strategies: list[Callable[[], Strategy]] = [lambda: Strategy(self.limits[0], bodies=[])]
+        strategies += [partial(Strategy, each) for each in self.limits]
+        reasons: list[str] = []
+        graph, self.input_sizes = None, None
+        try:
+            for strategy in strategies:
+                attempt = _Attempt(self.before, self.after, shared, strategy(), self.confirm, graph)
+                if graph is None and attempt.first_model is not None:
+                    sizes = self._sizes(shared, size) if size_terms(attempt.source.args) else Sizes()
+                    graph = TensorGraph(
+                        _SHARE_FOR_FORMULAS * theory.seconds_left(), sizes, reals=not self.exact
+                    )
+                    shared = replace(shared, operators=OperatorsWithFormulas(theory, sizes, graph))
+                    attempt = _Attempt(self.before, self.after, shared, strategy(), self.confirm, graph)
+                proof = attempt.conclude()
+                if proof.proved or proof.witness is not None or not attempt.may_be_improved:
+                    return proof
+                reasons[:] = [proof.reason] if not attempt.inductions else []
+        except GaveUp as error:
+            reasons.append(f"then {error}" if reasons else str(error))
+        except OutOfFuel as error:
+            reasons.append(f"recursion was cut off: {error.message}")
+        except LimitError as error:
+            reasons.append(error.message)
+        return Proof(False, "; ".join(reasons))
+
+    def _sizes(self, shared: Shared, size: int | None) -> Sizes:
+        """Runs the source alone, to learn what it requires of its inputs' sizes."""
+        theory, seen = shared.theory, Sizes()
+        shared = replace(shared, operators=OperatorsWithFormulas(theory, seen, None))
+        evaluator = RecursiveEvaluator(self.before, shared, Strategy(self.limits[0]), is_target=False)
+        run = _Run(evaluator, typecheck(self.before))
+        may_return, terms = either(run.returns, run.is_cut), size_terms(run.args)
+        self.input_sizes = typical_values(theory, may_return, terms, size or SAMPLE_SIZE)
+        if self.input_sizes is None:
+            return Sizes()
+        if size is None:
+            return required(theory, may_return, terms, self.input_sizes, seen)
+        return assuming(theory, terms, self.input_sizes)
 
 
 class _Run:

@@ -15,11 +15,14 @@ from typing import Any, Final
 import click
 
 from ..proofs import Result, prove, theorems
+from ..proofs.adjoints import why_unproved
 from ..spec.operators import OperatorTable
 from .common import json_option, operators_option
 from .exits import Exit
 
 _JSON_VERSION: Final = 1
+# A run of more theorems than this numbers its lines.
+_FEW_THEOREMS: Final = 20
 _COLOURS: Final = {"proved": "green", "refuted": "red", "unknown": "yellow"}
 
 
@@ -43,11 +46,11 @@ def command(
     operators: OperatorTable,
     as_json: bool,
 ) -> None:
-    """Prove type relations, the types of gradient rules, and that rewrites keep types, for all sizes.
+    """Prove type relations, and the types and the values of gradient rules and rewrites.
 
     OP is an operator (`sum`), a theorem (`sum/exclude`), or `simplify` or `layout`. With none, prove all.
-    The values of gradient rules are proved at some shapes. Each line ends in `every rank`, `up to rank N`,
-    `at N shapes`, `refuted` or `unknown`.
+    Each line ends in what it covers: `every rank`, `up to rank N`, `every size up to rank N` or
+    `at N shapes`; or else in `refuted` or `unknown`.
 
     Exit status: 0 all proved, 1 one refuted, 3 one unknown.
     """
@@ -64,12 +67,14 @@ def command(
     jobs = min(jobs or os.cpu_count() or 1, len(selected))
     for result in prove(selected, operators, jobs=jobs, smtlib=bool(smtlib)):
         results.append(result)
-        click.echo(_line(result, width), err=as_json)
+        progress = f"[{len(results):{len(str(len(selected)))}}/{len(selected)}] "
+        click.echo(progress * (len(selected) > _FEW_THEOREMS) + _line(result, width), err=as_json)
         if smtlib:
             _write_queries(smtlib, result)
     if as_json:
         click.echo(_as_json([_record(each) for each in results]))
     else:
+        _list_unproved_rules([each for each in names or operators if each in operators], operators)
         _summarise(results)
     statuses = {each.status for each in results}
     if statuses != {"proved"}:
@@ -79,6 +84,12 @@ def command(
 def _line(result: Result, width: int) -> str:
     counts = f"{result.cases:>6,} cases {result.queries:>5,} queries"
     return f"{result.name:{width}} {counts}  {click.style(result.extent, fg=_COLOURS[result.status])}"
+
+
+def _list_unproved_rules(ops: list[str], operators: OperatorTable) -> None:
+    lines = [f"  {op}: {reason}" for op in ops if (reason := why_unproved(op, operators))]
+    if lines:
+        click.echo("\n".join(["", "Gradient rules with no proof of their values:", *lines]))
 
 
 def _summarise(results: list[Result]) -> None:

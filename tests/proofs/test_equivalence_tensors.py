@@ -2,20 +2,16 @@
 
 from collections import Counter
 from dataclasses import replace
-from itertools import count, islice, product
+from itertools import count, islice
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import relayspec as rs
 from relayspec.checker.compare.proving import by_proof
 from relayspec.proofs.equivalence import prove_equivalent
-from relayspec.proofs.equivalence.tensors.indices import Axis, anywhere_in
-from relayspec.spec.operators.formula import INDEX_OPERATIONS
 from relayspec.syntax import OpCall, map_nodes
 from tests import networks
-from tests.proofs import doubtful_pairs
+from tests.proofs import doubtful_pairs, network_rewrites, scaled_rewrites
 from tests.proofs.rewrite_pairs import REWRITES, program
 
 # Far more than any of them needs, so that a busy machine does not fail a test.
@@ -34,6 +30,72 @@ def test_a_true_rewrite_is_proved_and_its_twin_differs(name):
     assert proof.status == "proved"
     assert ("over the reals" in proof.message) == (not rewrite.exact)
     assert verdict(before, twin, rewrite.exact).status == "differs"
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "a 1x1 kernel is enlarged",
+        "a patch embedding is a dense layer",
+        "a batch norm folds into the next layer",
+        "a sigmoid passes max pooling",
+        "a variance is two means",
+    ],
+)
+def test_a_rewrite_of_a_whole_layer_is_proved(name):
+    assert verdict(*network_rewrites.REWRITES[name].modules()[:2], exact=False).status == "proved"
+
+
+ANY_BATCH = scaled_rewrites.rewrites(scaled_rewrites.ANY_BATCH, "int8")
+
+
+@pytest.mark.parametrize("name", [*ANY_BATCH][4::5])
+def test_a_rewrite_is_proved_for_every_size_and_its_twin_differs(name):
+    before, after, twin = ANY_BATCH[name].modules()
+    assert verdict(before, after).message == "equivalent on all inputs"
+    assert verdict(before, twin).status == "differs"
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("sum(%x + %y)", "sum(%x) + sum(%y)"),
+        ("strided_slice(%x, begin=[0], end=[100])", "%x"),
+        ("sum(strided_slice(%x, begin=[0], end=[100]))", "sum(%x)"),
+        ("sum(%x) + sum(%y)", "sum(%x) + sum(%y) + sum(%x + %y) * 0"),
+        ("sum(%x)", "let %unused = max(%x); sum(%x)"),
+    ],
+)
+def test_a_rewrite_that_fails_at_some_size_is_not_proved(before, after):
+    assert not is_proved(before, after, "int32", params="x:? y:?")
+
+
+def test_a_proof_for_some_sizes_only_names_them():
+    before, after = (program("x:?", x, "int32") for x in ("prod(%x)", "prod(reverse(%x, axis=0))"))
+    found = verdict(before, after)
+    assert found.status == "inconclusive"
+    assert "where the ? sizes of the inputs are (1) or (2) or (3)" in found.message
+
+
+NAMED_SIZES = """
+@I.ir_module
+class Module:
+    @R.function
+    def main(x: R.Tensor(("b", "s", 16), "int32"), y: R.Tensor(("b", "s", 16), "int32")):
+        b, s = T.int64(), T.int64()
+        return {}
+"""
+
+
+def test_the_named_sizes_of_relax_are_known_to_be_equal(tmp_path):
+    pytest.importorskip("tvm")
+
+    def load(body):
+        (tmp_path / "module.py").write_text(NAMED_SIZES.format(body))
+        return rs.load(tmp_path / "module.py")
+
+    bodies = "R.sum(R.reshape(R.add(x, y), (b * s, 16)), axis=[0])", "R.sum(x, [0, 1]) + R.sum(y, [0, 1])"
+    assert verdict(*(load(each) for each in bodies)).status == "proved"
 
 
 def test_moving_data_needs_no_reals_even_where_they_are_allowed():
@@ -152,52 +214,27 @@ def test_one_rewrite_inside_a_network_is_proved():
 @pytest.mark.parametrize("exact", [True, False])
 def test_no_mutant_is_proved_that_a_run_refutes(exact):
     pairs = islice(doubtful_pairs.mutated(exact), 40)
-    found = Counter(doubtful_pairs.judge_mutant(*pair, exact) for pair in pairs)
+    with doubtful_pairs.trying_every_candidate():
+        found = Counter(doubtful_pairs.judge_mutant(*pair, exact) for pair in pairs)
     assert not found["refuted"]
     assert found["unproved"] >= 10
+
+
+def test_no_pair_that_agrees_at_one_size_is_proved_if_another_refutes_it():
+    pairs = islice(doubtful_pairs.alike_at_one_size(0), 20)
+    with doubtful_pairs.trying_every_candidate():
+        found = Counter(doubtful_pairs.judge_at_many_sizes(*pair) for pair in pairs)
+    assert not found["refuted"]
+    assert found["proved"] and found["unproved"]
 
 
 @pytest.mark.parametrize(("dtype", "exact"), [("float32", False), ("int8", True)])
 def test_no_lookalike_is_proved_that_a_special_value_refutes(dtype, exact):
     pairs = islice(doubtful_pairs.lookalikes(0, dtype), 30)
-    found = Counter(doubtful_pairs.judge_lookalikes(*pair, dtype, exact) for pair in pairs)
+    with doubtful_pairs.trying_every_candidate():
+        found = Counter(doubtful_pairs.judge_lookalikes(*pair, dtype, exact) for pair in pairs)
     assert not found["refuted"]
     assert found["proved"] >= 3
-
-
-INDEX_TERMS = st.recursive(
-    st.sampled_from(["i", "j"]),
-    lambda terms: (
-        st.tuples(st.sampled_from(["+", "-"]), terms, terms | st.integers(-9, 9))
-        | st.tuples(st.sampled_from(["*", "//", "%"]), terms, st.sampled_from([2, 3, 4, 6, 12]))
-    ),
-)
-
-
-def computed(term, variables):
-    if isinstance(term, tuple):
-        return INDEX_OPERATIONS[term[0]](*(computed(each, variables) for each in term[1:]))
-    return variables.get(term, term)
-
-
-def value_at(position, point):
-    if isinstance(position, int):
-        return position
-    value = position.constant + sum(
-        factor * (point[x.number] if isinstance(x, Axis) else value_at(x.dividend, point) // x.divisor)
-        for x, factor in position.terms
-    )
-    assert position.low <= value <= position.high
-    return value
-
-
-@settings(max_examples=150, derandomize=True, deadline=None, database=None)
-@given(INDEX_TERMS)
-def test_a_symbolic_index_has_the_value_of_its_term_all_over_the_box(term):
-    box = range(1, 8), range(4)
-    position = computed(term, {"i": anywhere_in(0, box[0]), "j": anywhere_in(1, box[1])})
-    for i, j in product(*box):
-        assert value_at(position, (i, j)) == computed(term, {"i": i, "j": j})
 
 
 def test_a_report_says_which_proofs_are_over_the_reals():

@@ -1,4 +1,4 @@
-"""Every seeded fault in a relation, and every one in a rule that changes a type, is refuted."""
+"""Every seeded fault in a relation or a gradient rule is refuted."""
 
 import pytest
 
@@ -46,3 +46,11 @@ def test_a_wrong_rule_is_refuted_if_sampling_shows_a_wrong_type():
         (result,) = prove(theorems(f"{op}/gradient", operators=table), table)
         assert result.status == "refuted", name
         assert result.counterexample.checker_says.startswith("refused"), name
+
+
+@pytest.mark.parametrize("name", [name for name, fault in FAULTS.items() if fault.place == "rule"])
+def test_a_wrong_rule_is_refuted_by_a_run(name):
+    op, table = changed_operator(FAULTS[name])
+    (result,) = prove(theorems(f"{op}/adjoint", operators=table), table)
+    assert result.status == "refuted"
+    assert result.counterexample.complaint.startswith(("on (", "the rule is ill-typed"))

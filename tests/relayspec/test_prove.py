@@ -19,7 +19,7 @@ def prove(*args):
 def test_each_line_has_its_status():
     result = prove("tanh/valid", "reverse", "--jobs", 1)
     assert result.exit_code == 0
-    assert result.stdout.endswith("\n4 theorems: 2 up to rank 5, 1 at 8 shapes, 1 every rank\n")
+    assert result.stdout.endswith("\n4 theorems: 2 up to rank 5, 1 every size up to rank 2, 1 every rank\n")
 
 
 @pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")

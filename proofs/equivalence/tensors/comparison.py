@@ -1,29 +1,34 @@
-"""Proving two tensors equal, one box of elements at a time."""
+"""Proving two tensors equal, case by case of their sizes and of the index of an element."""
 
 from __future__ import annotations
 
 import enum
 import math
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Final, TypeAlias
+from typing import Final
 
+from ....spec.operators.sizes import Condition, all_of, same_shape
 from ..logic import GaveUp
-from .elements import Budget, Element, Elements, TooCostly
-from .indices import Undecided, anywhere_in
+from .elements import Elements, Method
+from .integers import Integer, named
 from .nodes import MOST_OPENED, Node, differing_calls
 from .polynomials import NormalForms
 from .queries import Assignment, Query
-
-_Box: TypeAlias = tuple[range, ...]
+from .scope import Scope, Split
+from .terms import Budget, Element, TooCostly
 
 # How many levels of the calls that both tensors share are opened, in turn.
 _EXTRA_DEPTHS: Final = (0, 1, 2, MOST_OPENED)
 _STEPS_WITH_SHARED_CALLS: Final = 20_000
-# This bounds the memory that one box takes.
-_STEPS_PER_BOX: Final = 2_000_000
+# This bounds the memory that one case takes.
+_STEPS_PER_CASE: Final = 2_000_000
+_STEPS_FOR_A_CASE: Final = 4
+_MOST_VALUES_TRIED: Final = 1 << 16
 _SHARE_PER_QUERY: Final = 0.2
+# It sorts after the names of sizes, so that an index is put in terms of a size and not the other way round.
+_AXIS: Final = "~axis {}"
 
 
 class Equality(enum.Enum):
@@ -38,48 +43,74 @@ class Comparisons:
         self.deadline = time.monotonic() + seconds
         self.reals = reals
         self.counterexamples: list[Assignment] = []
+        self._kept_known_range = False
 
     def seconds_left(self) -> float:
         return self.deadline - time.monotonic()
 
-    def prove(self, first: Node, second: Node) -> Equality | None:
-        """In which sense two tensors of one type are equal on all inputs, if that can be shown."""
+    def prove(self, first: Node, second: Node, facts: Sequence[Condition]) -> Equality | None:
+        """In which sense `second` is defined and equal to `first` wherever that is, if it can be shown."""
+        scope = Scope(conditions=[*facts, *first.premises])
+        if not scope.implies(all_of(second.premises) & same_shape(first.shape, second.shape)):
+            return None
+        methods = [*self._methods(first, second)]
+        for method, steps in methods:
+            self._kept_known_range = False
+            with suppress(TooCostly, GaveUp):
+                if self.everywhere(first, second, scope, method, Budget(steps, self.deadline)):
+                    return Equality.REALS if method.reals else Equality.BITS
+            if self._kept_known_range:
+                methods.append((method._replace(write_out=True), steps))
+        return None
+
+    def _methods(self, first: Node, second: Node) -> Iterator[tuple[Method, float]]:
         tried = set()
         for depth in _EXTRA_DEPTHS:
             calls = differing_calls(first, second, depth)
             exact = frozenset(each for each in calls if each.call and each.call.formula.is_exact)
-            attempts = [(Equality.BITS, exact), (Equality.REALS, calls)][: 1 + self.reals]
-            for equality, opened in attempts:
-                if (equality, opened) not in tried:
-                    tried.add((equality, opened))
-                    steps = _STEPS_WITH_SHARED_CALLS if depth else math.inf
-                    with suppress(TooCostly, GaveUp):
-                        if self._everywhere(first, second, opened, equality is Equality.REALS, steps):
-                            return equality
-        return None
+            for attempt in [(exact, False), (calls, True)][: 1 + self.reals]:
+                if attempt not in tried:
+                    tried.add(attempt)
+                    yield Method(*attempt), _STEPS_WITH_SHARED_CALLS if depth else math.inf
 
-    def _everywhere(
-        self, first: Node, second: Node, opened: Collection[Node], reals: bool, steps: float
-    ) -> bool:
-        boxes: list[_Box] = [] if 0 in first.shape else [tuple(map(range, first.shape))]
-        while boxes:
-            box, allowed = boxes.pop(), min(steps, _STEPS_PER_BOX)
+    def everywhere(self, first: Node, second: Node, scope: Scope, method: Method, total: Budget) -> bool:
+        """Whether two tensors of one shape are shown equal. May raise `TooCostly` or `GaveUp`."""
+        axes = [_AXIS.format(axis) for axis in range(len(first.shape))]
+        cases = [(scope, False)]
+        while cases:
+            (case, has_index), allowed = cases.pop(), min(total.steps, _STEPS_PER_CASE)
             budget = Budget(allowed, self.deadline)
-            elements, forms = Elements(opened, budget, reals=reals), NormalForms(budget, reals=reals)
-            index = tuple(anywhere_in(*each) for each in enumerate(box))
+            budget.spend(_STEPS_FOR_A_CASE)
             try:
-                x, y = elements.at(first, index), elements.at(second, index)
-            except Undecided as undecided:
-                boxes += _cut(box, undecided.axis.number, [undecided.at])
-            else:
-                if x is not y and forms.of(x) != forms.of(y):
-                    if elements.telling_axes:
-                        axis = min(elements.telling_axes, key=lambda each: (each.high - each.low, each))
-                        boxes += _cut(box, axis.number, range(axis.low + 1, axis.high + 1))
-                    elif not self._by_solver(x, y, forms):
+                if not has_index:
+                    cases.append((case.assuming(_within(axes, [*map(case.integer, first.shape)])), True))
+                elif not case.is_empty():
+                    if (finer := self._finer_cases(first, second, axes, case, method, budget)) is None:
                         return False
-            steps -= allowed - budget.steps
+                    cases += ((each, True) for each in finer)
+            except Split as split:
+                cases += ((each, has_index) for each in split.cases(case))
+            total.steps -= allowed - budget.steps
         return True
+
+    def _finer_cases(
+        self, first: Node, second: Node, axes: Sequence[str], case: Scope, method: Method, budget: Budget
+    ) -> list[Scope] | None:
+        """The parts of the case that are left to show, or None if the comparison fails."""
+        elements = Elements(method, budget, case)
+        index = tuple(map(case.variable, axes))
+        try:
+            x, y = elements.at(first, index), elements.at(second, index)
+        finally:
+            self._kept_known_range |= elements.kept_known_range
+        if x is y or elements.forms.are_equal(x, y):
+            return []
+        ranges = {name: case.interval(named(name)) for name in axes if name in elements.telling}
+        widths = sorted((high - low, name) for name, (low, high) in ranges.items())
+        if widths and 0 < widths[0][0] < _MOST_VALUES_TRIED:
+            axis, (low, high) = named(widths[0][1]), ranges[widths[0][1]]
+            return [case.assuming([axis - at, at - axis]) for at in range(int(low), int(high) + 1)]
+        return [] if not method.where_defined and self._by_solver(x, y, elements.forms) else None
 
     def _by_solver(self, first: Element, second: Element, forms: NormalForms) -> bool:
         query = Query(forms, self.seconds_left())
@@ -93,6 +124,6 @@ class Comparisons:
         return model is None
 
 
-def _cut(box: _Box, axis: int, cuts: Collection[int]) -> Iterator[_Box]:
-    for start, stop in zip([box[axis].start, *cuts], [*cuts, box[axis].stop], strict=True):
-        yield (*box[:axis], range(start, stop), *box[axis + 1 :])
+def _within(axes: Sequence[str], sizes: Sequence[Integer]) -> Iterator[Integer]:
+    for axis, size in zip(map(named, axes), sizes, strict=True):
+        yield from (axis, size - 1 - axis)

@@ -14,20 +14,22 @@ from typing import Final
 
 import numpy as np
 
+from ....interp.kernels import type_of_operand
 from ....interp.leaves import leaves, map_leaves
 from ....interp.values import Value
-from ....spec.errors import Trap
+from ....spec.errors import LimitError, Trap, TypeCheckError
 from ....spec.formulas import Formula, formulas
 from ....spec.formulas.evaluation import number
 from ....spec.operators import OPERATORS, Operator, Settings
 from ....spec.operators.formula import Apply, Number, subterms
-from ....spec.types import FLOATS, Tensor, TensorType, Type
+from ....spec.types import FLOATS, Size, Tensor, TensorType
+from ..sizes import Sizes
 from ..values import Symbolic, symbolic
 from . import samples
 from .comparison import Comparisons, Equality
-from .elements import can_unfold, is_widening
 from .nodes import Call, Node
 from .polynomials import PARTIAL_FUNCTIONS
+from .terms import is_widening
 
 _MOST_CANDIDATES: Final = 4
 _MOST_SAMPLED_ELEMENTS: Final = 1 << 26
@@ -37,7 +39,8 @@ _HIGHEST_TRANSPOSED_RANK: Final = 5
 class TensorGraph:
     """With `reals`, equality over the reals is enough for floats. `used_reals` says whether it was needed."""
 
-    def __init__(self, seconds: float, *, reals: bool) -> None:
+    def __init__(self, seconds: float, sizes: Sizes, *, reals: bool) -> None:
+        self.sizes = sizes
         self.reals = reals
         self.used_reals = False
         self.comparisons = Comparisons(seconds, reals=reals)
@@ -49,29 +52,40 @@ class TensorGraph:
         self._alike: defaultdict[Hashable, list[tuple[float, Node]]] = defaultdict(list)
         self._beyond_scalars: set[Node] = set()
 
-    def result(
-        self, operator: Operator, attrs: Settings, types: Sequence[Type], operands: Value, result: Value
-    ) -> Value:
+    def result(self, operator: Operator, attrs: Settings, operands: Value, result: Value) -> Value:
         """The result of a call that has a formula, with each tensor replaced by the earliest equal one."""
         tensors = leaves(result)
-        if all(_key(each) in self._nodes for each in tensors):
+        if all(self._key(each) in self._nodes for each in tensors):
             return map_leaves(lambda each: self._node(each).value, result)
-        size = sum(math.prod(each.shape) for each in (*tensors, *leaves(operands)))
+        size = sum(math.prod(self._sample_shape(each)) for each in (*tensors, *leaves(operands)))
         if size > self._room or self.comparisons.seconds_left() <= 0:
             return result
-        found = formulas(operator, attrs, types)
-        if not all(map(can_unfold, found)) or not (self.reals or any(each.is_exact for each in found)):
+        found, premises = [], self.sizes.premises(result)
+        with self.sizes.deciding(premises):
+            found = formulas(
+                operator, attrs, [*map(self.sizes.type_of, operands)], self.sizes.type_of(result)
+            )
+        if not any(self.reals or each.is_exact for each in found):
+            return result
+        try:
+            sampled = [self._sample(operator, attrs, operands, n) for n in range(samples.SAMPLES)]
+        except (Trap, TypeCheckError, LimitError):
             return result
         nodes = [self._node(each) for each in leaves(operands)]
-        sampled = zip(
-            *(self._sample(operator, attrs, operands, n) for n in range(samples.SAMPLES)), strict=True
-        )
-        for tensor, formula, values in zip(tensors, found, sampled, strict=True):
-            if _key(tensor) not in self._nodes:
-                call = Call(formula, nodes)
-                node = Node(tensor, tensor.dtype, tensor.shape, values, _is_finite(operator, call), call)
-                self._nodes[_key(tensor)] = tensor, self._equal_node(node) or self._add(node)
+        for tensor, formula, *values in zip(tensors, found, *sampled, strict=True):
+            if self._key(tensor) not in self._nodes:
+                call, shape = Call(formula, nodes), self._shape(tensor)
+                node = Node(tensor, tensor.dtype, shape, values, _is_finite(operator, call), call, premises)
+                self._nodes[self._key(tensor)] = tensor, self._equal_node(node) or self._add(node)
         return map_leaves(lambda each: self._node(each).value, result)
+
+    def constant(self, tensor: Value) -> Value:
+        """What stands for a computed constant. Over the reals, that has no negative zero."""
+        if not self.reals or isinstance(tensor, Symbolic) or tensor.dtype.name not in FLOATS:
+            return tensor
+        unsigned = np.asarray(tensor + np.zeros((), tensor.dtype))
+        self.used_reals |= not samples.same_bits(tensor, unsigned)
+        return unsigned
 
     def counterexamples(self) -> Iterator[dict[int, dict[int, Tensor]]]:
         """Elements of inputs on which two tensors differ, by the id of each input's term, latest first."""
@@ -82,35 +96,43 @@ class TensorGraph:
 
     def _sample(self, operator: Operator, attrs: Settings, operands: Value, which: int) -> Sequence[Tensor]:
         values = map_leaves(lambda each: self._node(each).samples[which], operands)
+        operator.result_type(attrs, tuple(map(type_of_operand, values)))
         try:
             return leaves(operator.evaluate(attrs, values))
         except Trap:
-            dividend, divisor = values
-            return [operator.evaluate(attrs, [dividend, divisor + (divisor == 0)])]
+            # No divisor may be 0, and 0 is the index that is most often in range.
+            first, *others = values
+            tamed = map_leaves(_nonzero if operator.traits.divides else _zero_if_integer, tuple(others))
+            return leaves(operator.evaluate(attrs, [first, *tamed]))
 
     def _node(self, value: Value) -> Node:
         tensor = symbolic(value)
-        if _key(tensor) not in self._nodes:
+        if self._key(tensor) not in self._nodes:
             if isinstance(value, Symbolic):
-                drawn = samples.draw(self._random, tensor.shape, tensor.dtype, finite=self.reals)
+                drawn = samples.draw(
+                    self._random, self._sample_shape(tensor), tensor.dtype, finite=self.reals
+                )
                 is_finite = tensor.dtype not in FLOATS or tensor.term.get_id() in self.inputs
-                node = Node(value, tensor.dtype, tensor.shape, drawn, is_finite)
+                premises = self.sizes.premises(value)
+                node = Node(value, tensor.dtype, self._shape(tensor), drawn, is_finite, None, premises)
             else:
                 node = _constant(value)
-            self._nodes[_key(tensor)] = tensor, self._add(node)
-        return self._nodes[_key(tensor)][1]
+            self._nodes[self._key(tensor)] = tensor, self._add(node)
+        return self._nodes[self._key(tensor)][1]
 
     def _add(self, node: Node) -> Node:
         if node.call or (node.is_constant and not node.is_uniform):
             self._relate_to_a_transpose(node)
-        self._room -= math.prod(node.shape)
-        self._alike[node.dtype, *sorted(node.shape)].append((samples.magnitude(node.samples[0]), node))
+        self._room -= node.samples[0].size
+        self._alike[node.dtype, *sorted(node.samples[0].shape)].append(
+            (samples.magnitude(node.samples[0]), node)
+        )
         return node
 
     def _similar(self, node: Node) -> Iterator[Node]:
         """Earlier tensors that may have the same elements in some order. The latest first."""
         magnitude = samples.magnitude(node.samples[0])
-        for other_magnitude, other in reversed(self._alike[node.dtype, *sorted(node.shape)]):
+        for other_magnitude, other in reversed(self._alike[node.dtype, *sorted(node.samples[0].shape)]):
             if samples.similar_magnitudes(magnitude, other_magnitude):
                 yield other
 
@@ -118,22 +140,25 @@ class TensorGraph:
         assert node.call is not None
         operands = node.call.operands
         is_real = self.reals and node.dtype in FLOATS
-        if not (node.shape or is_real or any(x.shape or x in self._beyond_scalars for x in operands)):
-            return None  # The main query knows all about it.
-        self._beyond_scalars.add(node)
+        # The main query knows all about a scalar that is made of scalars.
+        if node.shape or is_real or any(x.shape or x in self._beyond_scalars for x in operands):
+            self._beyond_scalars.add(node)
         candidates = (
             other
             for other in self._similar(node)
-            if other.shape == node.shape and samples.agree(node.samples, other.samples, roughly=self.reals)
+            if (node in self._beyond_scalars or other in self._beyond_scalars)
+            and samples.agree(node.samples, other.samples, roughly=self.reals)
         )
         chosen = [*islice(candidates, _MOST_CANDIDATES)]
         first, *others = node.samples
-        if all(samples.agree([first], [each], roughly=self.reals) for each in others):
+        may_be_constant = node.is_static and node in self._beyond_scalars
+        # A sample that is not finite agrees roughly with anything.
+        may_be_constant &= not is_real or all(np.isfinite(each).all() for each in node.samples)
+        if may_be_constant and all(samples.agree([first], [each], roughly=self.reals) for each in others):
             is_steady = not is_real or all(samples.same_bits(first, each) for each in others)
-            constant = (
-                first if is_steady else np.asarray(first.astype(np.float64).round(3)).astype(first.dtype)
-            )
-            chosen.insert(0, _constant(constant))
+            with np.errstate(over="ignore"):
+                rounded = first if is_steady else first.astype(np.float64).round(3).astype(first.dtype)
+            chosen.insert(0, _constant(np.asarray(rounded)))
         return next((other for other in chosen if self._proves(node, other)), None)
 
     def _relate_to_a_transpose(self, node: Node) -> None:
@@ -142,12 +167,14 @@ class TensorGraph:
             return
         for other, axes in islice(self._transposes_like(node), _MOST_CANDIDATES):
             operator = OPERATORS["transpose"]
-            types = [TensorType(other.shape, other.dtype)]
-            call = Call(formulas(operator, operator.settings({"axes": axes}), types)[0], [other])
+            shape = tuple(other.shape[axis] for axis in axes)
+            given, result = (TensorType(each, other.dtype) for each in (other.shape, shape))
+            call = Call(formulas(operator, operator.settings({"axes": axes}), [given], result)[0], [other])
             if node.is_constant:
                 is_equal = samples.same_bits(node.value, other.value.transpose(axes))
             else:
-                is_equal = self._proves(node, Node(node.value, node.dtype, node.shape, (), False, call))
+                moved = Node(node.value, node.dtype, shape, (), False, call, other.premises)
+                is_equal = self._proves(node, moved)
             if is_equal:
                 node.call = call
                 return
@@ -157,21 +184,34 @@ class TensorGraph:
             if other.is_constant != node.is_constant:
                 continue
             for axes in islice(permutations(range(len(node.shape))), 1, None):
-                if tuple(other.shape[axis] for axis in axes) == node.shape:
+                if tuple(other.samples[0].shape[axis] for axis in axes) == node.samples[0].shape:
                     moved = [each.transpose(axes) for each in other.samples]
                     if samples.agree(node.samples, moved, roughly=self.reals and not node.is_constant):
                         yield other, axes
                         break
 
     def _proves(self, first: Node, second: Node) -> bool:
-        equality = self.comparisons.prove(first, second)
+        equality = self.comparisons.prove(first, second, self.sizes.facts)
         self.used_reals |= equality is Equality.REALS
         return equality is not None
 
+    def _key(self, value: Value) -> Hashable:
+        tensor = symbolic(value)
+        return tensor.term.get_id(), tensor.dtype, self._shape(tensor)
 
-def _key(value: Value) -> Hashable:
-    tensor = symbolic(value)
-    return tensor.term.get_id(), tensor.dtype, tensor.shape
+    def _shape(self, tensor: Value) -> tuple[Size, ...]:
+        return tuple(map(self.sizes.of, tensor.shape))
+
+    def _sample_shape(self, tensor: Value) -> tuple[int, ...]:
+        return tuple(map(self.sizes.sample, self._shape(tensor)))
+
+
+def _nonzero(sample: Tensor) -> Tensor:
+    return np.asarray(sample + (sample == 0))
+
+
+def _zero_if_integer(sample: Tensor) -> Tensor:
+    return sample if sample.dtype.name in FLOATS else np.zeros_like(sample)
 
 
 def _constant(value: Tensor) -> Node:
@@ -184,11 +224,13 @@ def _is_finite(operator: Operator, call: Call) -> bool:
     formula, operands = call
     if formula.output.dtype not in FLOATS:
         return True
-    if not all(each.is_finite and 0 not in each.shape for each in operands):
+    if not all(each.is_finite and each.samples[0].size for each in operands):
         return False
+    if operator.traits.averages:
+        return all(each.is_static for each in operands)
     if operator.name == "divide":
         return operands[1].is_constant and bool(operands[1].value.all())
-    return operator.traits.averages or operator.name in ("nn.softmax", "nn.log_softmax") or _is_total(formula)
+    return operator.name in ("nn.softmax", "nn.log_softmax") or _is_total(formula)
 
 
 def _is_total(formula: Formula) -> bool:

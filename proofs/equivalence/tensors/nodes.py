@@ -11,7 +11,8 @@ from typing import Final, NamedTuple
 
 from ....interp.values import Value
 from ....spec.formulas import Formula
-from ....spec.types import Tensor
+from ....spec.operators.sizes import Condition
+from ....spec.types import Size, Tensor
 from ..scalars import with_one_nan
 from ..values import Symbolic
 
@@ -27,19 +28,25 @@ class Call(NamedTuple):
 
 @dataclass(eq=False)
 class Node:
-    """A tensor of known shape. Without a `call` it is a constant, or may be any tensor of its type.
+    """A tensor. Without a `call` it is a constant, or may be any tensor of its type.
 
     `samples` are its values on fixed random inputs. `is_finite` says that it is defined over the reals on all
-    finite inputs. `serial` is higher than that of its operands.
+    finite inputs. `premises` are what its calls require of symbolic sizes. `serial` is higher than that of
+    its operands.
     """
 
     value: Value
     dtype: str
-    shape: tuple[int, ...]
+    shape: tuple[Size, ...]
     samples: Sequence[Tensor]
     is_finite: bool
     call: Call | None = None
+    premises: Sequence[Condition] = ()
     serial: int = field(default_factory=_SERIALS.__next__)
+
+    @cached_property
+    def is_static(self) -> bool:
+        return all(isinstance(size, int) for size in self.shape)
 
     @property
     def is_constant(self) -> bool:
@@ -48,7 +55,7 @@ class Node:
     @cached_property
     def is_uniform(self) -> bool:
         """Whether it is a constant whose elements are all the same."""
-        if not self.is_constant:
+        if not self.is_constant or not self.value.size:
             return False
         bits = with_one_nan(self.value).ravel().view(f"u{self.value.itemsize}")
         return bool((bits == bits[:1]).all())

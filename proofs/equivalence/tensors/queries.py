@@ -11,13 +11,14 @@ import numpy as np
 import z3
 
 from ....spec.operators import Settings
+from ....spec.operators.formula import flatten
 from ....spec.types import FLOATS, Tensor
 from ..logic import Model, Sort, Term, Theory
 from ..scalars import Scalar, as_float, exact_result, float_bits, from_literal, literal, scalar_sort
-from .elements import NUMBER, READ, Element
-from .indices import at_corner
+from .integers import Integer, named, substituted, variables_of
 from .nodes import Node
 from .polynomials import NormalForms, Polynomial, Rational
+from .terms import INDEX, NUMBER, READ, REDUCTION, Element
 
 # Values for some elements of some tensors, by their positions in row-major order.
 Assignment: TypeAlias = dict[Node, dict[int, Tensor]]
@@ -55,18 +56,27 @@ class Query:
         return self._term(first) != self._term(second)
 
     def assignment(self, model: Model) -> Assignment:
-        """The elements that were read, for the lowest corner of the box."""
+        """The elements that were read, where each variable is at its lowest."""
         found: Assignment = {}
         for element, term in self._reads.items():
-            value, (node, position) = model.eval(term, model_completion=True), element.source
+            value, (node, at) = model.eval(term, model_completion=True), element.source
+            if not node.is_static:
+                continue
             if self.forms.is_real(element):
                 fraction = (value.approx() if z3.is_algebraic_value(value) else value).as_fraction()
                 with np.errstate(all="ignore"):
                     number = np.array(float(min(max(fraction, -1e300), 1e300))).astype(element.dtype)
             else:
                 number = from_literal(value, element.dtype)
-            found.setdefault(node, {})[at_corner(position)] = number
+            found.setdefault(node, {})[self._lowest(flatten(at, node.shape))] = number
         return found
+
+    def _lowest(self, position: Integer) -> int:
+        lows = {
+            name: int(max(self.forms.scope.interval(named(name))[0], 0)) for name in variables_of(position)
+        }
+        found = substituted(position, lows)
+        return found if isinstance(found, int) else 0
 
     def _unknown(self, name: Hashable, sort: Sort) -> Term:
         return self.theory.apply(name, [], sort)
@@ -85,8 +95,9 @@ class Query:
         self.has_ieee_floats |= dtype in FLOATS
         if function == NUMBER:
             return literal(element.source)
-        if function == READ:
-            bits = self._reads[element] = self._unknown(element, scalar_sort(dtype))
+        if function in (READ, INDEX, REDUCTION):
+            bits = self._unknown((dtype, self.forms.of(element).key), scalar_sort(dtype))
+            self._reads |= {element: bits} if function == READ else {}
             return float_bits(as_float(Scalar(bits, dtype)), dtype) if dtype in FLOATS else bits
         if self.forms.is_real(args[0]):
             term = self._on_reals(element)

@@ -47,6 +47,8 @@ def same_bits(first: Tensor, second: Tensor) -> bool:
 
 
 def agree(firsts: Sequence[Tensor], seconds: Sequence[Tensor], *, roughly: bool) -> bool:
+    if firsts[0].shape != seconds[0].shape:
+        return False
     check = _are_close if roughly and is_float_dtype(firsts[0].dtype) else same_bits
     return all(map(check, firsts, seconds))
 

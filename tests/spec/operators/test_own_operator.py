@@ -38,7 +38,7 @@ def test_calls_are_drawn_with_no_hook():
 
 def test_its_theorems_are_proved():
     results = prove(theorems("sum_of_squares", operators=TABLE), TABLE)
-    assert [each.extent for each in results] == ["up to rank 5"] * 2
+    assert [each.extent for each in results] == ["up to rank 5", "up to rank 5", "at 8 shapes"]
 
 
 def test_the_manual_shows_the_file_as_it_is():
