@@ -2,8 +2,9 @@
 
 Each file of the folder is a TVMScript module whose header has a line `# Pipeline: ...`. `validate` minimises
 its failure. The search never sees the module. A finding is the same failure if it has the same pass, kind and
-error, and if its minimal program has the same constructs. A wrong result, which has no error to go by, must
-also need the same operators, apart from elementwise ones.
+error, and if its minimal program has all the constructs of that one, and mixes dtypes if that does. A wrong
+result, which has no error to go by, must also need the same operators, apart from elementwise ones. This only
+screens the findings: `--show` prints them, to be read.
 
 Files with one pipeline share a search. It ends when all of them are found, or after so many CPU seconds,
 which include minimising and confirming.
@@ -21,7 +22,7 @@ from pathlib import Path
 import psutil
 
 import relayspec as rs
-from relayspec.checker.compilers.relax.contents import constructs_in, operators_in
+from relayspec.checker.compilers.relax.contents import constructs_in, oddities_in, operators_in
 from relayspec.checker.compilers.relax.program import restore
 from relayspec.checker.findings.grouping import flatten
 from relayspec.checker.subjects.failure import Kind
@@ -30,10 +31,16 @@ SECONDS_BETWEEN_LOOKS = 1.0
 
 
 def identity(finding):
+    """What two findings of one failure share, and the constructs that one of them needs."""
     module = restore((finding.native.get("program") or finding.native["before"]).stored).ir
     is_elementwise = {name for name, operator in rs.OPERATORS.items() if operator.traits.elementwise}
     operators = set(operators_in(module)) - is_elementwise if finding.kind is Kind.DIFFERS else set()
-    return finding.signature, constructs_in(module), operators
+    needs = constructs_in(module) | (oddities_in(module) & {"mixed dtypes"})
+    return (finding.signature, finding.cause.key, operators), needs
+
+
+def is_same(found, wanted):
+    return found[0] == wanted[0] and found[1] >= wanted[1]
 
 
 def cpu_seconds():
@@ -64,7 +71,7 @@ def hunt(pipeline, wanted, seconds, seed):
             ):
                 seen.add(key)
                 for name in wanted.keys() - found.keys():
-                    if identity(finding) == wanted[name]:
+                    if is_same(identity(finding), wanted[name]):
                         found[name] = spent, report.total.tried, finding
         if len(found) == len(wanted):
             raise KeyboardInterrupt

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Final
 
 from ...interp.observation import has_plain_interface
-from ...interp.values import Value
+from ...interp.values import Handle, Value
 from ...spec.errors import InputError
 from ...spec.module import Module
 from ..compare.trial import Trial, draw_trial
@@ -132,6 +132,11 @@ class Minimizer:
         return self.first.killed_process and isinstance(self.stages[-1], Runner)
 
     @property
+    def _needs_telling_inputs(self) -> bool:
+        """Where our interpreter traps, compiled code may read another element, and zeros would hide that."""
+        return self.stages[-1].compiler.outside and isinstance(self.best.actual, Handle)
+
+    @property
     def _inputs_of_the_program(self) -> Inputs:
         """The failure's inputs, unless they are for other parameters, which some stages give a program."""
         inputs = self.best.inputs
@@ -169,7 +174,7 @@ class Minimizer:
         else:
             self.program.minimize(self._keep_program, self._inputs_of_the_program, seconds)
         # The inputs that the reducer carried are not the witness if a drawn one took their place.
-        if (inputs := self._inputs_of_the_program) and seconds > 0:
+        if (inputs := self._inputs_of_the_program) and seconds > 0 and not self._needs_telling_inputs:
             minimize_inputs(self.program.module, inputs, self._keep_inputs, seconds=_SECONDS_FOR_INPUTS)
 
     def _reduce_module(self, start: Module, seconds: float) -> None:

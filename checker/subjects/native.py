@@ -77,10 +77,14 @@ class NativeFeedback:
         return self.rewritten[_ALL] / max(1, self.tried[_ALL])
 
     @cached_property
+    def fired(self) -> Counter[str]:
+        return self.rewritten + self.failed
+
+    @cached_property
     def favoured(self) -> Sequence[str]:
-        """The traits with which programs are rewritten at least twice as often as without."""
+        """The traits with which the subject fires at least twice as often as without."""
         ratios = {
-            trait: self._rate(self.rewritten, trait) / self._rate_without(self.rewritten, trait)
+            trait: _rate(self.fired, self.tried, trait) / _rate_without(self.fired, self.tried, trait)
             for trait, times in self.rewritten.items()
             if trait != _ALL and times >= _ENOUGH_REWRITES
         }
@@ -88,19 +92,25 @@ class NativeFeedback:
         return [trait for trait in best if ratios[trait] >= 2]
 
     def weight(self, trait: str) -> float:
-        """From 0 to 1: lower the more often programs fail because they have this trait."""
-        excess = self._rate(self.failed, trait) - self._rate_without(self.failed, trait)
+        """From 0 to 1: lower the more often programs fail because they have this trait.
+
+        Only programs on which the subject fired count, or what makes it fire would be avoided too.
+        """
+        excess = _rate(self.failed, self.fired, trait) - _rate_without(self.failed, self.fired, trait)
         return max(_LEAST_WEIGHT, 1 - max(0.0, excess)) ** 3
 
     def parent(self, choices: Choices) -> str | None:
         """The stored form of a program to vary."""
         return self.examples[choices.pick(sorted(self.examples))].stored if self.examples else None
 
-    def _rate(self, counter: Counter[str], trait: str) -> float:
-        return counter[trait] / (self.tried[trait] + 2)
 
-    def _rate_without(self, counter: Counter[str], trait: str) -> float:
-        return (counter[_ALL] - counter[trait] + 1) / (self.tried[_ALL] - self.tried[trait] + 2)
+def _rate(part: Counter[str], whole: Counter[str], trait: str) -> float:
+    return part[trait] / (whole[trait] + 2)
+
+
+def _rate_without(part: Counter[str], whole: Counter[str], trait: str) -> float:
+    """With few programs that lack the trait, it is near the rate of all."""
+    return (part[_ALL] - part[trait] + 2 * _rate(part, whole, _ALL)) / (whole[_ALL] - whole[trait] + 2)
 
 
 class Sources(NamedTuple):

@@ -41,7 +41,7 @@ class ContractRelation(Relation):
         self.transform = transform
         self.contract = contract
         self.arguments = arguments
-        self.narrow_floats = frozenset([contract.precision] if contract.precision else [])
+        self.narrow_floats = frozenset([contract.precision, "float32"] if contract.precision else [])
 
     def sides(self, before: Program, after: Program) -> Sides:
         assert isinstance(before, RelaxProgram) and isinstance(after, RelaxProgram)

@@ -10,14 +10,14 @@ from typing import Any, Final
 import tvm_ffi
 from tvm import relax
 
-from ....interp.values import Value
+from ....interp.values import Handle, Value
 from ....spec.errors import RelayError
 from ....spec.module import MAIN, Module
 from ...subjects.compiler import Grouping
 from ...subjects.failure import Failure, Kind, Malformed
 from ...subjects.program import Program
 from ..single_calls import calls_alone
-from .contents import constructs_in, has_empty_operand, modules_of_one_call, operators_in
+from .contents import constructs_in, has_empty_operand, modules_of_one_call, oddities_in, operators_in
 from .errors import WRONG_GRADIENT_TYPE, as_failure_of
 from .names import BUILD, FOLD, LEGALIZE
 from .passes import run_pipeline
@@ -44,7 +44,7 @@ _CLEAN_UPS: Final = ("CanonicalizeBindings", "DeadCodeElimination")
 
 
 class ErrorGrouping(Grouping):
-    """Groups the errors that TVM raises by their place and their words.
+    """Groups the errors that TVM raises by their place and their words, and other failures by what they need.
 
     `builtin` is the name of one of TVM's own passes, or None for a user's.
     """
@@ -58,11 +58,17 @@ class ErrorGrouping(Grouping):
             words = key.partition(": ")[2]
             alike = (name for name in _CLEAN_UPS if _symptom_after(name, _ir(failure)) == f"{name}: {words}")
             return f"{next(alike, self.builtin)}: {words}"
+        if self.builtin and failure.kind is Kind.DIFFERS:
+            return f"{self.builtin}: {'a trap' if isinstance(failure.actual, Handle) else 'a wrong value'}"
         return key
 
     def needs(self, failure: Failure) -> Iterable[str]:
-        """The same few messages describe every ill-formed module."""
-        return constructs_in(_ir(failure)) if failure.kind is Kind.INVALID else ()
+        """A crash has words of its own, but the same few describe every ill-formed or wrong output."""
+        if failure.kind is Kind.CRASH:
+            return ()
+        module = _ir(failure)
+        operators = operators_in(module) if failure.kind is Kind.DIFFERS else []
+        return {*operators, *constructs_in(module), *oddities_in(module)}
 
 
 class _OperatorGrouping(Grouping):

@@ -10,6 +10,7 @@ import tvm
 from tvm import relax
 
 from ....spec.module import MAIN
+from ....spec.operators import OPERATORS
 from .generate import operator_name, shape_of
 from .program import calls_in, has_local_functions, nodes_in, relax_functions
 
@@ -32,6 +33,24 @@ def constructs_in(module: Any) -> set[str]:
         "projections": any(isinstance(each, relax.TupleGetItem) for each in nodes),
     }
     return {name for name, is_held in holds.items() if is_held}
+
+
+def oddities_in(module: Any) -> set[str]:
+    """The ways in which the types of its calls are not the plain ones that a rewrite may take for granted."""
+    found = set()
+    for call in calls_in(module):
+        tensors = [each.ty for each in (call, *call.args) if shape_of(each.ty) is not None]
+        shapes = [shape_of(each) or () for each in tensors]
+        is_elementwise = (name := operator_name(call) or "") in OPERATORS and OPERATORS[
+            name
+        ].traits.elementwise
+        holds = {
+            "broadcasting": is_elementwise and len(set(map(str, shapes))) > 1,
+            "mixed dtypes": len({str(each.dtype) for each in tensors}) > 1,
+            "named sizes": not all(isinstance(size, int) for shape in shapes for size in shape),
+        }
+        found |= {name for name, is_held in holds.items() if is_held}
+    return found
 
 
 def has_empty_operand(module: Any) -> bool:

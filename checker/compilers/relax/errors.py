@@ -63,6 +63,6 @@ def _opening_words(text: str) -> str:
     words = [
         word
         for word in re.findall(r"\w[\w.']*\w", opening)
-        if not re.search(r"\d|^(bool|[lg]v)\b|^(tirx|relax)\.|^m(in|ax)_value", word)
+        if not re.search(r"\d|^[A-Z]+$|^(bool|[lg]v)\b|^(tirx|relax)\.|^m(in|ax)_value", word)
     ]
     return " ".join(words[:_WORDS_KEPT])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any, Final
@@ -12,6 +13,7 @@ import tvm
 import tvm_ffi
 from tvm import relax
 
+from ....passes.pipeline_text import parse_calls
 from ....spec.operators.choices import Choices
 from ....spec.types import FLOATS
 from ...generate import Options
@@ -20,6 +22,7 @@ from ...subjects.program import Program
 from .generate import RULES, Focus, draw_module, operator_name
 from .hints import RelaxHints, relax_operators
 from .names import BUILD, CONVERT_LAYOUT, FOLD, GRADIENT, LEGALIZE, REARRANGING
+from .passes import run_pipeline
 from .program import RelaxProgram, calls_in, relax_functions, restore
 
 # The attribute under which an operator has a rule of its own for a pass.
@@ -59,6 +62,7 @@ class RelaxGenerator(NativeGenerator):
     def __init__(self, stages: Sequence[RelaxHints]) -> None:
         names = [each.name for each in stages]
         self.focus = _focus(stages)
+        self.preparation = _missing_passes(stages)
         self.is_users = None in names
         is_about_control = self.is_users or names[-1] in REARRANGING
         self.share = _FOR_CONTROL_FLOW if is_about_control else 75 if BUILD in names else _FOR_OPERATORS
@@ -76,12 +80,13 @@ class RelaxGenerator(NativeGenerator):
         drawn = draw_module(choices, options, focus, sources.learnt, parent) if focus.operators else None
         if drawn is None:
             return None
-        program = RelaxProgram(drawn[0], operators=options.table)
-        program.is_generated = True
-        return Drawn(program, drawn[1])
+        module = run_pipeline(self.preparation, drawn[0]) if self.preparation else drawn[0]
+        return Drawn(RelaxProgram(module, operators=options.table), drawn[1])
 
     def rewrite(self, before: Program, after: Program) -> str:
-        old, new = _calls(before.ir), _calls(after.ir)
+        # A pass that looks for operators may also clean up around them, which says little about its rules.
+        is_pattern = any(each in RULES for each in self.focus.favoured)
+        old, new = (_calls(_cleaned(each.ir) if is_pattern else each.ir) for each in (before, after))
         removed, added = (sorted({str(name) for name, *_ in each}) for each in (old - new, new - old))
         more_functions = len(relax_functions(after.ir)) - len(relax_functions(before.ir))
         if old == new and not more_functions:
@@ -103,6 +108,17 @@ def _focus(stages: Sequence[RelaxHints]) -> Focus:
     )
 
 
+def _missing_passes(stages: Sequence[RelaxHints]) -> str:
+    """The passes that some stage requires, and that the pipeline does not run before it."""
+    missing = [
+        str(call)
+        for at, stage in enumerate(stages)
+        for call in (parse_calls(stage.requires) if stage.requires else ())
+        if call.name not in [each.name for each in stages[:at]]
+    ]
+    return ",".join(dict.fromkeys(missing))
+
+
 def _has_rule(name: str, attribute: str) -> bool:
     return tvm.ir.Op.get(f"relax.{name}").get_attr(attribute) is not None
 
@@ -119,6 +135,12 @@ def _narrowed(focus: Focus, allowed: Collection[str] | None, mentioned: Collecti
 @lru_cache(maxsize=512)
 def _restored(stored: str) -> Any:
     return restore(stored).ir
+
+
+def _cleaned(module: Any) -> Any:
+    with suppress(Exception):
+        return run_pipeline("CanonicalizeBindings,EliminateCommonSubexpr,DeadCodeElimination", module)
+    return module
 
 
 def _calls(module: Any) -> Counter[tuple[object, ...]]:

@@ -73,11 +73,15 @@ _CONSTRUCT_WORDS: Final = {
 class RelaxHints(GeneratorHints):
     """`name` is that of one of TVM's own passes, or None for a user's.
 
-    `transform` is the pass, and `arguments` the text of those that it was made with.
+    `transform` is the pass, and `arguments` the text of those that it was made with. `requires` is from its
+    contract.
     """
 
-    def __init__(self, name: str | None, transform: Any = None, arguments: str = "") -> None:
+    def __init__(
+        self, name: str | None, transform: Any = None, arguments: str = "", requires: str = ""
+    ) -> None:
         self.name = name
+        self.requires = requires
         self.weight = _WEIGHTS.get(name, 1.0)
         self.implementation = None if name else getattr(transform, "_inst", transform)
         source = getattr(relax.transform, name, None) if name else self.implementation

@@ -47,7 +47,7 @@ class RelaxProgram(Program):
         self.operators = operators
         self.made_by = made_by
         self._source = source
-        # True if we drew it, or wrote it from a program of our own language.
+        # True if we wrote it from a program of our own language.
         self.is_generated = False
 
     def output_of(self, name: str, ir: Any, entry: str | None = None) -> RelaxProgram:

@@ -14,7 +14,7 @@ from tvm import relax
 
 from ....interp import run
 from ....interp.leaves import leaves, map_leaves
-from ....interp.values import Value
+from ....interp.values import Handle, Value
 from ....passes.pipeline_text import PassCall
 from ...subjects.compiler import Scripts
 from ...subjects.failure import Failure, Kind
@@ -142,7 +142,10 @@ class PassScripts(_RelaxScripts):
             names[1], entry, modules["target"] = "target", target.entry, target.ir
             modules |= {"output": after.ir} if call else {}
             steps += ["if not tvm_ffi.structural_equal(after, output): finish(False)"] * bool(call)
-        steps.append(f"actual = leaves(load({names[1]})[{entry!r}](*inputs()))")
+        steps.append(f"function = load({names[1]})[{entry!r}]")
+        # Where our interpreter traps, the first run may only have overwritten a constant.
+        steps += ["function(*inputs())"] * isinstance(failure.actual, Handle)
+        steps.append("actual = leaves(function(*inputs()))")
         expected = array_list(leaves(failure.expected))
         if failure.kind is Kind.DIFFERS and self.builtin not in (*MAKE_KERNELS, *IN_EVERY_BUILD):
             expected = _RUN_THE_REFERENCE.format(module=names[0], entry=reference.entry, expected=expected)

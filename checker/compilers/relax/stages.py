@@ -128,7 +128,6 @@ class RelaxPass(_RelaxStage, Transformer):
     ) -> None:
         super().__init__(label, call, builtin)
         self.transform = transform
-        self.hints = RelaxHints(builtin, transform, call.arguments if call else "")
         self.identity = None if call and label == str(call) else transform
         names = [
             label,
@@ -136,6 +135,7 @@ class RelaxPass(_RelaxStage, Transformer):
             _own_name(transform) if transform else "",
         ]
         self.contract = contract_of(builtin, *names)
+        self.hints = RelaxHints(builtin, transform, call.arguments if call else "", self.contract.requires)
         self.relation = ContractRelation(self.contract, arguments, transform)
         self.limitations = RelaxLimitations(builtin, self.contract.requires, transform)
         self.grouping = (

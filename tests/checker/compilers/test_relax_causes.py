@@ -110,3 +110,27 @@ def test_the_script_of_a_wrong_kernel_does_not_trust_the_compiled_input():
     module = main(f'{X}, w: R.Tensor((3,), "float32")', "R.nn.layer_norm(x, w, w, [1], center=False)")
     failure = outcome("LegalizeOps", module).failure
     assert shows(select("LegalizeOps")[0].scripts.reproducer(failure), failure.kind)
+
+
+def test_an_ill_formed_output_is_told_apart_by_what_it_needs():
+    def expanded(dtype, row, out_dtype):
+        parameters = (
+            f'x: R.Tensor((3, 2), "{dtype}"), a: R.Tensor((2, 2), "{dtype}"), b: R.Tensor({row}, "{dtype}")'
+        )
+        return cause("ExpandMatmulOfSum", dataflow(parameters, f"R.matmul(x, R.add(a, b), {out_dtype})"))
+
+    widening = expanded("float16", "(2, 2)", '"float32"')
+    assert widening.needs == ("mixed dtypes",) and not widening.is_part_of(
+        expanded("float32", "(1, 2)", None)
+    )
+
+
+def test_the_script_shows_a_constant_that_is_overwritten():
+    module = dataflow(X, 'R.add(R.reshape(R.const([[1, 2], [3, 4], [5, 6]], "float32"), (2, 3)), x)')
+    failure = outcome("DataflowUseInplaceCalls", module).failure
+    assert shows(select("DataflowUseInplaceCalls")[0].scripts.reproducer(failure), failure.kind)
+
+
+def test_a_pass_that_may_round_to_float16_may_round_to_float32():
+    module = dataflow('x: R.Tensor((2, 2), "float64")', "R.matmul(x, x)")
+    assert outcome("ToMixedPrecision", module, inputs=10).status is Status.PASSED

@@ -77,6 +77,11 @@ def test_each_pass_of_tvm_is_checked_or_left_out_for_a_reason():
     assert set(builtin_names()) - checked == left_out
 
 
+def test_modules_get_the_passes_that_a_later_stage_requires():
+    total = rs.check("LegalizeOps,RemovePurityChecking", subject="relax", programs=6, jobs=0).total
+    assert total.undecided < 3
+
+
 def test_a_pass_is_steered_by_its_name_and_arguments():
     for pipeline, spoken_of in [
         ("ReorderPermuteDimsAfterConcat", {"permute_dims", "concat"}),
@@ -118,6 +123,15 @@ def test_a_rare_pattern_fires_only_with_the_corpus_that_has_it(tmp_path):
     (tmp_path / "saved.json").write_text(tvm.ir.save_json(parent))
     assert rs.check(rare, subject="relax", programs=30, jobs=0).total.changed == 0
     assert rs.check(rare, subject="relax", programs=30, jobs=0, corpus=tmp_path).total.changed > 5
+
+
+def test_what_makes_a_pass_fire_is_not_avoided_for_the_failures_that_follow():
+    learnt = NativeFeedback()
+    for _ in range(20):
+        learnt.count(["exp"], rewritten=False, failed=False)
+        learnt.count(["matmul"], rewritten=True, failed=False)
+        learnt.count(["matmul", "constants"], rewritten=False, failed=True)
+    assert learnt.weight("constants") < 0.1 and learnt.weight("matmul") > 0.9
 
 
 def test_an_operator_that_keeps_failing_is_drawn_less():

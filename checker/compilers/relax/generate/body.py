@@ -126,7 +126,10 @@ class Body:
         return {name: self.choices.pick(values) for name, values in options.items() if self.unusual()}
 
     def size(self) -> Size:
-        return self.choices.pick(self.style.sizes)
+        """One of the style's sizes, or a name that is in scope since a `match_cast` bound it."""
+        cast = [each for each in self.bound if each.definition is None]
+        names = [size for each in cast for size in each.sizes if not isinstance(size, int)]
+        return self.choices.pick(names if names and self.choices.chance(50) else self.style.sizes)
 
     def sizes(self, rank: int) -> list[Size]:
         return [self.size() for _ in range(rank)]

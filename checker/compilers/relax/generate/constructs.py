@@ -21,15 +21,45 @@ def _latest(body: Body) -> Value:
 
 
 def _parallel_calls(body: Body, fill: Fill) -> None:
-    """The last few calls again, from the same first operand, with their other operands drawn anew."""
-    value, names = body.tensors[-1], list[str]()
-    while value.source in body.tensors and len(names) < 3 and (not names or body.choices.chance(85)):
-        if value.source is None or (name := operator_name(value.definition)) not in RULES:
+    """The last few calls again, from the same first operand, with other operands."""
+    if body.choices.chance(50):
+        fill(body)
+    value, chain = body.tensors[-1], list[Value]()
+    while value.source in body.tensors and len(chain) < 3 and (not chain or body.choices.chance(85)):
+        if value.source is None or operator_name(value.definition) not in RULES:
             break
-        value, names = value.source, [str(name), *names]
-    for name in names:
-        if RULES[name].accepts(value):
+        value, chain = value.source, [value, *chain]
+    is_alike = body.choices.chance(60)
+    for model in chain:
+        if is_alike:
+            value = _call_like(body, model, value)
+        elif RULES[name := str(operator_name(model.definition))].accepts(value):
             value = add_call(body, name, value)
+
+
+def _call_like(body: Body, model: Value, source: Value) -> Value:
+    """The model's call with another source. Its other operands are new, and a few of their sizes become 1."""
+
+    def operand(expr: Any, shrunk: int) -> Any:
+        if model.source and expr.same_as(model.source.expr):
+            return body.use(source)
+        like = Value.of(expr)
+        if not isinstance(expr, relax.Var) or like.shape is None:
+            return expr
+        return body.use(
+            body.tensor([1 if body.choices.chance(shrunk) else each for each in like.sizes], like.dtype)
+        )
+
+    call, bound = model.definition, len(body.bound)
+    # Not every operator takes a smaller operand.
+    for shrunk in (25, 0):
+        with body.attempt():
+            body.emit(
+                relax.Call(call.op, [operand(each, shrunk) for each in call.args], call.attrs)
+            ).source = source
+        if len(body.bound) > bound:
+            break
+    return body.bound[-1]
 
 
 def _repeated_call(body: Body, fill: Fill) -> None:

@@ -68,6 +68,8 @@ def _pooling(op: Any, c: Body, x: Value) -> Any:
 
 def _pooling_backward(op: Any, c: Body, x: Value) -> Any:
     attrs = _pooling_attrs(c, x) | {"dilation": [1, 1]}
+    # Unlike the forward operators, these take only the padding of all four sides.
+    attrs["padding"] = (attrs.get("padding", [0, 0]) * 2)[:4]
     pooled = c.draft.builder.normalize(relax.op.nn.max_pool2d(x.expr, **attrs))
     return op(c.tensor(shape_of(pooled.ty) or (), x.dtype), x, **attrs)
 

@@ -81,32 +81,36 @@ def draw_module(
 ) -> tuple[Any, frozenset[str]] | None:
     """A well-formed module and its operators and constructs, or None if the draw came to nothing.
 
-    With a `parent` module, some calls of that one are copied into it.
+    It is one call, a favoured operator beside any other, or several statements. With a `parent` module, some
+    calls of that one are copied among those.
     """
+    favoured = [each for each in (*focus.favoured, *learnt.favoured) if each in focus.operators]
     is_alone = parent is None and choices.chance(focus.alone)
-    favoured = [*focus.favoured, *learnt.favoured]
-    draft = Draft(choices, _style(choices, options, focus, learnt, is_alone=is_alone))
-    if is_alone:
-        vocabulary = [_any_operator(choices, focus, learnt)]
-    else:
-        vocabulary = _vocabulary(
-            choices, focus, learnt, [each for each in favoured if each in focus.operators]
-        )
-    writer, body = _Writer(vocabulary), Body(draft)
-    if parent is not None:
+    pairs = 0 if not favoured or is_alone else 60 if focus.has_rules else 15
+    is_pair = parent is None and choices.chance(pairs)
+    draft = Draft(choices, _style(choices, options, focus, learnt, is_small=is_alone or is_pair))
+    body = Body(draft)
+    if is_alone or is_pair:
+        names = [choices.pick(favoured)] if is_pair else []
+        names.append(_any_operator(choices, focus, learnt))
+        for name in names[:: choices.pick((1, 1, -1))]:
+            _Writer(names).call(body, name)
+    elif parent is not None:
+        writer = _Writer(_vocabulary(choices, focus, learnt, favoured))
         writer.statements(body, choices.pick((0, 0, 1)))
         splice(body, parent, focus.operators, lambda: writer.statements(body, choices.chance(12)))
         writer.statements(body, choices.pick((0, 0, 1, 2)))
     else:
-        writer.call(body, vocabulary[0])
-        writer.statements(body, 0 if is_alone else choices.pick((1, 1, 2, 2, 3, 3, 4, 5)))
+        writer = _Writer(_vocabulary(choices, focus, learnt, favoured))
+        writer.call(body, writer.vocabulary[0])
+        writer.statements(body, choices.pick((1, 1, 2, 2, 3, 3, 4, 5)))
     with suppress(Exception):  # TVM refuses a module with errors of many kinds.
         return (_finished(body), frozenset(draft.traits)) if body.bound else None
     return None
 
 
 def _style(
-    choices: Choices, options: Options, focus: Focus, learnt: NativeFeedback, *, is_alone: bool
+    choices: Choices, options: Options, focus: Focus, learnt: NativeFeedback, *, is_small: bool
 ) -> Style:
     constructs = set()
     for name, (percent, feature) in CONSTRUCTS.items():
@@ -114,7 +118,7 @@ def _style(
             wanted = 75 if name in focus.favoured else 50 if name in learnt.favoured else percent
             if choices.chance(round(wanted * learnt.weight(name))):
                 constructs.add(name)
-    if is_alone:
+    if is_small:
         constructs &= {"named sizes", "shape values", *focus.favoured}
     sizes: tuple[Size, ...] = choices.pick(_SIZES)
     if "named sizes" in constructs:
@@ -125,9 +129,9 @@ def _style(
         dtype=choices.pick([each for each in _DTYPES if each in dtypes and each in focus.dtypes] or dtypes),
         dtypes=dtypes,
         constructs=frozenset(constructs),
-        unusual=choices.pick((25, 50, 50) if is_alone else (0, 10, 25, 50)),
+        unusual=choices.pick((25, 50, 50) if is_small else (0, 10, 25, 50)),
         constants=choices.pick((30, 100, 100, 200)) if "constants" in constructs else 0,
-        shared=0 if is_alone else choices.pick((0, 20, 60)),
+        shared=0 if is_small else choices.pick((0, 20, 60)),
     )
 
 
@@ -143,6 +147,8 @@ def _vocabulary(choices: Choices, focus: Focus, learnt: NativeFeedback, favoured
         else:
             names.append(_any_operator(choices, focus, learnt))
     named = [each for each in focus.favoured if each in focus.operators]
+    # Biases and residual connections put an `add` between almost any two calls of a network.
+    names += ["add"] * ("add" in focus.operators and choices.chance(25))
     return [*names, *named] if choices.chance(50) else names
 
 
@@ -173,7 +179,7 @@ class _Writer:
     def call(self, body: Body, name: str) -> None:
         with body.attempt():
             add_call(body, name)
-            if "match_cast" in body.style.constructs or body.choices.chance(30):
+            if "match_cast" in body.style.constructs:
                 name_unknown_sizes(body)
 
     def statements(self, body: Body, count: int) -> None:

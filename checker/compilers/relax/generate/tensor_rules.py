@@ -231,7 +231,7 @@ def _layout_transform(op: Any, c: Body, x: Value) -> Any:
 
 
 def _arange(op: Any, c: Body, x: Value) -> Any:
-    start, step = c.pick(0, 1, -2), c.pick(1, 2, 3)
+    start, step = c.pick(0, 1, 2 if x.dtype[0] == "u" else -2), c.pick(1, 2, 3)
     return op(start, start + c.choices.integer(1, 6), step, x.dtype)
 
 
