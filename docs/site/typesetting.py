@@ -19,7 +19,7 @@ _PLAIN = str.maketrans(_SUBSCRIPTS, "0123456789ikn−")
 _TOKEN = re.compile(rf"`[^`]*`| {{3,}}| |[A-Za-z]{{2,}}|[^\s{_SUBSCRIPTS}]′?[{_SUBSCRIPTS}]*")
 _FORMULA_NAME = rf"(?P<name>[^\W\d_](?:[\w.]*[^\W{_SUBSCRIPTS}])?)(?P<lower>[{_SUBSCRIPTS}]*)"
 _FORMULA_TOKEN = re.compile(rf"{_FORMULA_NAME}|[\d.]+(?:e[-−+]\d+)?|.")
-_FORMULA_WORD = re.compile(r"(?:[^\s{]|\{[^}]*\})+")
+_FORMULA_WORD = re.compile(r"(?:⌊[^⌊⌋{]*⌋|[^\s{]|\{[^}]*\})+")
 _BIG_OPERATORS = {"Σ": "∑", "Π": "∏"}
 _KEYWORDS = ("if", "else", "and", "or", "none", "where", "requires", "provided", "mod", "nothing")
 
