@@ -73,7 +73,7 @@ def _result_type(operator: Operator, cases: Sequence[Case]) -> str:
 
 def _meaning(operator: Operator, operators: OperatorTable, cases: Sequence[Case]) -> str:
     if not operator.decomposition and not has_formula(operator):
-        return f"It is defined in [the manual](../{operator.rule})." if operator.rule else ""
+        return _by_rule(operator, operators) if operator.rule else ""
     parts = []
     if operator.traits.elementwise and (same := list(variants(operator, operators, on_vectors=True))):
         cases = same
@@ -85,6 +85,17 @@ def _meaning(operator: Operator, operators: OperatorTable, cases: Sequence[Case]
     if not all(each.is_exact for each in cases):
         parts.append("For floats this holds over the reals: an implementation may round in another way.")
     return "\n\n".join(parts)
+
+
+def _by_rule(operator: Operator, operators: OperatorTable) -> str:
+    """A link to the manual. A dynamic operator also shows what its static one computes."""
+    link, static = f"[the manual](../{operator.rule})", operators[operator.name.removeprefix("dyn.")]
+    if static is operator:
+        return f"It is defined in {link}."
+    cases, twin = list(variants(static, operators)), f"[`{static.name}`]({static.name}.md)"
+    intro = f"By {link}, it is {twin}, with each further operand as the attribute of that name:"
+    types = _fenced(_FORMULA, [*cases[0].given, *cases[0].relation])
+    return "\n\n".join([intro, types, _meaning(static, operators, cases)])
 
 
 def _cases(

@@ -282,6 +282,7 @@ def dynamic_operators(table: Mapping[str, Operator]) -> list[Operator]:
             constraints=_CONSTRAINTS | (AXIS_IN_RANGE if relation in (_one_hot, _top) else {}),
             relation=relation,
             kernel=not_given if decomposition else dynamic.kernel,
+            rule="importer-operators.md#dynamic-operators",
             decomposition=decomposition,
             gradient=gradient,
             may_trap=lambda *_: True,

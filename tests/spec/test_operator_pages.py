@@ -34,7 +34,7 @@ PYTHON |= {" / ": " // ", "⌊": "(", "⌋": ")", **{chr(0x2080 + digit): str(di
 
 
 def test_every_entry_has_a_formula_a_decomposition_or_a_rule():
-    assert [x.name for x in rs.OPERATORS.values() if not (x.formula or x.decomposition or x.rule)] == []
+    assert [x.name for x in rs.OPERATORS.entries() if not (x.formula or x.decomposition or x.rule)] == []
 
 
 @pytest.mark.parametrize("name", SAMPLE)
@@ -55,6 +55,7 @@ def test_a_page_has_its_sections_and_an_example_that_shows_something(name):
         ("nn.dense", "result[i₀, i₁, i₂] = Σ{k < A₂} data[i₀, i₁, k] · weight[i₂, k]"),
         ("sum", "result[i] = Σ{k₀ < A₀, k₁ < A₂} data[k₀, i, k₁]"),
         ("take", "result[i₀, i₁, i₂] = data[i₀, indices[i₁] mod A₁, i₂]"),
+        ("dyn.tile", "result[i₀, i₁, i₂] = data[i₀ mod A₀, i₁ mod A₁, i₂ mod A₂]"),
         ("cast_like", "result[i] = int32(data[i])"),
     ],
 )
