@@ -45,9 +45,14 @@ def sample(random, operand, type_, domain):
 
 
 def is_comparable(name, types, attrs):
-    """False for a call that TVM has no kernel for, and for its known bug in cropping."""
+    """False for a call that TVM has no kernel for, and for its known bugs."""
     if name == "image.resize3d":
         return attrs.get("coordinate_transformation_mode") != "tf_crop_and_resize"
+    if name == "dyn.strided_slice":
+        return attrs.get("slice_mode") != "size"
+    if name.startswith(("dyn.image", "dyn.nn.up")):
+        # With symbolic sizes, TVM takes minutes to compile an interpolation.
+        return attrs.get("method", "nearest_neighbor" if "up" in name else "") == "nearest_neighbor"
     if name == "stft":
         return types[0].rank == 2
     if name == "qnn.dense":

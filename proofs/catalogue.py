@@ -8,7 +8,7 @@ import signal
 from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from typing import TypeAlias
+from typing import Final, TypeAlias
 
 from ..spec.errors import InputError, RelayError
 from ..spec.operators import OPERATORS, OperatorTable
@@ -21,6 +21,17 @@ from .theorem import Result, Theorem, ValueTheorem, prove_theorem
 
 AnyTheorem: TypeAlias = Theorem | ValueTheorem
 
+# Importers' operators whose theorems have very many cases, or need a size as a number.
+ONLY_BY_NAME: Final = (
+    *(f"qnn.{name}" for name in ("requantize", "conv2d", "conv2d_transpose", "concatenate", "avg_pool2d")),
+    *(f"qnn.{name}" for name in ("add", "subtract", "mul")),
+    *(f"image.{name}" for name in ("resize1d", "resize2d", "resize3d", "grid_sample")),
+    *(f"dyn.{name}" for name in ("reshape", "squeeze", "broadcast_to", "tile", "full", "ones")),
+    *(f"dyn.{name}" for name in ("strided_slice", "sparse_to_dense")),
+    *(f"dyn.{name}" for name in ("image.resize2d", "nn.upsampling", "nn.upsampling3d")),
+    *("adv_index", "matrix_set_diag", "nn.deformable_conv2d"),
+)
+
 
 def theorems(*names: str, operators: OperatorTable = OPERATORS) -> list[AnyTheorem]:
     """Every theorem, or those that the names select.
@@ -28,6 +39,8 @@ def theorems(*names: str, operators: OperatorTable = OPERATORS) -> list[AnyTheor
     A name is an operator's, a theorem's or a pass's. For an operator, a rewrite's theorem is narrowed to it.
     """
     everything = [*_about(operators, operators), *rewrite_value_theorems(operators)]
+    specialised = (operators[name] for name in operators.specialised if name not in ONLY_BY_NAME)
+    everything += [each for operator in specialised for each in entry_theorems(operator)]
     if not names:
         return everything
     known = {*operators, *(part for each in everything for part in _names_of(each))}

@@ -306,7 +306,7 @@ def dynamic_operators(table: Mapping[str, Operator]) -> list[Operator]:
             draw=lambda source: ([source.first(0, 0)] * 3, {}),
         ),
         entry("reshape", "data newshape", _reshaped, _reshape_back, (-1, 1), **moving(0)),
-        entry("expand_dims", "data axis", _expanded, _reshape_back, (-1, 0), **moving(0)),
+        entry("expand_dims", "data axis", _expanded, _reshape_back, (0, 1), **moving(0)),
         entry("squeeze", "data axis", _squeezed, _reshape_back, (-1, 1), **moving(0)),
         entry("broadcast_to", "data shape", _broadcast, _collapse_back, **moving(0)),
         entry("tile", "data reps", _tiled, _scattering("tile"), **moving(0)),

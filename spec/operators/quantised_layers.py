@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Final
@@ -208,9 +209,15 @@ def _through_floats(name: str, function: Callable[[Term], Term] | None = None) -
         scalars: Sequence[Term] = [*map(per_tensor, parameters)]
         real = data.apply("qnn.dequantize", *scalars[:2])
         result = function(real) if function else real.apply(name)
+        # In the table that TVM makes, NaN becomes the greatest value.
+        result = result.apply("isnan").where(math.inf, result)
         return result.apply("qnn.quantize", *scalars[2:], out_dtype=data.dtype)
 
-    return _one_input(name, f"Dequantises, applies `{name}` in float32, and quantises.", decomposition)
+    return _one_input(
+        name,
+        f"Dequantises, applies `{name}` in float32, and quantises. NaN gives the greatest value.",
+        decomposition,
+    )
 
 
 OPERATORS: Final = (

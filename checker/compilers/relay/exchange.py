@@ -17,7 +17,7 @@ from .dialect import for_tvm, reading_code
 
 # Our relations accept some calls that TVM's do not. Any other complaint is about the text that we wrote.
 _REFUSED_BY_A_RELATION: Final = re.compile(
-    "The Relay type checker|Incompatible broadcast|InternalError: Check"
+    "The Relay type checker|Incompatible broadcast|InternalError: Check|.*lower bound"
 )
 
 

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Final
 
 import numpy as np
 
+from ....spec.errors import Trap
 from ....spec.module import Module
 from ....spec.operators import OPERATORS, Operand
 from ....spec.operators.choices import Choices
 from ....spec.syntax import Constant, Expr, OpCall, Tuple, rewrite
 from ....spec.types import DTYPES, TensorType, Type
 from ...generate import Options
-from ...generate.options import MIXED
+from ...generate.options import FEATURES, MIXED
 from ...subjects.compiler import GeneratorHints
 from .bridge import bridge_to
 from .dialect import UNWRITABLE
@@ -28,6 +30,9 @@ _NEVER_GENERATED: Final = ("main_references", "main_functions", "main_data", "dy
 
 # The prefix of a family of specialised operators, and how a description speaks of the family.
 _FAMILIES: Final = {"dyn.": "dynamic", "qnn.": "quanti[sz](ation|ed?)|qnn"}
+# These run FoldConstant over the whole program. Among effects and functions, a search finds only its bugs.
+_FOLDING_FIRST: Final = ("FoldScaleAxis", "DynamicToStatic")
+_GRAPHS: Final = ("tuples", "sharing", "compositions", "networks")
 _SCALES: Final = (0.5, 0.25, 1.0, 0.1, 2.0, 0.3, 0.05)
 
 
@@ -61,7 +66,7 @@ class RelayHints(GeneratorHints):
     def operator_names(self) -> Mapping[str, str]:  # type: ignore[override]
         """The word for a family stands for those that the docstring names, or else for all of them."""
         named = [name for name in self._families if name in self._docstring] or [*self._families]
-        return {f"{name}.{self._families[name]}": name for name in named}
+        return {"scaling": "multiply"} | {f"{name}.{self._families[name]}": name for name in named}
 
     def restrict(self, options: Options) -> Options:
         definition = self.definition
@@ -71,6 +76,8 @@ class RelayHints(GeneratorHints):
         if definition.cotangent_mode:
             dtypes = ["float32", "float64", "int32", "bool"]
         options = options.without(*_NEVER_GENERATED, *definition.refuses)
+        if definition.name.startswith(_FOLDING_FIRST):
+            options = options.without(*(name for name in FEATURES if name not in _GRAPHS))
         if options.operators is None:
             options = replace(options, operators=[*options.table, *self._families, *options.focus])
         options = options.within(operators=set(offered) - UNWRITABLE, dtypes=dtypes)
@@ -81,13 +88,17 @@ class RelayHints(GeneratorHints):
         return replace(options, differentiable=True) if definition.cotangent_mode else options
 
     def adapt(self, module: Module, choices: Choices) -> Module:
-        """TVM needs each scale and zero point as a constant."""
+        """TVM needs each scale and zero point as a constant.
+
+        A pass that folds constants on its way gets them folded, or the search would take that for its work.
+        """
+        folds = self.definition.name.startswith(_FOLDING_FIRST)
         originals: dict[Expr, Expr] = {}
 
         def rule(node: Expr) -> Expr:
             operands = module.operators[node.op].operands if isinstance(node, OpCall) else ()
             if not any(each.is_setting for each in operands):
-                return node
+                return _folded(module, node) if folds else node
             types = map(module.typing.type_of, originals.get(node, node).children())
             parts = zip(operands, node.children(), types, strict=True)
             return node.with_children(
@@ -100,6 +111,20 @@ class RelayHints(GeneratorHints):
                 for name, function in module.functions.items()
             }
         )
+
+
+def _folded(module: Module, node: Expr) -> Expr:
+    if not isinstance(node, OpCall) or module.operators[node.op].specialised:
+        return node
+    operator, values = (
+        module.operators[node.op],
+        [each.value for each in node.args if isinstance(each, Constant)],
+    )
+    with suppress(Trap):
+        if len(values) == len(node.args):
+            result = operator.evaluate(operator.settings(node.attrs), values)
+            return node if isinstance(result, tuple) else Constant(result)
+    return node
 
 
 def _setting(choices: Choices, operand: Operand, given: Expr | None, type_: Type) -> Expr:

@@ -48,6 +48,8 @@ class RelayLimitations(Limitations):
         self.compiler = compiler
 
     def known_limitation(self, failure: Failure) -> str | None:
+        if self.definition.name.startswith("DynamicToStatic") and _has_invalid_dynamic_call(failure.program):
+            return "a dynamic call has operands for which the static one is ill-typed"
         if failure.kind is Kind.INVALID and failure.output and failure.symptom != "changed type":
             raise TranslationError(f"only our type checker refuses TVM's output: {failure.symptom}")
         if failure.output is not None:
@@ -70,8 +72,6 @@ class RelayLimitations(Limitations):
             self.definition.cotangent_mode and _NOT_DIFFERENTIATED.search(message)
         ):
             return " ".join(message.split())
-        if self.definition.name.startswith("DynamicToStatic") and _has_invalid_dynamic_call(failure.program):
-            return "a dynamic call has operands for which the static one is ill-typed"
         if self.definition.evaluates and _NO_KERNEL.search(message):
             return f"TVM has no kernel for a call on constants: {' '.join(message.split())}"
         if self.definition.evaluates and re.search("Divide by zero|SIGFPE|SIGSEGV", message):

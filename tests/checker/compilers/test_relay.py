@@ -121,7 +121,7 @@ QUANTISED = "qnn.dequantize(cast(%x, dtype=int8), 0.3f, 1)"
         ("SimplifyExpr", "transpose(transpose(%x))"),
         ("FoldScaleAxis", "nn.dense(%x, %x) * sum(%x, axis=[0])"),
         ("CombineParallelDense", f"({DENSE}, {DENSE}, {DENSE})"),
-        ("DynamicToStatic", "dyn.tile(%x, shape_of(%x))"),
+        ("DynamicToStatic", "dyn.tile(%x, shape_of(%x, dtype=int32))"),
         ("FakeQuantizationToInteger", f"qnn.quantize(nn.relu({QUANTISED}), 0.7f, 2, out_dtype=int8)"),
     ],
 )
