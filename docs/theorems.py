@@ -25,9 +25,8 @@ def main() -> int:
 
     everything, recorded = {each.name: each for each in theorems()}, recorded_theorems()
     # For an operator, `theorems` narrows a rewrite's theorem, but the record is of the whole one.
-    names = [
-        each.name for each in theorems(*options.names) if not (options.missing and each.name in recorded)
-    ]
+    wanted = (each.name for each in theorems(*options.names) if each.name in everything)
+    names = [name for name in wanted if not (options.missing and name in recorded)]
     found = {
         each.name: each.extent for each in prove([everything[name] for name in names], jobs=options.jobs)
     }

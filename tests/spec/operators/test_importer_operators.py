@@ -187,3 +187,17 @@ def test_values_and_gradients_are_pytorch_s(body):
     # The coordinates of a resize are float32.
     np.testing.assert_allclose(value, expected.detach().numpy(), atol=1e-5, strict=True)
     np.testing.assert_allclose(slope, x.grad.numpy(), atol=1e-5, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("after", "status"),
+    [
+        ("tile(%x, reps=[2])", "passed"),
+        ("tile(%x, reps=[3])", "differs"),
+        ("tile(%x, reps=[2, 1])", "invalid"),
+    ],
+)
+def test_a_dynamic_call_may_become_static(after, status):
+    bodies = "dyn.tile(%x, shape_of(%x, dtype=int32))", after
+    modules = (rs.parse(f"fn (%x: Tensor[(2), int8]) {{ {body} }}") for body in bodies)
+    assert rs.equivalent(*modules, runs=4).status == status
