@@ -118,6 +118,8 @@ NEVER = [
     ("int32", "less(%x + 1, %y + 1)", "less(%x, %y)"),
     ("int32", "%x", "%x + %x / %y * 0"),
     ("int32", 'cast(cast(%x, dtype="int16"), dtype="int32")', "%x"),
+    ("int32", 'cast(cast(%x, dtype="float32"), dtype="int32")', "%x"),
+    ("int8", 'cast(cast(%x, dtype="uint16"), dtype="int32")', 'cast(%x, dtype="int32")'),
     ("int8", 'cast(sum(%x), dtype="int32")', 'sum(cast(%x, dtype="int32"))'),
 ]
 ONLY_OVER_THE_REALS = [

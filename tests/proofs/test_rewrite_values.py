@@ -11,7 +11,7 @@ from relayspec.proofs.rewrite_values import rewrite_value_theorem
 RULES = {rule.name: rule for rule in (*simplify.RULES, *layout.RULES)}
 
 
-@pytest.mark.parametrize("name", ["simplify/plus-zero", "simplify/merge-transposes", "layout/pad"])
+@pytest.mark.parametrize("name", ["simplify/merge-casts", "simplify/merge-transposes", "layout/pad"])
 def test_a_rewrite_keeps_values(name):
     (result,) = prove(theorems(f"{name}/values"))
     assert result.extent == "at 8 shapes"

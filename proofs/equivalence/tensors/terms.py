@@ -106,6 +106,18 @@ def is_widening(source: str, target: str) -> bool:
     return source in FLOATS and target in FLOATS and np.dtype(target).itemsize > np.dtype(source).itemsize
 
 
+def _may_skip(source: str, middle: str, target: str) -> bool:
+    """Whether a cast by way of `middle` is the direct cast, because that dtype has every source value."""
+    if source in FLOATS:
+        return is_widening(source, middle)
+    if "bfloat16" in (middle, target) or middle == "bool":
+        return False
+    low, high = (0, 1) if source == "bool" else (np.iinfo(source).min, np.iinfo(source).max)
+    if middle in FLOATS:
+        return bool(max(-low, high) <= 2 ** (int(np.finfo(middle).nmant) + 1))
+    return bool(np.iinfo(middle).min <= low and high <= np.iinfo(middle).max)
+
+
 class Terms:
     """Makes elements. With `reals`, it does no float arithmetic that rounds.
 
@@ -160,7 +172,7 @@ class Terms:
             return args[1] if first.function != NUMBER or first.source else args[2]
         if function == "cast" and first.dtype == dtype:
             return first
-        if function == first.function == "cast" and is_widening(first.args[0].dtype, first.dtype):
+        if function == first.function == "cast" and _may_skip(first.args[0].dtype, first.dtype, dtype):
             inner = first.args[0]
             return inner if inner.dtype == dtype else self.apply("cast", dtype, [inner])
         if function == first.function and function in ("negative", "logical_not"):
