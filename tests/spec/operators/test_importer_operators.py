@@ -1,6 +1,7 @@
 """The unlisted operators that TVM's importers emit: their values, and the tests that hold for every entry."""
 
 from contextlib import suppress
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from relayspec.spec.operators import OPERATORS
 from relayspec.spec.operators.choices import SeededChoices
 from relayspec.spec.operators.definition import require_now
 from relayspec.spec.operators.drawing import draw_call
+from relayspec.spec.operators.refusals import near_misses
 from relayspec.spec.types import ANY
 from tests.spec.operators import test_table, test_traits
 from tests.spec.operators.test_quantisation import call
@@ -46,8 +48,7 @@ def test_the_table_s_tests_hold(name):
     operator, choices = OPERATORS[name], SeededChoices(name)
     for _ in range(6):
         assert_runs_as_predicted(operator, *draw_call(operator, choices), choices)
-    for _ in range(15):
-        operands, attrs = test_table.near_miss(operator, choices)
+    for operands, attrs in islice(near_misses(operator, choices), 15):
         with suppress(rs.TypeCheckError, rs.LimitError):
             operator.relate(require_now, operator.settings(attrs), operands)
             assert_runs_as_predicted(operator, operands, attrs, choices)
