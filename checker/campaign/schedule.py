@@ -16,7 +16,7 @@ from typing import Final
 
 from ..findings import Signature
 from ..sandbox import WorkerExit
-from ..search import Feedback, Guide, guide_from
+from ..search import Feedback, Guide, expected_variants, guide_from
 from .batch import Batch, BatchResult, CrashReport
 from .plan import Plan
 
@@ -26,7 +26,7 @@ _QUICK_SECONDS: Final = 0.05
 _OPEN_ROUNDS: Final = 3
 # Rounds grow with the run, so that learning stays prompt and many workers still have enough to do.
 _SMALLEST_ROUND: Final = 16
-_ROUND_GROWTH: Final = 1 / 24
+_ROUND_GROWTH: Final = 1 / 64
 
 
 @dataclass
@@ -67,7 +67,9 @@ class _RowSchedule:
     def _open_round(self) -> None:
         length = max(_SMALLEST_ROUND, int(self._next * _ROUND_GROWTH))
         if numbers := range(self._next, min(self._next + length, self._quota)):
-            self.rounds.append(_Round(numbers, guide_from(self.learnt), [numbers], len(numbers)))
+            guide = guide_from(self.learnt)
+            self.learnt.variants.update(expected_variants(guide.pools, len(numbers)))
+            self.rounds.append(_Round(numbers, guide, [numbers], len(numbers)))
             self._next = numbers.stop
 
     def round_of(self, number: int) -> _Round:

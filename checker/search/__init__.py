@@ -8,6 +8,7 @@ from .feedback import Feedback, Origin
 from .guide import Guide, guide_from
 from .mentions import Mentions
 from .observer import Observer, mentions_of
+from .pools import expected_variants
 from .proposal import propose
 from .storage import Progress, load_progress, save_progress
 
@@ -18,6 +19,7 @@ __all__ = [
     "Observer",
     "Origin",
     "Progress",
+    "expected_variants",
     "guide_from",
     "load_progress",
     "mentions_of",

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum, StrEnum
 from typing import NamedTuple
 
 from ...spec.module import Module
-from ...spec.syntax import OpCall, walk
+from ...spec.syntax import ATOMS, OpCall, walk
 from ...spec.types import TensorType
 from ..generate.options import FEATURE_OF_NODE
 from ..subjects.native import NativeFeedback
@@ -23,6 +23,8 @@ class Signal(IntEnum):
     REWRITE = 0
     BRANCH = 1
     OTHER_CHANGE = 2
+    # A block with a branch that no program has taken. Programs show it as a `BRANCH`.
+    FRONTIER = 3
 
 
 class Origin(StrEnum):
@@ -36,10 +38,13 @@ class Origin(StrEnum):
 
 
 class Example(NamedTuple):
-    """A kept program. Smaller ones are better, and then earlier ones. `rule` is 0 if it was not changed."""
+    """A kept program, as a key that is lowest for the best. `rule` is 0 if the pass did not change it.
 
-    nodes: int
-    number: int
+    Of two programs of one size the later is better, so that the search moves on from where it is stuck.
+    """
+
+    size: int
+    negated_number: int
     text: str
     rule: int
 
@@ -56,6 +61,8 @@ class Feedback:
 
     examples: dict[Behaviour, Example] = field(default_factory=dict)
     hits: Counter[Behaviour] = field(default_factory=Counter)
+    # About how many variants of a behaviour's example have been drawn, whether or not they showed it.
+    variants: Counter[Behaviour] = field(default_factory=Counter)
     blocks: dict[Behaviour, Block] = field(default_factory=dict)
     mentions: Mentions = field(default_factory=Mentions)
     # Programs by their origin and by "tried", "changed", "rewritten", "lets only" or "failed".
@@ -73,22 +80,33 @@ class Feedback:
             self.examples[behaviour] = min(example, self.examples.get(behaviour, example))
         for rule, example in other.failed_examples.items():
             self.failed_examples[rule] = min(example, self.failed_examples.get(rule, example))
-        self.blocks.update(other.blocks)
+        for behaviour, block in other.blocks.items():
+            self.add_block(behaviour, block)
         self.mentions |= other.mentions
         self.native.merge(other.native)
         for name, counter in vars(self).items():
             if isinstance(counter, Counter):
                 counter.update(getattr(other, name))
 
+    def add_block(self, behaviour: Behaviour, block: Block) -> None:
+        if old := self.blocks.get(behaviour):
+            block = replace(block, mentions=block.mentions | old.mentions)
+        self.blocks[behaviour] = block
+
+    def untaken_branches(self, behaviour: Behaviour) -> int:
+        """If it is a block, the number of its successors that no program has reached."""
+        block = self.blocks.get(behaviour)
+        return sum((Signal.BRANCH, each) not in self.hits for each in block.successors) if block else 0
+
     def count(self, program: Module, origin: Origin, *, failed: bool) -> int:
-        """Count a program and its ingredients. Returns its number of nodes."""
+        """Count a program and its ingredients. Returns its size: the nodes that are not leaves."""
         nodes = [node for function in program.functions.values() for node in walk(function.body)]
         ingredients = _ingredients(program, nodes)
         self.counts[origin, "tried"] += 1
         self.counts[origin, "failed"] += failed
         self.uses.update(ingredients)
         self.failed_uses.update(ingredients if failed else ())
-        return len(nodes)
+        return sum(not isinstance(each, ATOMS) for each in nodes)
 
     def total(self, what: str) -> int:
         return sum(count for (_, counted), count in self.counts.items() if counted == what)

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import math
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
+from functools import reduce
+from operator import or_
 from typing import Final
 
 from ...spec.module import Module
 from ...spec.operators import OperatorTable
+from ...spec.syntax import Expr, OpCall, walk
+from ...spec.types import Size, TensorType
 from ..compare.status import Status
 from ..properties.outcome import Outcome
 from ..subjects.subject import Stage
@@ -17,8 +22,15 @@ from .coverage import BranchTracer
 from .feedback import Behaviour, Example, Feedback, Origin, Signal
 from .mentions import CodeReader, Mentions, operators_in_text
 
-_MAX_KEPT_NODES: Final = 150
-_TRACED_EVENTS: Final = 15_000
+_MAX_KEPT_SIZE: Final = 100
+# A program that could not be compared is kept only until one nearly as small can be.
+_SIZE_OF_NO_VERDICT: Final = 2
+# One program in so many takes the place of a kept one of the same size.
+_REPLACING: Final = 4
+# Graphs have static shapes, so the variants of a program with a `?` seldom behave as it did.
+_SIZE_OF_UNKNOWN_SIZES: Final = 6
+_FEW_ELEMENTS: Final = 4
+_TRACED_STEPS: Final = 6000
 # One program in so many is traced for that many times as long, to see the later parts of a long pass.
 _LONG_TRACE: Final = 16
 
@@ -35,7 +47,7 @@ def mentions_of(stages: Sequence[Stage], table: OperatorTable) -> Mentions:
     for stage in stages:
         names, code = _operator_names(stage, table), stage.hints.implementation
         mentions |= Mentions(operators_in_text(stage.hints.description, names))
-        mentions |= Mentions() if code is None else CodeReader(code, names).read(code)
+        mentions |= Mentions() if code is None else CodeReader(code, names).mentions
     return mentions
 
 
@@ -55,6 +67,8 @@ class Observer:
         """`best_sizes` has the size of the example that the campaign holds for each behaviour."""
         self.feedback = Feedback()
         self._best_sizes, self._mentioned = best_sizes, mentioned
+        # Examples get their text at the end of the batch, since most are replaced before that.
+        self._kept: dict[Example, Module] = {}
         for tracer in self._tracers.values():
             tracer.mentions.clear()
         self.start_case(0)
@@ -64,15 +78,15 @@ class Observer:
         self._changes: list[tuple[int, Module, Module]] = []
         self._untraced = set(self._tracers)
         for tracer in self._tracers.values():
-            tracer.blocks.clear()
+            tracer.reached.clear()
 
     @contextmanager
     def running(self, stage: int) -> Iterator[None]:
         """Encloses a stage's own code. Only its first turn, in which it transforms, is traced."""
-        events = _TRACED_EVENTS * (1 if self._number % _LONG_TRACE else _LONG_TRACE)
+        steps = _TRACED_STEPS * (1 if self._number % _LONG_TRACE else _LONG_TRACE)
         is_traced = stage in self._untraced
         self._untraced.discard(stage)
-        with self._tracers[stage].tracing(events) if is_traced else nullcontext():
+        with self._tracers[stage].tracing(steps) if is_traced else nullcontext():
             yield
 
     def on_output(self, stage: int, before: Module, after: Module) -> None:
@@ -87,7 +101,7 @@ class Observer:
             if outcome.steps[stage].changed
         ]
         rewrites = [change for _, change in changes if change.is_rewrite]
-        nodes = feedback.count(program, origin, failed=outcome.failure is not None)
+        size = feedback.count(program, origin, failed=outcome.failure is not None)
         feedback.counts[origin, "changed"] += outcome.changed
         feedback.counts[origin, "rewritten"] += bool(rewrites)
         feedback.counts[origin, "lets only"] += bool(changes) and not rewrites
@@ -96,29 +110,32 @@ class Observer:
         feedback.hits.update(behaviours)
         rule = _number_for([each.rule for each in rewrites]) if rewrites else 0
         feedback.failed_rules[rule] += outcome.failure is not None
-        if nodes > _MAX_KEPT_NODES or outcome.status in (Status.INCONCLUSIVE, Status.UNSUPPORTED):
+        size += _SIZE_OF_NO_VERDICT * (outcome.status in (Status.INCONCLUSIVE, Status.UNSUPPORTED))
+        if size > _MAX_KEPT_SIZE:
             return
+        size += _degeneracy(program)
+        example = Example(size, -self._number, "", rule)
         if outcome.failure:
-            example = Example(nodes, self._number, str(program), rule)
+            example = example._replace(text=str(program))
             feedback.failed_examples[rule] = min(example, feedback.failed_examples.get(rule, example))
-        elif improved := [each for each in behaviours if nodes < self._best_size(each)]:
-            feedback.examples.update(
-                dict.fromkeys(improved, Example(nodes, self._number, str(program), rule))
-            )
+            return
+        needed = size + bool(self._number % _REPLACING)
+        for each in behaviours:
+            if needed <= self._best_sizes.get(each, needed):
+                feedback.examples[each] = min(example, feedback.examples.get(each, example))
+                self._kept[example] = program
 
     def note_branches(self) -> None:
         """Note the code that ran on a program in a compiler's own IR, which `finish_case` cannot keep."""
         self._behaviours([])
 
     def finish_batch(self) -> Feedback:
+        feedback = self.feedback
         for tracer in self._tracers.values():
-            for mentions in tracer.mentions.values():
-                self.feedback.mentions |= mentions
-        return self.feedback
-
-    def _best_size(self, behaviour: Behaviour) -> int:
-        own = self.feedback.examples.get(behaviour)
-        return own.nodes if own else self._best_sizes.get(behaviour, _MAX_KEPT_NODES + 1)
+            feedback.mentions = reduce(or_, tracer.mentions.values(), feedback.mentions)
+        whole = {each: each._replace(text=str(self._kept[each])) for each in set(feedback.examples.values())}
+        feedback.examples = {behaviour: whole[each] for behaviour, each in feedback.examples.items()}
+        return feedback
 
     def _behaviours(self, changes: list[tuple[int, Change]]) -> set[Behaviour]:
         behaviours: set[Behaviour] = set()
@@ -128,12 +145,30 @@ class Observer:
             signal = int(Signal.REWRITE if change.is_rewrite and is_named else Signal.OTHER_CHANGE)
             behaviours.update((signal, _number_for((stage, fact))) for fact in change.facts)
         for tracer in self._tracers.values():
-            for number, block in tracer.blocks.items():
+            for number, visit in tracer.reached.items():
                 behaviour = int(Signal.BRANCH), number
                 behaviours.add(behaviour)
                 if behaviour not in self._best_sizes:
-                    self.feedback.blocks[behaviour] = block
+                    self.feedback.add_block(behaviour, visit.block())
         return behaviours
+
+
+def _degeneracy(program: Module) -> int:
+    """What is added to the size of a special case: few elements, axes of size 1, shared calls or a `?`."""
+
+    def shapes(nodes: Iterable[Expr]) -> list[tuple[Size, ...]]:
+        return [each.shape for each in map(program.typing.type_of, nodes) if isinstance(each, TensorType)]
+
+    counts = [
+        math.prod(size for size in each if isinstance(size, int)) for each in shapes(program.main.params)
+    ]
+    nodes = walk(program.main.body)
+    results = shapes(each for each in nodes if isinstance(each, OpCall))
+    operands = [each for node in nodes for each in node.children() if isinstance(each, OpCall)]
+    ones = max((each.count(1) for each in results), default=0)
+    is_scalar = bool(results) and not any(results[-1])
+    special = len(operands) - len(set(operands)) + _SIZE_OF_UNKNOWN_SIZES * program.typing.dynamic
+    return special + is_scalar + (not counts) + (max(counts, default=0) < _FEW_ELEMENTS) + min(ones, 2)
 
 
 def _number_for(value: object) -> int:

@@ -11,22 +11,23 @@ from ...spec.module import Module, size
 from ...spec.operators.choices import Choices
 from ...spec.text import parse
 from ..generate import Options, generate, mutate
-from ..generate.graphs import Graph, Interests, extract, is_graph, new_graph, placed, to_module, varied
+from ..generate.graphs import Aim, Graph, Interests, extract, is_graph, new_graph, placed, to_module, varied
 from .feedback import Ingredient, Origin, Signal
 from .guide import Concern, Guide
+from .pools import Parent
 
-# The shares of the programs, in tenths.
+# The shares of the programs, in twentieths. A general program costs several times what a graph does.
 _ORIGINS: Final = {
     concern: (*[Origin.GENERAL] * general, *[Origin.GRAPH] * graphs, *[Origin.VARIANT] * variants)
     for concern, (general, graphs, variants) in {
-        Concern.CONTROL: (6, 1, 3),
-        Concern.BOTH: (4, 2, 4),
-        Concern.OPERATORS: (2, 3, 5),
+        Concern.CONTROL: (12, 2, 6),
+        Concern.BOTH: (8, 3, 9),
+        Concern.OPERATORS: (3, 5, 12),
+        Concern.PATTERNS: (1, 2, 17),
     }.items()
 }
-_POOL_SHARES: Final = {Signal.REWRITE: 5, Signal.BRANCH: 4, Signal.OTHER_CHANGE: 1}
-# The percentage of edits that change the pattern. A program that was rewritten has the right one already.
-_PATTERN_SHARES: Final = {Signal.REWRITE: 25, Signal.BRANCH: 65, Signal.OTHER_CHANGE: 65}
+# The percentage of variants of a program with control flow that are a graph cut out of it.
+_CUT_OUT: Final = {Concern.CONTROL: 10, Concern.BOTH: 40, Concern.OPERATORS: 70, Concern.PATTERNS: 90}
 _FROM_THE_CORPUS: Final = 40
 # The other programs can still show a second fault in an avoided operator.
 _AVOIDING: Final = 75
@@ -98,42 +99,40 @@ class _Proposer:
             new_graph(self.choices, self.options, interests) if self.allows_graphs else None
         )
 
+    def _parent(self) -> tuple[Signal, Parent]:
+        pools = self.guide.pools
+        signal = self.choices.pick([each for each, pool in pools.items() for _ in range(pool.share)])
+        return signal, pools[signal].pick(self.choices)
+
     def variant(self) -> Module | None:
-        signal = self.choices.pick([each for each in self.guide.pools for _ in range(_POOL_SHARES[each])])
-        parent = self.guide.pools[signal].pick(self.choices)
+        signal, parent = self._parent()
         module, interests = _parsed(parent.text, self.options), self.guide.interests
-        if parent.operators and self.choices.chance(60):
-            interests = replace(interests, operators=parent.operators)
-        as_graph = 92 if is_graph(module) else 10 if self.guide.concern is Concern.CONTROL else 70
-        cut = (
-            self._varied_graph(module, interests, _PATTERN_SHARES[signal])
-            if self.choices.chance(as_graph)
-            else None
-        )
-        return cut or self._mutated(module)
+        aim = Aim.DETAILS if signal is Signal.REWRITE else Aim.CALLS
+        if parent.interests and not self.choices.chance(15):
+            aim, interests = Aim.TESTED, parent.interests
+        is_cut = self.choices.chance(97 if is_graph(module) else _CUT_OUT[self.guide.concern])
+        return (self._varied_graph(module, interests, aim) if is_cut else None) or self._mutated(module)
 
     def from_corpus(self) -> Module | None:
         """A mutation of one of the user's programs, or a few of its calls in another context."""
         module = self.choices.pick(self.corpus)
         is_cut = self.choices.chance(60) or _size(module) > _MAX_MUTATED_NODES
-        return (self._varied_graph(module, self.guide.interests, 35) if is_cut else None) or self._mutated(
-            module
-        )
+        return (
+            self._varied_graph(module, self.guide.interests, Aim.OPERANDS) if is_cut else None
+        ) or self._mutated(module)
 
     def _mutated(self, module: Module) -> Module | None:
         mutant = mutate(module, self.choices, self.options) if _size(module) <= _MAX_MUTATED_NODES else module
         return None if mutant is module else mutant
 
-    def _varied_graph(self, module: Module, interests: Interests, pattern_share: int) -> Module | None:
+    def _varied_graph(self, module: Module, interests: Interests, aim: Aim) -> Module | None:
         graph = (
             extract(module, self.choices, self.options, interests.operators) if self.allows_graphs else None
         )
         if graph is None:
             return None
         return self._finished(
-            varied(
-                graph, self.choices, self.options, interests, pattern_share=pattern_share, donor=self._donor
-            )
+            varied(graph, self.choices, self.options, interests, aim=aim, donor=self._donor)
         )
 
     def _donor(self) -> Graph | None:
@@ -141,8 +140,7 @@ class _Proposer:
         if self.corpus and self.choices.chance(60):
             module = self.choices.pick(self.corpus)
         elif self.guide.pools:
-            pool = self.choices.pick(list(self.guide.pools.values()))
-            module = _parsed(pool.pick(self.choices).text, self.options)
+            module = _parsed(self._parent()[1].text, self.options)
         else:
             return None
         return extract(module, self.choices, self.options, self.guide.interests.operators)
@@ -150,10 +148,10 @@ class _Proposer:
     def _finished(self, graph: Graph | None) -> Module | None:
         if graph is None or (self.options.differentiable and not graph.has_gradient()):
             return None
-        if self.choices.chance(4):
+        if self.choices.chance(2):
             return generate(self.choices, self.options, graph)
         module = to_module(graph, self.options)
-        return placed(module, self.choices, self.options) if self.choices.chance(8) else module
+        return placed(module, self.choices, self.options) if self.choices.chance(7) else module
 
 
 _size = lru_cache(maxsize=2048)(size)

@@ -1,4 +1,4 @@
-"""Edits of a graph: those that grow a pattern of calls, and those that vary one detail of it."""
+"""Edits that change which calls a graph has, and how they are connected."""
 
 from __future__ import annotations
 
@@ -6,8 +6,7 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 from ....spec.operators import Operator
-from ....spec.operators.attributes import REQUIRED
-from ....spec.types import DTYPES, TensorType
+from ....spec.types import TensorType
 from .graph import CONSTANT, FIELD, INPUT, TUPLE, Graph, Node
 from .vocabulary import Vocabulary
 
@@ -15,7 +14,13 @@ from .vocabulary import Vocabulary
 Donor: TypeAlias = Callable[[], Graph | None]
 
 
-class Editor:
+def set_attribute(call: Node, name: str, value: object) -> None:
+    """None stands for the default."""
+    others = {key: held for key, held in (call.attrs or {}).items() if key != name}
+    call.attrs, call.pinned = others if value is None else {**others, name: value}, name
+
+
+class PatternEditor:
     """Each edit changes the graph in place, and is false if it found nothing to change."""
 
     def __init__(self, graph: Graph, vocabulary: Vocabulary, donor: Donor | None = None) -> None:
@@ -60,17 +65,18 @@ class Editor:
         return Node(CONSTANT if self.choices.chance(15 if is_first else 50) else INPUT)
 
     def _sibling(self, node: Node) -> Node:
-        """The same call with some new leaves, as in `a * b + a * c`, or another field of the same tuple."""
+        """The same call with other leaves, as in `a * b + a * c`, or attributes. Or a tuple's next field."""
         twin = node.copy()
         if node.op == FIELD:
             twin.attrs = {"index": (node.attrs or {})["index"] + 1}
+            return twin
+        if node.attrs and self.choices.chance(20):
+            twin.attrs = None
             return twin
         for at, operand in enumerate(node.operands):
             if self.choices.chance(55 if len(node.operands) > 1 else 75):
                 twin.operands[at] = operand.copy() if operand.is_leaf else self._sibling(operand)
         return twin
-
-    # Edits of the pattern
 
     def add_consumer(self) -> bool:
         """A call on an output, or on any value beside the outputs."""
@@ -90,7 +96,7 @@ class Editor:
         at_leaves = [(node, at) for node, at in self.uses if node.operands[at].is_leaf]
         if not self.uses:
             return False
-        node, at = self.choices.pick(at_leaves if at_leaves and not self.choices.chance(20) else self.uses)
+        node, at = self.choices.pick(at_leaves if at_leaves and not self.choices.chance(40) else self.uses)
         operand = node.operands[at]
         if operand.op == CONSTANT and self.choices.chance(60):
             operand = Node(INPUT, type=node.type if isinstance(node.type, TensorType) else None)
@@ -113,8 +119,27 @@ class Editor:
         node.operands[other] = self._sibling(node.operands[at])
         return True
 
+    def unshare(self) -> bool:
+        """One use of a shared call gets a call of its own on the same operands, with other attributes."""
+        counts = self.graph.use_counts()
+        uses = [
+            (node, at)
+            for node, at in self.uses
+            if node.operands[at].is_call and counts[node.operands[at]] > 1
+        ]
+        if not uses:
+            return False
+        node, at = self.choices.pick(uses)
+        twin = node.operands[at] = node.operands[at].copy()
+        if twin.attrs and self.choices.chance(60):
+            name, other = (self.choices.pick(sorted(twin.attrs)) for _ in range(2))
+            set_attribute(twin, name, twin.attrs[other])
+        elif self.choices.chance(70):
+            twin.attrs = None
+        return True
+
     def share_operand(self) -> bool:
-        """An operand becomes another value of the graph that does not depend on its consumer."""
+        """An operand becomes another value of the graph, which does not depend on its consumer."""
         if not self.uses:
             return False
         node, at = self.choices.pick(self.uses)
@@ -123,12 +148,12 @@ class Editor:
             if not later.isdisjoint(each.operands):
                 later.add(each)
         others = [each for each in self.nodes if each not in later and each.op != TUPLE]
-        inputs = [each for each in others if each.op == INPUT]
-        old, node.operands[at] = (
-            node.operands[at],
-            self.choices.pick(inputs if inputs and self.choices.chance(50) else others),
-        )
-        return old is not node.operands[at]
+        old = node.operands[at]
+        others.remove(old)
+        alike = [each for each in others if each.op == old.op]
+        if others:
+            node.operands[at] = self.choices.pick(alike if alike and self.choices.chance(50) else others)
+        return bool(others)
 
     def new_leaf(self) -> bool:
         """An operand becomes an input or a constant of its own."""
@@ -143,6 +168,40 @@ class Editor:
         if type_ and is_constant and self.choices.chance(50):
             type_ = TensorType((), type_.dtype)
         node.operands[at] = Node(CONSTANT if is_constant else INPUT, type=type_)
+        return True
+
+    def to_constants(self) -> bool:
+        """One input becomes a constant, or all that are not the first operand of a call."""
+        inputs = [each for each in self.leaves if each.op == INPUT]
+        if inputs and self.choices.chance(50):
+            inputs = [self.choices.pick(inputs)]
+        else:
+            inputs = [node.operands[at] for node, at in self.uses if at and node.operands[at] in inputs]
+        for each in inputs:
+            each.op = CONSTANT
+        return bool(inputs)
+
+    def to_scalar(self) -> bool:
+        """A leaf, mostly a constant, becomes a scalar constant."""
+        uses = [(node, at) for node, at in self.uses if node.operands[at].is_leaf and len(node.operands) > 1]
+        if uses:
+            node, at = self.choices.pick(uses + [(n, at) for n, at in uses if n.operands[at].op == CONSTANT])
+            node.operands[at] = Node(CONSTANT, type=TensorType((), node.operands[at].tensor_type.dtype))
+        return bool(uses)
+
+    def repeat_operand(self) -> bool:
+        """All operands of a call, or fields of a tuple, become like one of them."""
+        nodes = [each for each in self.nodes if len(each.operands) > 1]
+        if not nodes:
+            return False
+        node = self.choices.pick(nodes + [each for each in nodes if each.op == TUPLE] * 3)
+        model = self.choices.pick([each for each in node.operands if each.operands] or node.operands)
+        if model.op == TUPLE:
+            return False
+        is_same = self.choices.chance(15 if node.op == TUPLE else 50)
+        node.operands = [
+            model if is_same or each is model else self._sibling(model) for each in node.operands
+        ]
         return True
 
     def swap_operands(self) -> bool:
@@ -160,9 +219,11 @@ class Editor:
     def replace_operator(self) -> bool:
         """Another operator on the same operands, as far as it takes them."""
         old = self.choices.pick(self.calls)
-        operator = self.vocabulary.operator([old])
-        if operator.name == old.op:
+        drawn = (self.vocabulary.operator([old]) for _ in range(3))
+        others = [each for each in drawn if each.name != old.op]
+        if not others:
             return False
+        operator = min(others, key=lambda each: len(each.operands) != len(old.operands))
         for call in [each for each in self.calls if each.op == old.op] if self.choices.chance(30) else [old]:
             new = self.new_call(operator)
             for at, (operand, declared) in enumerate(zip(call.operands, operator.operands, strict=False)):
@@ -196,126 +257,3 @@ class Editor:
         if other:
             self.graph.replace_uses(self.choices.pick(self.leaves), other.outputs[0])
         return other is not None
-
-    # Edits of a detail
-
-    def change_attribute(self) -> bool:
-        """A new value or the default, sometimes in every call that had the same value."""
-        calls = [each for each in self.calls if self._operator_of(each).attributes]
-        if not calls:
-            return False
-        call = self.choices.pick(calls)
-        attribute = self.choices.pick(self._operator_of(call).attributes)
-        name, old = attribute.name, call.attrs or {}
-        first = call.operands[0].type if call.operands else None
-        tensor = first.parts[0] if first and first.parts else first
-        resets = name in old and attribute.default is not REQUIRED and self.choices.chance(30)
-        value = (
-            None if resets else self.vocabulary.attribute(attribute, getattr(tensor, "rank", 1), self.nodes)
-        )
-        if isinstance(value, tuple) and isinstance(old.get(name), tuple) and self.choices.chance(40):
-            value = self._with_one_element_of(old[name], value)
-        alike = [
-            each for each in calls if each.op == call.op and (each.attrs or {}).get(name) == old.get(name)
-        ]
-        for each in alike if len(alike) > 1 and self.choices.chance(50) else [call]:
-            others = {key: held for key, held in (each.attrs or {}).items() if key != name}
-            each.attrs, each.pinned = others if value is None else {**others, name: value}, True
-        return call.attrs != old
-
-    def _with_one_element_of(self, old: tuple[object, ...], new: tuple[object, ...]) -> tuple[object, ...]:
-        """The old list with one element from the new one or from itself, or with some zeros."""
-        if not old:
-            return new
-        at = self.choices.integer(0, len(old) - 1)
-        zero = (0,) * len(inner) if isinstance(inner := old[at], tuple) else 0
-        if self.choices.chance(30):
-            return (*[zero] * at, *old[at:])
-        return (*old[:at], self.choices.pick((zero, self.choices.pick((*new, *old)))), *old[at + 1 :])
-
-    def redraw_attributes(self) -> bool:
-        calls = [each for each in self.calls if self._operator_of(each).attributes]
-        if calls:
-            call = self.choices.pick(calls)
-            call.attrs = None
-            for leaf in call.operands[1:]:
-                leaf.type = None if leaf.is_leaf else leaf.type
-        return bool(calls)
-
-    def change_constant(self) -> bool:
-        """New elements, or one element that differs from the rest."""
-        constants = [each for each in self.leaves if each.value is not None]
-        if not constants:
-            return False
-        constant = self.choices.pick(constants)
-        old, new = constant.value, self.vocabulary.constant(constant.tensor_type, self.nodes)
-        assert old is not None
-        if old.size > 1 and self.choices.chance(25):
-            new, last = old.copy(), new.flat[-1]
-            new.flat[-1] = last
-        alike = [
-            each for each in constants if each.value is not None and each.value.tobytes() == old.tobytes()
-        ]
-        for each in alike if len(alike) > 1 and self.choices.chance(50) else [constant]:
-            each.value = new
-        return new.tobytes() != old.tobytes()
-
-    def change_one_shape(self) -> bool:
-        if not self.leaves:
-            return False
-        leaf, model = self.choices.pick(self.leaves), self.choices.pick(self.leaves)
-        old = leaf.tensor_type
-        shape = (leaf if self.choices.chance(60) else model).tensor_type.shape
-        if shape == old.shape or self.choices.chance(50):
-            shape = self.vocabulary.nearby_shape(shape)
-        leaf.type, leaf.pinned = TensorType(shape, old.dtype), True
-        if leaf.op == CONSTANT and self.choices.chance(60):
-            leaf.value = None
-        return shape != old.shape
-
-    def change_all_shapes(self) -> bool:
-        """All sizes equal, one size replaced everywhere, or another shape for all leaves that have one."""
-        if not self.leaves:
-            return False
-        old = self.choices.pick(self.leaves).tensor_type.shape
-        size, new = self.vocabulary.size(), self.vocabulary.shape()
-        replaced = self.choices.pick(old or (1,))
-        change: Callable[[tuple[int, ...]], tuple[int, ...]] = self.choices.pick(
-            (
-                lambda shape: new if shape == old else shape,
-                lambda shape: new if shape == old else shape,
-                lambda shape: tuple(each if each == 1 else max(size, 2) for each in shape),
-                lambda shape: (max(size, 2),) * len(shape),
-                lambda shape: tuple(size if each == replaced else each for each in shape),
-                lambda shape: (size, *shape) if len(shape) == len(old) else shape,
-                lambda shape: shape[1:] if len(shape) == len(old) else shape,
-            )
-        )
-        for leaf in self.leaves:
-            leaf.type = TensorType(change(leaf.tensor_type.shape), leaf.tensor_type.dtype)
-        return True
-
-    def change_dtype(self) -> bool:
-        if not self.leaves:
-            return False
-        old, new = (
-            self.choices.pick(self.leaves).tensor_type.dtype,
-            self.vocabulary.dtype(DTYPES, usual=False),
-        )
-        for leaf in self.leaves:
-            if new and leaf.tensor_type.dtype == old:
-                leaf.type = TensorType(leaf.tensor_type.shape, new)
-        return new != old
-
-    def return_intermediate(self) -> bool:
-        """A value inside the pattern gets a user outside it, or the graph goes back to one output."""
-        inner = [each for each in self.calls if each not in self.graph.outputs]
-        if len(self.graph.outputs) > 1:
-            self.graph.outputs = [self.choices.pick(self.graph.outputs)]
-        elif inner:
-            self.graph.outputs.append(self.choices.pick(inner))
-        return bool(inner)
-
-    def toggle_lets(self) -> bool:
-        self.graph.uses_lets = not self.graph.uses_lets
-        return True

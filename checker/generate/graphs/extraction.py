@@ -12,8 +12,7 @@ from ....spec.operators.choices import Choices
 from ....spec.syntax import Constant, Expr, Let, OpCall, Projection, Tuple, walk
 from ....spec.types import TensorType, Type
 from ..options import Options
-from .fitting import MAX_ELEMENTS
-from .graph import CONSTANT, FIELD, INPUT, MAX_CALLS, TUPLE, Graph, Node
+from .graph import CONSTANT, FIELD, INPUT, MAX_CALLS, MAX_ELEMENTS, TUPLE, Graph, Node
 
 _SMALL_SIZES: Final = (2, 3, 4)
 
@@ -116,9 +115,10 @@ class _Cut:
 
     @staticmethod
     def _make_small(leaves: list[Node]) -> None:
-        """Equal sizes stay equal. A `?` becomes 2."""
+        """Equal sizes stay equal. A `?` or a 0 becomes 2."""
         shapes = [
-            [size if isinstance(size, int) else 2 for size in each.tensor_type.shape] for each in leaves
+            [size if isinstance(size, int) and size else 2 for size in each.tensor_type.shape]
+            for each in leaves
         ]
         is_large = any(math.prod(each) > MAX_ELEMENTS for each in shapes)
         large = sorted({size for shape in shapes for size in shape if is_large and size > _SMALL_SIZES[-1]})

@@ -13,33 +13,68 @@ from ....spec.operators.definition import Settings
 from ....spec.operators.drawing import NoCall, draw_call
 from ....spec.types import TensorType, TupleType, Type
 from ..domains import constant_in_domain, constant_that_cannot_trap, is_restricted
-from .graph import CONSTANT, FIELD, MAX_CALLS, TUPLE, Graph, Node
+from .graph import CONSTANT, FIELD, INPUT, MAX_CALLS, MAX_ELEMENTS, TUPLE, Graph, Node
 from .vocabulary import Vocabulary, converted
 
-MAX_ELEMENTS: Final = 400
-
+_FITS: Final = 3
+# Most graphs that do not fit at once never will, and trying is the search's greatest cost.
+_GIVING_UP: Final = 40
 _DRAWS: Final = 3
 
+_Attrs: TypeAlias = dict[str, Any]
 # A type for each tensor that a call takes, and the call's attributes.
-_Proposal: TypeAlias = tuple[Sequence[Type | None], dict[str, Any]]
+_Proposal: TypeAlias = tuple[Sequence[Type | None], _Attrs]
 
 
-def fit(graph: Graph, vocabulary: Vocabulary) -> bool:
-    """Give every node a type, in place. False if some call cannot take its operands."""
-    nodes = graph.nodes()
-    calls = [node for node in nodes if node.is_call]
-    if not 0 < len(calls) <= MAX_CALLS or any(each.is_leaf for each in graph.outputs):
-        return False
-    fitter = _Fitter(nodes, vocabulary)
-    return all(
-        fitter.fit_field(each) if each.op == FIELD else fitter.fit_call(each)
-        for each in nodes
-        if each.is_call or each.op == FIELD
-    )
+def fitted(graph: Graph, vocabulary: Vocabulary) -> Graph | None:
+    """A copy in which every node has a type, or None if some call cannot take its operands.
+
+    Types flow from the inputs. So if a call does not fit, the inputs that feed it grow or change, and then
+    the attributes on the way too.
+    """
+    if not 0 < len(graph.calls()) <= MAX_CALLS or any(each.is_leaf for each in graph.outputs):
+        return None
+    freed: set[int] = set()
+    lengthens = False
+    for attempt in range(1, _FITS + 1):
+        copy = graph.copy()
+        nodes = copy.nodes()
+        for at in freed:
+            nodes[at].attrs, nodes[at].type = None, _longer(nodes[at]) if lengthens else None
+        misfit = _Fitter(nodes, vocabulary).first_misfit()
+        if misfit is None:
+            for node in nodes:
+                node.pinned = ""
+            return copy
+        sources = set(Graph([misfit]).nodes())
+        freed = {
+            at
+            for at, each in enumerate(nodes)
+            if each in sources and not each.pinned and (each.op == INPUT or (attempt > 1 and each.is_call))
+        }
+        if not freed or vocabulary.choices.chance(_GIVING_UP):
+            break
+        lengthens = attempt == 1 and vocabulary.choices.chance(50)
+    return None
+
+
+def _longer(node: Node) -> Type | None:
+    """The node's type with its last two sizes doubled, which may make room for a window or a slice."""
+    if not isinstance(node.type, TensorType):
+        return None
+    shape = node.type.shape
+    return TensorType((*shape[:-2], *(2 * size for size in shape[-2:])), node.type.dtype)
 
 
 def _members(operand: Node) -> list[Node]:
     return operand.operands if operand.op == TUPLE else [operand]
+
+
+def _operand_types(call: Node, types: dict[Node, Type]) -> tuple[Type, ...]:
+    return tuple(
+        TupleType(types[each] for each in operand.operands) if operand.op == TUPLE else types[operand]
+        for operand in call.operands
+    )
 
 
 class _Fitter:
@@ -51,6 +86,13 @@ class _Fitter:
         self.choices = vocabulary.choices
         self.options = vocabulary.options
         self.settled = {node for node in nodes if node.is_leaf and node.pinned}
+
+    def first_misfit(self) -> Node | None:
+        """Give the nodes their types, up to the first that cannot have one."""
+        for node in self.nodes:
+            if (node.is_call and not self.fit_call(node)) or (node.op == FIELD and not self.fit_field(node)):
+                return node
+        return None
 
     def fit_field(self, node: Node) -> bool:
         whole = node.operands[0].type
@@ -65,19 +107,28 @@ class _Fitter:
         operator = self.options.usable_operators[node.op]
         for operand in node.operands:
             if operand.op == TUPLE:
-                operand.operands = [self._as_tensor(each) for each in operand.operands]
+                operand.operands = self._completed([self._as_tensor(each) for each in operand.operands])
         node.operands = [
             operand if declared.is_tuple else self._as_tensor(operand)
             for operand, declared in zip(node.operands, operator.operands, strict=True)
         ]
         tensors = [each for operand in node.operands for each in _members(operand)]
         for proposed, attrs in self._proposals(node, operator, tensors):
-            chosen: dict[Node, Type | None] = {}
-            for tensor, type_ in zip(tensors, proposed, strict=True):
-                chosen.setdefault(tensor, tensor.type if tensor in self.settled else type_)
-            if self._accept(node, operator, chosen, attrs):
+            types = self._chosen(tensors, proposed)
+            if types is not None and (result := self._result_type(node, operator, types, attrs)):
+                self._accept(node, operator, types, attrs, result)
                 return True
         return False
+
+    def _chosen(self, tensors: list[Node], proposed: Sequence[Type | None]) -> dict[Node, Type] | None:
+        """The proposed types of the free operands, and the others' own. None if one is not allowed."""
+        types: dict[Node, Type] = {}
+        for tensor, wanted in zip(tensors, proposed, strict=True):
+            type_ = tensor.type if tensor in self.settled else types.get(tensor, wanted)
+            if type_ is None or not self._is_allowed(type_) or (tensor.is_leaf and type_.parts):
+                return None
+            types[tensor] = type_
+        return types
 
     def _as_tensor(self, operand: Node) -> Node:
         """The operand, or one of its fields if it has turned out to be a tuple."""
@@ -87,6 +138,16 @@ class _Fitter:
         field = Node(FIELD, [operand], {"index": index}, operand.type.fields[index])
         self.settled.add(field)
         return field
+
+    def _completed(self, members: list[Node]) -> list[Node]:
+        """If a tuple's members are some fields of one value, half the time it gets all of them."""
+        sources = {each.operands[0] if each.op == FIELD else None for each in members}
+        whole = sources.pop() if len(sources) == 1 else None
+        if not (whole and whole.type) or len(whole.type.parts) == len(members) or self.choices.chance(50):
+            return members
+        fields = [Node(FIELD, [whole], {"index": at}, each) for at, each in enumerate(whole.type.parts)]
+        self.settled.update(fields)
+        return fields
 
     # Proposals, from the least change to the most
 
@@ -108,12 +169,38 @@ class _Fitter:
             if drawn is None:
                 continue
             types, attrs = drawn
-            for each in [node.attrs or {}] if node.pinned else self._attribute_sets(node, operator, attrs):
+            wanted = self._wanted_attributes(node, operator, attrs)
+            for each in wanted:
                 if all(preferred):
                     yield preferred, each
                 elif model and self.choices.chance(30):
                     yield self._like(model, tensors, dtypes, keeps_shapes=True), each
                 yield types, each
+            if not operator.attributes:
+                continue
+            for each_types in [preferred, types] if all(preferred) and self.choices.chance(50) else [types]:
+                if chosen := self._chosen(tensors, each_types):
+                    yield each_types, self._closest(node, operator, chosen, attrs, wanted[-1])
+
+    def _closest(
+        self, node: Node, operator: Operator, types: dict[Node, Type], drawn: _Attrs, wanted: _Attrs
+    ) -> _Attrs:
+        """The drawn attributes, with the pinned one and as many others as the types allow set as wanted."""
+
+        def with_wanted(name: str) -> _Attrs:
+            others = {key: value for key, value in attrs.items() if key != name}
+            return others | {name: wanted[name]} if name in wanted else others
+
+        attrs = drawn
+        attrs = with_wanted(node.pinned)
+        if not self._result_type(node, operator, types, attrs):
+            return attrs
+        for name in (each.name for each in operator.attributes):
+            if attrs.get(name) != wanted.get(name) and self._result_type(
+                node, operator, types, with_wanted(name)
+            ):
+                attrs = with_wanted(name)
+        return attrs
 
     def _model(self, operator: Operator, tensors: list[Node]) -> TensorType | None:
         """The type that the free operands should go with: a settled operand's, or else a preferred one."""
@@ -180,52 +267,47 @@ class _Fitter:
             return None
         return TupleType([first]) if first and node.operands[0].op == TUPLE else first
 
-    def _attribute_sets(
-        self, node: Node, operator: Operator, drawn: dict[str, Any]
-    ) -> Iterator[dict[str, Any]]:
-        """Real models mostly use default attributes, and neighbouring calls often agree on one."""
+    def _wanted_attributes(self, node: Node, operator: Operator, drawn: _Attrs) -> list[_Attrs]:
+        """Real models mostly use default attributes and single axes, and neighbouring calls often agree."""
+        if node.attrs is not None or not operator.attributes:
+            return [node.attrs or {}]
         required = {each.name for each in operator.attributes if each.default is REQUIRED}
-        if node.attrs is not None:
-            yield node.attrs
-            yield {name: value for name, value in drawn.items() if name in node.attrs or name in required}
-        elif drawn:
-            dropped = self.choices.pick((50, 100, 0, 75))
-            attrs = {
-                name: value
-                for name, value in drawn.items()
-                if name in required or not self.choices.chance(dropped)
-            }
-            if self.choices.chance(40):
-                borrowed = {
-                    each.name: self.vocabulary.borrowable(each, self.nodes) for each in operator.attributes
-                }
-                yield attrs | {
-                    name: self.choices.pick(values)
-                    for name, values in borrowed.items()
-                    if values and self.choices.chance(70)
-                }
-            yield attrs
-        yield drawn
+        dropped = self.choices.pick((50, 100, 0, 75))
+        attrs = {
+            name: value
+            for name, value in drawn.items()
+            if name in required or not self.choices.chance(dropped)
+        }
+        if isinstance(attrs.get("axis"), tuple) and self.choices.chance(50):
+            attrs["axis"] = attrs["axis"][:1]
+        if not self.choices.chance(40):
+            return [attrs]
+        borrowed = {
+            each.name: self.vocabulary.shared_values(each, self.nodes) for each in operator.attributes
+        }
+        shared = {
+            name: self.choices.pick(values)
+            for name, values in borrowed.items()
+            if values and self.choices.chance(70)
+        }
+        return [attrs | shared, attrs]
 
     # Accepting one
 
-    def _accept(
-        self, node: Node, operator: Operator, chosen: dict[Node, Type | None], attrs: dict[str, Any]
-    ) -> bool:
-        types = {tensor: type_ for tensor, type_ in chosen.items() if type_ and self._is_allowed(type_)}
-        if len(types) < len(chosen) or any(each.is_leaf and type_.parts for each, type_ in types.items()):
-            return False
-        operands = tuple(
-            TupleType(types[each] for each in operand.operands) if operand.op == TUPLE else types[operand]
-            for operand in node.operands
-        )
+    def _result_type(
+        self, node: Node, operator: Operator, types: dict[Node, Type], attrs: _Attrs
+    ) -> Type | None:
+        operands = _operand_types(node, types)
         try:
-            settings = operator.settings(attrs)
-            result = operator.result_type(settings, operands)
+            result = operator.result_type(operator.settings(attrs), operands)
         except (TypeCheckError, LimitError):
-            return False
-        if not self._is_allowed(result) or not all(map(self._is_allowed, operands)):
-            return False
+            return None
+        return result if all(map(self._is_allowed, (result, *operands))) else None
+
+    def _accept(
+        self, node: Node, operator: Operator, types: dict[Node, Type], attrs: _Attrs, result: Type
+    ) -> None:
+        operands, settings = _operand_types(node, types), operator.settings(attrs)
         for position, operand in enumerate(node.operands):
             if operand.is_leaf and operand not in self.settled and operand.type != operands[position]:
                 self._keep_in_domain(operand, operator, settings, operands, position)
@@ -236,7 +318,6 @@ class _Fitter:
                 self._fill(tensor)
         node.attrs, node.type = attrs, result
         self.settled.update(types, [node])
-        return True
 
     def _keep_in_domain(
         self, leaf: Node, operator: Operator, settings: Settings, types: tuple[Type, ...], position: int

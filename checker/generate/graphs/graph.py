@@ -21,23 +21,28 @@ CONSTANT: Final = "a constant"
 TUPLE: Final = "a tuple"
 FIELD: Final = "a field"
 
-MAX_CALLS: Final = 10
+MAX_CALLS: Final = 12
+MAX_ELEMENTS: Final = 400
 
 
 @dataclass(frozen=True)
 class Interests:
-    """Operators, numbers and attribute values to draw far more often than others."""
+    """Operators, numbers, and names or values of attributes, to draw far more often than others.
+
+    If they `are_tested`, a pass has just looked for them in vain, and little else is drawn.
+    """
 
     operators: tuple[str, ...] = ()
     numbers: tuple[float, ...] = ()
-    words: tuple[str, ...] = ()
+    words: tuple[str | tuple[int, ...], ...] = ()
+    are_tested: bool = False
 
 
 @dataclass(eq=False, slots=True)
 class Node:
     """Until the graph is fitted, `type`, `attrs` and `value` are preferences, and None is no preference.
 
-    Fitting may not change the type of a `pinned` leaf, or the attributes of a `pinned` call.
+    Fitting may not change what is `pinned`: a leaf's "type", or the attribute of that name.
     """
 
     op: str
@@ -45,7 +50,7 @@ class Node:
     attrs: dict[str, Any] | None = None
     type: Type | None = None
     value: Tensor | None = None
-    pinned: bool = False
+    pinned: str = ""
 
     @property
     def is_leaf(self) -> bool:
@@ -104,6 +109,7 @@ class Graph:
         copies: dict[Node, Node] = {}
         for node in self.nodes():
             copies[node] = node.copy()
+            copies[node].pinned = node.pinned
             copies[node].operands = [copies[each] for each in node.operands]
         return replace(self, outputs=[copies[each] for each in self.outputs])
 

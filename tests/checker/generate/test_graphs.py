@@ -4,7 +4,7 @@ import pytest
 
 import relayspec as rs
 from relayspec.checker.generate import Options, example, new_test_case
-from relayspec.checker.generate.graphs import Interests, extract, new_graph, placed, to_module, varied
+from relayspec.checker.generate.graphs import Aim, Interests, extract, new_graph, placed, to_module, varied
 
 TUPLES = Interests(
     ("split", "concatenate", "stack", "nn.batch_norm", "nn.dropout", "where", "take", "divide")
@@ -32,5 +32,7 @@ def test_edits_keep_a_graph_valid(options, count=40):
             texts.add(str(module))
             cut = extract(rs.parse(str(module)), choices, options)
             donor = lambda: extract(other, choices, options)  # noqa: B023, E731
-            graph = varied(cut, choices, options, interests, pattern_share=60, donor=donor) or graph
+            graph = (
+                varied(cut, choices, options, interests, aim=list(Aim)[seed % len(Aim)], donor=donor) or graph
+            )
     assert len(texts) > 2 * count

@@ -1,0 +1,230 @@
+"""Edits that keep a graph's calls, and vary an attribute, a constant, a shape or a dtype."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+from ....spec.operators.attributes import REQUIRED
+from ....spec.types import DTYPES, TensorType
+from .edits import PatternEditor, set_attribute
+from .graph import CONSTANT, INPUT, MAX_ELEMENTS
+from .vocabulary import held_value, shapes_of
+
+
+def _inverse(value: object) -> object:
+    """The inverse of a permutation. Any other value is returned as it is."""
+    if not isinstance(value, tuple) or not all(type(each) is int for each in value):
+        return value
+    axes = [each % len(value) for each in value]
+    return tuple(map(axes.index, range(len(axes)))) if len(set(axes)) == len(axes) else value
+
+
+class Editor(PatternEditor):
+    """All the edits of a graph."""
+
+    def change_attribute(self) -> bool:
+        """A new value or the default.
+
+        A rewrite may rest on two attributes that agree. So one that was equal may get the value too, and
+        those of the same name may get it or, for a permutation, its inverse.
+        """
+        places = [(call, each) for call in self.calls for each in self._operator_of(call).attributes]
+        named = [(call, each) for call, each in places if each.name in self.vocabulary.interests.words]
+        if not places:
+            return False
+        call, attribute = self.choices.pick(named if named and self.vocabulary.favours(40) else places)
+        name, old = attribute.name, call.attrs or {}
+        resets = name in old and attribute.default is not REQUIRED and self.choices.chance(15)
+        value = None if resets else self.vocabulary.other_attribute(attribute, call, self.nodes)
+        equal = [
+            (other, each.name)
+            for other, each in places
+            if (other, each) != (call, attribute)
+            and held_value(other, each) == held_value(call, attribute) != []
+        ]
+        if equal and self.choices.chance(35):
+            set_attribute(*self.choices.pick(equal), value)
+        set_attribute(call, name, value)
+        others = [other for other, each in places if each.name == name and other is not call]
+        if others and self.choices.chance(40):
+            value = _inverse(value) if self.choices.chance(50) else value
+            for other in others:
+                set_attribute(other, name, value)
+        return call.attrs != old
+
+    def borrow_attributes(self) -> bool:
+        """Some attributes from a call of the same operator in another graph, on which a pass may fire too."""
+        other = self.donor() if self.donor else None
+        pairs = [
+            (own, each)
+            for own in self.calls
+            for each in (other.calls() if other else ())
+            if own.op == each.op
+        ]
+        if not pairs:
+            return False
+        call, model = self.choices.pick(pairs)
+        old = call.attrs
+        for name, value in (model.attrs or {}).items():
+            if not self.choices.chance(25):
+                set_attribute(call, name, value)
+        return call.attrs != old
+
+    def set_named_attributes(self) -> bool:
+        """The attributes of one call that are among the interests all get favoured values, or defaults."""
+        words = self.vocabulary.interests.words
+        call = self.choices.pick(
+            [each for each in self.calls if self._operator_of(each).attributes] or self.calls
+        )
+        old = call.attrs or {}
+        call.attrs = dict(old)
+        for attribute in self._operator_of(call).attributes:
+            if attribute.name not in words:
+                continue
+            if attribute.default is not REQUIRED and self.choices.chance(30):
+                call.attrs.pop(attribute.name, None)
+            else:
+                call.attrs[attribute.name] = self.vocabulary.attribute(attribute, call, self.nodes)
+            call.pinned = attribute.name
+        return call.attrs != old
+
+    def reset_attributes(self) -> bool:
+        """A call keeps only the attributes that have no default."""
+        if calls := [each for each in self.calls if each.attrs]:
+            call = self.choices.pick(calls)
+            required = {each.name for each in self._operator_of(call).attributes if each.default is REQUIRED}
+            call.attrs = {name: value for name, value in (call.attrs or {}).items() if name in required}
+        return bool(calls)
+
+    def redraw_details(self) -> bool:
+        """The same calls with new types and, half the time, new attributes. Scalar constants stay."""
+        keeps_attributes = self.choices.chance(50)
+        for node in self.nodes:
+            if node.is_call and not keeps_attributes:
+                node.attrs = None
+            elif node.op == INPUT or (node.op == CONSTANT and node.tensor_type.shape):
+                node.type = None
+        return True
+
+    def redraw_all_attributes(self) -> bool:
+        """New attributes for every call, on the same inputs as far as they fit."""
+        for call in self.calls:
+            call.attrs = None
+        return any(self._operator_of(each).attributes for each in self.calls)
+
+    def redraw_attributes(self) -> bool:
+        calls = [each for each in self.calls if self._operator_of(each).attributes]
+        if calls:
+            call = self.choices.pick(calls)
+            call.attrs = None
+            for leaf in call.operands[1:]:
+                leaf.type = None if leaf.is_leaf else leaf.type
+        return bool(calls)
+
+    def change_constant(self) -> bool:
+        """New elements, or one element that differs from the rest."""
+        constants = [each for each in self.leaves if each.value is not None]
+        if not constants:
+            return False
+        constant = self.choices.pick(constants)
+        old, new = constant.value, self.vocabulary.constant(constant.tensor_type, self.nodes)
+        assert old is not None
+        if old.size > 1 and self.choices.chance(25):
+            at = self.choices.integer(0, old.size - 1)
+            new, element = old.copy(), new.flat[at]
+            new.flat[at] = element
+        alike = [
+            each
+            for each in constants
+            if each.type == constant.type and each.value is not None and each.value.tobytes() == old.tobytes()
+        ]
+        for each in alike if len(alike) > 1 and self.choices.chance(50) else [constant]:
+            each.value = new
+        return new.tobytes() != old.tobytes()
+
+    def change_one_shape(self) -> bool:
+        """A leaf gets a shape near its own, or near that of a value beside it or elsewhere."""
+        if not self.leaves:
+            return False
+        leaf = self.choices.pick(self.leaves)
+        old = leaf.tensor_type
+        beside = [each for node in self.nodes if leaf in node.operands for each in (node, *node.operands)]
+        others = shapes_of(self.choices.pick(([leaf], beside, beside, self.nodes)))
+        shape = self.choices.pick(others or [old.shape])
+        if shape == old.shape or not self.choices.chance(30):
+            shape = self.vocabulary.nearby_shape(shape, self.nodes)
+        leaf.type, leaf.pinned = TensorType(shape, old.dtype), "type"
+        if leaf.op == CONSTANT and self.choices.chance(50):
+            leaf.value = None
+        return shape != old.shape
+
+    def change_all_shapes(self) -> bool:
+        """All sizes equal, one size replaced everywhere, or another shape for all leaves that have one."""
+        if not self.leaves:
+            return False
+        old = self.choices.pick(self.leaves).tensor_type.shape
+        size, new = self.vocabulary.size(self.nodes), self.vocabulary.shape()
+        replaced = self.choices.pick(old or (1,))
+        change: Callable[[tuple[int, ...]], tuple[int, ...]] = self.choices.pick(
+            (
+                lambda shape: new if shape == old else shape,
+                lambda shape: new if shape == old else shape,
+                lambda shape: tuple(each if each == 1 else max(size, 2) for each in shape),
+                lambda shape: (max(size, 2),) * len(shape),
+                lambda shape: tuple(size if each == replaced else each for each in shape),
+                lambda shape: tuple(max(each, 2) for each in shape),
+                lambda shape: (size, *shape) if len(shape) == len(old) else shape,
+                lambda shape: shape[1:] if len(shape) == len(old) else shape,
+            )
+        )
+        return self._resize(change)
+
+    def _resize(self, change: Callable[[tuple[int, ...]], tuple[int, ...]]) -> bool:
+        """Change each leaf's shape, and an attribute that gives a call's result one of those shapes."""
+        shapes = {shape: change(shape) for shape in shapes_of(self.leaves)}
+        for leaf in self.leaves:
+            leaf.type = TensorType(shapes[leaf.tensor_type.shape], leaf.tensor_type.dtype)
+        for call in self.calls:
+            if call.attrs and isinstance(call.type, TensorType) and (old := call.type.shape) in shapes:
+                call.attrs = {
+                    name: shapes[old] if value == old else value for name, value in call.attrs.items()
+                }
+        return any(old != new for old, new in shapes.items()) and all(
+            math.prod(each) <= MAX_ELEMENTS for each in shapes.values()
+        )
+
+    def enlarge(self) -> bool:
+        """One size, or each, grows. That leaves room for strides, offsets and windows."""
+        sizes = [size for each in self.leaves for size in each.tensor_type.shape]
+        if not sizes:
+            return False
+        grown = sizes if self.choices.chance(40) else [self.choices.pick(sizes)]
+        factor = self.choices.integer(2, 4)
+        return self._resize(lambda shape: tuple(size * factor if size in grown else size for size in shape))
+
+    def change_dtype(self) -> bool:
+        if not self.leaves:
+            return False
+        old, new = (
+            self.choices.pick(self.leaves).tensor_type.dtype,
+            self.vocabulary.dtype(DTYPES, usual=False),
+        )
+        alike = [each for each in self.leaves if each.tensor_type.dtype == old]
+        for leaf in [self.choices.pick(alike)] if self.choices.chance(20) else alike:
+            leaf.type = TensorType(leaf.tensor_type.shape, new or old)
+            leaf.pinned = "type" if len(alike) == 1 else ""
+        return new != old
+
+    def return_intermediate(self) -> bool:
+        """A value inside the pattern gets a user outside it, or the graph goes back to one output."""
+        inner = [each for each in self.calls if each not in self.graph.outputs]
+        if len(self.graph.outputs) > 1:
+            self.graph.outputs = [self.choices.pick(self.graph.outputs)]
+        elif inner:
+            self.graph.outputs.append(self.choices.pick(inner))
+        return bool(inner)
+
+    def toggle_lets(self) -> bool:
+        self.graph.uses_lets = not self.graph.uses_lets
+        return True

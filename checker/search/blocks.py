@@ -1,0 +1,107 @@
+"""A Python function's bytecode as blocks, each with what it tests for."""
+
+from __future__ import annotations
+
+import dis
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from types import CodeType
+from typing import Any, Final
+
+from .mentions import IDENTITY_TEST, CodeReader, Mentions
+
+# A loop of so few blocks goes over a call's operands, and not over a whole program.
+_SHORT_LOOP: Final = 8
+_RETURNS: Final = ("RETURN_VALUE", "RETURN_CONST")
+_LAST_INSTRUCTIONS: Final = ("RESUME", "RAISE_VARARGS", "RERAISE", *_RETURNS)
+
+
+@dataclass(frozen=True)
+class Span:
+    """A run of instructions without a branch.
+
+    `successors` are the offsets that it chooses between, less those that only give up. `tested` is what it
+    names itself, and `next_operators` are the first that the code names from here on.
+    """
+
+    lines: frozenset[int]
+    successors: tuple[int, ...]
+    tested: Mentions
+    next_operators: frozenset[str]
+    in_short_loop: bool
+
+
+def spans_of(code: CodeType, namespace: Mapping[str, Any], reader: CodeReader) -> dict[int, Span]:
+    """The code's blocks, by the offset of their first instruction."""
+    instructions = list(dis.get_instructions(code))
+    starts = sorted(_block_starts(instructions))
+    loops = [
+        range(each.argval, each.offset + 1)
+        for each in instructions
+        if each.opcode in dis.hasjrel and each.argval <= each.offset
+    ]
+    short_loops = [loop for loop in loops if sum(each in loop for each in starts) <= _SHORT_LOOP]
+    spans: dict[int, Span] = {}
+    operators: frozenset[str] = frozenset()
+    for start, end in reversed(list(pairwise([*starts, len(code.co_code)]))):
+        own = [each for each in instructions if start <= each.offset < end]
+        tested = _tested(own, namespace, reader)
+        operators = tested.operators or operators
+        is_choice = "_IF_" in own[-1].opname or own[-1].opname == "FOR_ITER"
+        targets = (end, own[-1].argval) if is_choice else ()
+        spans[start] = Span(
+            frozenset(each.positions.lineno or 0 for each in own if each.positions),
+            tuple(each for each in targets if not _gives_up(code, instructions, each)),
+            tested,
+            operators,
+            any(start in loop for loop in short_loops),
+        )
+    return spans
+
+
+def _block_starts(instructions: Sequence[dis.Instruction]) -> set[int]:
+    starts = {each.offset for each in instructions if each.is_jump_target and each.opname != "RESUME"}
+    starts.update(
+        after.offset
+        for each, after in pairwise(instructions)
+        if each.opcode in dis.hasjrel or each.opname in _LAST_INSTRUCTIONS
+    )
+    return starts
+
+
+def _gives_up(code: CodeType, instructions: Sequence[dis.Instruction], offset: int) -> bool:
+    """Whether the code from this offset just returns None, False or one of its arguments."""
+    for each in instructions:
+        if each.offset < offset or each.opname in ("POP_TOP", "NOP"):
+            continue
+        if each.opname == "JUMP_FORWARD":
+            offset = each.argval
+        elif each.opcode in dis.hasconst and each.argval:
+            return False
+        elif each.opname in _RETURNS:
+            return True
+        elif each.opcode not in dis.hasconst and each.argval not in code.co_varnames[: code.co_argcount]:
+            return False
+    return False
+
+
+def _tested(own: Sequence[dis.Instruction], namespace: Mapping[str, Any], reader: CodeReader) -> Mentions:
+    """The values and names in some instructions, the names in the helpers that they call, and `is`."""
+    loaded = list(_loaded(own, namespace))
+    values = reader.read(*(each for each in loaded if not callable(each)))
+    words = {each.argval for each in own if each.opcode in dis.hasname}
+    words.update(IDENTITY_TEST for each in own if each.opname == "IS_OP")
+    helpers = reader.read(*filter(callable, loaded))
+    return replace(values, words=values.words | words | helpers.words)
+
+
+def _loaded(own: Sequence[dis.Instruction], namespace: Mapping[str, Any]) -> Iterator[object]:
+    """The constants and globals, less the positions of subscripts such as `args[0]`."""
+    for each, after in pairwise(own):
+        if each.opname == "LOAD_GLOBAL":
+            yield namespace.get(each.argval)
+        elif each.opname == "LOAD_CONST" and not (
+            after.opname == "BINARY_SUBSCR" and type(each.argval) is int
+        ):
+            yield each.argval
