@@ -1,6 +1,9 @@
 """How soon `check` finds rewrites that lack a side condition, and whether it leaves their sound twins alone.
 
 Run: python -m benchmarks.search [NAME...] [--seconds S] [--seeds N] [--twins PROGRAMS]
+
+`third.*` names one set. With `--seconds 0`, only the twins are checked. `--seeded` hunts the
+seeded faults in their place. Unlike `faults.py` it counts CPU time, so the machine may be busy.
 """
 
 import argparse
@@ -10,6 +13,7 @@ from fnmatch import fnmatch
 from statistics import median
 
 import relayspec as rs
+from relayspec.checker.faults import FAULTS, select
 
 from .rewrite_faults import REWRITES
 
@@ -30,31 +34,36 @@ def hunt(subject, seed, seconds=float("inf"), programs=10**9):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("patterns", nargs="*", default=["*"], help="of the rewrites' names, as in a shell")
+    parser.add_argument(
+        "patterns", nargs="*", default=["*"], help="of names such as first.clips_merge, as in a shell"
+    )
     parser.add_argument("--seconds", type=float, default=30, help="of CPU time, for each fault and seed")
     parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--twins", type=int, default=0, help="also check each twin on so many programs")
+    parser.add_argument("--seeded", action="store_true")
     given = parser.parse_args()
-    chosen = {
-        name: each for name, each in REWRITES.items() if any(fnmatch(name, one) for one in given.patterns)
-    }
+    names = FAULTS if given.seeded else REWRITES
+    chosen = [name for name in names if any(fnmatch(name, each) for each in given.patterns)]
     times, alarms = [], 0
-    for name, rewrite in chosen.items():
-        for seed in range(given.first_seed, given.first_seed + given.seeds):
-            report, seconds = hunt(rewrite.as_pass(guarded=False), seed, given.seconds)
+    for name in chosen:
+        subject = select(name) if given.seeded else REWRITES[name].as_pass(guarded=False)
+        for seed in range(given.first_seed, given.first_seed + given.seeds * bool(given.seconds)):
+            report, seconds = hunt(subject, seed, given.seconds)
             times.append(seconds)
             outcome = "missed" if seconds is None else f"{seconds:4.1f} s"
             kinds = " ".join(each.kind for each in report.findings)
             print(
-                f"{name:36} {outcome} {report.programs:6} programs {report.total.changed:5} changed  {kinds}",
+                f"{name:46} {outcome} {report.programs:6} programs {report.total.changed:5} changed  {kinds}",
                 flush=True,
             )
-        if given.twins:
-            report = rs.check(rewrite.as_pass(guarded=True), programs=given.twins, max_findings=1, jobs=1)
+        if given.twins and not given.seeded:
+            report = rs.check(
+                REWRITES[name].as_pass(guarded=True), programs=given.twins, max_findings=1, jobs=0
+            )
             alarms += len(report.findings)
             print(
-                f"{'  its twin':36} {report.total.changed} changed",
+                f"{'  its twin':46} {report.total.changed} changed",
                 *report.findings,
                 sep="\n" if report.findings else "",
             )

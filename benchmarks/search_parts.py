@@ -16,20 +16,29 @@ import relayspec as rs
 from relayspec.checker.campaign import schedule
 from relayspec.checker.generate import example
 from relayspec.checker.properties.pipeline_check import check_pipeline
-from relayspec.checker.search import Guide, coverage, guide, mentions, proposal
+from relayspec.checker.search import Guide, guide, mentions, pools, proposal
+from relayspec.checker.search.feedback import Signal
 from relayspec.spec.operators.choices import SeededChoices
 from relayspec.syntax import map_nodes
 
 from .rewrite_faults import REWRITES
 from .search import hunt
 
+
+def without_pool(signal):
+    def others(feedback):
+        return {each: pool for each, pool in pools.pools_from(feedback).items() if each is not signal}
+
+    return patch.object(guide, "pools_from", others)
+
+
 PARTS = {
     "nothing": nullcontext,
     "the names in the code": lambda: patch.object(
         mentions.CodeReader, "read", lambda *_: mentions.Mentions()
     ),
-    "branch coverage": lambda: patch.object(coverage.BranchTracer, "tracing", lambda *_: nullcontext()),
-    "variants": lambda: patch.object(guide, "_pools", lambda _: {}),
+    "edits aimed at untaken branches": lambda: without_pool(Signal.FRONTIER),
+    "variants of rewritten programs": lambda: without_pool(Signal.REWRITE),
     "graphs": lambda: patch.multiple(proposal, new_graph=lambda *_: None, extract=lambda *_: None),
     "all feedback": lambda: patch.object(schedule, "guide_from", lambda _: Guide()),
 }
@@ -46,18 +55,18 @@ def cost_ratio(count=100):
     """The checker's time on programs that a pass leaves alone, as a share of that on ones that it changes."""
     start = time.process_time()
     modules = [example(seed) for seed in range(count)]
-    changed = {module: rs.transform(module, "anf") for module in modules}
     drawing = time.process_time() - start
+    changed = {module: rs.transform(module, "anf") for module in modules}
     same = {module: map_nodes(module, lambda node: node) for module in modules}
     alone, compared = (seconds_to_check(outputs.get, modules) for outputs in (same, changed))
     print(f"left alone: {alone / compared:.1%} of the cost of a compared program")
-    print(f"with drawing the program: at most {(alone + drawing) / (compared + drawing):.0%}")
+    print(f"with drawing the program: {(alone + drawing) / (compared + drawing):.0%}")
     return alone / compared
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("patterns", nargs="*", default=["*"], help="of the rewrites' names, as in a shell")
+    parser.add_argument("patterns", nargs="*", default=["*"], help="of names such as first.clips_merge")
     parser.add_argument("--programs", type=int, default=2000, help="for each fault")
     given = parser.parse_args()
     ratio = cost_ratio()
@@ -67,7 +76,7 @@ def main():
             hunts = [hunt(each.as_pass(guarded=False), 0, programs=given.programs) for each in chosen]
         found = sum(seconds is not None for _, seconds in hunts)
         programs = sum(report.programs for report, _ in hunts)
-        print(f"without {part}: found {found} of {len(chosen)} in {programs} programs")
+        print(f"without {part}: found {found} of {len(chosen)} in {programs} programs", flush=True)
     return int(ratio > 0.1)
 
 

@@ -1,9 +1,9 @@
 """Tensor rewrites in the style of real optimisers, each with one side condition that can be left out.
 
-Without its condition a rewrite is a fault, and with it the fault's sound twin. The search was tuned on these.
+Without its condition a rewrite is a fault, and with it the fault's sound twin. There are three sets of 30.
 """
 
-from . import arithmetic, layers, shapes  # noqa: F401
+from . import first, second, third  # noqa: F401
 from .rewrite import REWRITES, Rewrite
 
 __all__ = ["REWRITES", "Rewrite"]

@@ -19,7 +19,14 @@ from relayspec.syntax import (
     walk,
 )
 
+# By their sets and names, such as "first.clips_merge".
 REWRITES = {}
+
+_FAR = 1 << 62
+
+
+class UnknownSize(Exception):
+    """A rule asked for a shape that is not static, so it does not apply."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +42,10 @@ class Rewrite:
 
         def run(module):
             def apply(node):
-                new = rule(node, module, guarded) if isinstance(node, OpCall) else None
+                try:
+                    new = rule(node, module, guarded) if isinstance(node, OpCall) else None
+                except UnknownSize:
+                    return node
                 return new if new is not None and can_replace(module, node, new) else node
 
             return map_nodes(module, apply)
@@ -46,21 +56,23 @@ class Rewrite:
 def rewrite(inputs, body, *, exact=False):
     """Registers a rule. Each input of its witness is a float32 shape, a type's text, or a constant array."""
     constants = {name: Constant(each) for name, each in inputs.items() if isinstance(each, np.ndarray)}
-    types = {
-        name: each if isinstance(each, str) else TensorType(getattr(each, "shape", each), "float32")
-        for name, each in inputs.items()
-    }
-    parameters = ", ".join(f"%{name}: {each}" for name, each in types.items())
+    parameters = ", ".join(f"%{name}: {_type_of_input(each)}" for name, each in inputs.items())
     parsed = rs.parse(f"def @main({parameters}) {{ {body} }}")
     witness = map_nodes(
         parsed, lambda node: constants.get(node.name, node) if isinstance(node, Var) else node
     )
 
     def register(rule):
-        REWRITES[rule.__name__] = Rewrite(rule, witness, exact)
+        REWRITES[f"{rule.__module__.split('.')[-2]}.{rule.__name__}"] = Rewrite(rule, witness, exact)
         return rule
 
     return register
+
+
+def _type_of_input(given):
+    if isinstance(given, np.ndarray):
+        return TensorType(given.shape, given.dtype.name)
+    return given if isinstance(given, str) else TensorType(given, "float32")
 
 
 def can_replace(module, old, new):
@@ -89,7 +101,10 @@ def attrs_of(module, node):
 
 
 def shape(module, node):
-    return module.typing.type_of(node).shape
+    sizes = module.typing.type_of(node).shape
+    if ANY in sizes:
+        raise UnknownSize
+    return sizes
 
 
 def dtype(module, node):
@@ -121,3 +136,50 @@ def reduced_axes(module, node):
 def permutation(module, node):
     axes, rank = attrs_of(module, node).axes, len(shape(module, node))
     return [axis % rank for axis in axes] if axes else list(reversed(range(rank)))
+
+
+def aligned(module, node, rank):
+    """The shape with the leading ones that broadcasting to `rank` gives it."""
+    sizes = shape(module, node)
+    return (1,) * (rank - len(sizes)) + sizes
+
+
+def is_integer(module, node):
+    return "int" in dtype(module, node)
+
+
+def is_half(module, node):
+    """Whether it is a 16-bit float, which has too little range or precision to be reassociated."""
+    return dtype(module, node) in ("float16", "bfloat16")
+
+
+def amended(node, *args, **changes):
+    """The same operator on other operands, with some attributes changed."""
+    return call(node.op, *args, **{**node.attrs, **changes})
+
+
+def picked(module, node):
+    """The positions that a `strided_slice` reads along each axis."""
+    attrs, sizes = attrs_of(module, node), shape(module, node.args[0])
+    result, strides = [range(size) for size in sizes], attrs.strides or ()
+    axes = range(len(sizes)) if attrs.axes is None else attrs.axes
+    for at, axis in enumerate(axes):
+        step = strides[at] if at < len(strides) and attrs.slice_mode == "end" else 1
+        begin = attrs.begin[at] if at < len(attrs.begin) else None
+        end = attrs.end[at] if at < len(attrs.end) else (None if step > 0 else 0)
+        if attrs.slice_mode == "size" and end is not None:
+            end = None if end < 0 else (begin or 0) + end
+        result[axis] = result[axis][begin:end:step]
+    return result
+
+
+def sliced(data, ranges):
+    """The `strided_slice` that reads these positions. No range may be empty."""
+    ends = (each[-1] + (1 if each.step > 0 else -1) for each in ranges)
+    return call(
+        "strided_slice",
+        data,
+        begin=tuple(each[0] for each in ranges),
+        end=tuple(end if end >= 0 else -_FAR for end in ends),
+        strides=tuple(each.step if len(each) > 1 else (1 if each.step > 0 else -1) for each in ranges),
+    )

@@ -17,8 +17,9 @@ SEEDED = [
     *("gradient-overwrites-adjoints", "sum-loses-axes", "softmax-last-axis", "dense-unchecked"),
 ]
 UNGUARDED = [
-    *("clips_merge", "scale_moves_out_of_max", "softmax_moves_after_concatenate", "biases_merge"),
-    *("reverses_cancel_around_cumsum", "transpose_folds_into_batch_matmul", "layer_norm_ignores_a_shift"),
+    *("first.clips_merge", "first.softmax_moves_after_concatenate", "first.reverses_cancel_around_cumsum"),
+    *("first.softmax_is_recognised", "second.transposes_cancel_around_softmax", "second.clip_is_recognised"),
+    "second.gather_reads_what_was_scattered",
 ]
 
 

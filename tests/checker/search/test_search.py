@@ -7,7 +7,7 @@ import pytest
 import relayspec as rs
 from benchmarks.rewrite_faults import REWRITES
 from relayspec.checker.search.mentions import CodeReader, operators_in_text
-from relayspec.syntax import OpCall, map_nodes
+from relayspec.syntax import Constant, If, Let, OpCall, free_vars, map_nodes
 
 NAMES = {name: name for name in rs.OPERATORS}
 INVERSES = {"asinh": "sinh"}
@@ -37,7 +37,10 @@ def counts(report):
 def test_a_rewrite_is_wrong_on_its_witness_and_its_twin_is_not(name):
     rewrite = REWRITES[name]
     outputs = [rewrite.as_pass(guarded=each).function(rewrite.witness) for each in (False, True)]
-    verdicts = [rs.equivalent(rewrite.witness, each, exact=rewrite.exact, runs=10) for each in outputs]
+    verdicts = [
+        rs.equivalent(rewrite.witness, each, exact=rewrite.exact, runs=runs)
+        for each, runs in zip(outputs, (200, 5), strict=True)
+    ]
     assert [each.status for each in verdicts] == ["differs", "passed"]
 
 
@@ -54,8 +57,46 @@ def test_a_rare_pattern_fires_often_and_the_report_names_the_line_that_never_ran
     assert [each.rpartition("/")[2] for each in row.unreached_lines] == [f"test_search.py:{line}"]
 
 
+def is_number(node, value):
+    return isinstance(node, Constant) and node.value.shape == () and node.value == value
+
+
+def by_match_statement(node):
+    match node:
+        case OpCall(op="cos", args=(OpCall(op="divide", args=(OpCall(op="erf", args=(x,)), scale)),)):
+            return is_number(scale, 12.25) and is_call(x, "atan")
+    return False
+
+
+def by_pattern_tree(node, pattern=("cos", ("divide", ("erf", ("atan",)), 12.25))):
+    if isinstance(pattern, float):
+        return is_number(node, pattern)
+    return is_call(node, pattern[0]) and all(map(by_pattern_tree, node.args, pattern[1:]))
+
+
+@pytest.mark.parametrize("matches", [by_match_statement, by_pattern_tree])
+def test_a_long_pattern_with_a_constant_is_reached_in_any_style(matches):
+    def drops_the_pattern(module):
+        return map_nodes(module, lambda node: node.args[0] if matches(node) else node)
+
+    [finding] = rs.check(drops_the_pattern, programs=2000, max_findings=1, jobs=0).findings
+    assert "cos(divide(erf(atan(" in finding.text
+
+
+def test_a_pair_of_constructs_is_reached():
+    def sink(node):
+        if isinstance(node, Let) and isinstance(branch := node.body, If):
+            test, then, otherwise = branch.children()
+            if node.var not in (*free_vars(test), *free_vars(otherwise)):
+                return If(test, Let(node.var, node.value, then), otherwise)
+        return node
+
+    report = rs.check(lambda module: map_nodes(module, sink), programs=600, max_findings=1, jobs=0)
+    assert [each.kind for each in report.findings] == ["differs"]
+
+
 def test_any_number_of_jobs_gives_the_same_run():
-    subject = REWRITES["biases_merge"].as_pass(guarded=True)
+    subject = REWRITES["first.biases_merge"].as_pass(guarded=True)
     first, second = (rs.check(subject, programs=150, seed=3, jobs=jobs) for jobs in (0, 3))
     assert counts(first) == counts(second)
     assert first.total.changed

@@ -2,7 +2,7 @@
 
 from relayspec.syntax import Projection, Tuple
 
-from .rewrite import attrs_of, call, is_call, permutation, reduced_axes, rewrite, scalar, shape
+from ..rewrite import attrs_of, call, is_call, permutation, reduced_axes, rewrite, scalar, shape
 
 
 @rewrite({"x": (2, 2, 2)}, "transpose(transpose(%x, axes=[1, 2, 0]), axes=[1, 2, 0])", exact=True)

@@ -4,7 +4,7 @@ import numpy as np
 
 from relayspec.syntax import Constant
 
-from .rewrite import attrs_of, call, dtype, is_call, is_float, like, reduced_axes, rewrite, scalar, shape
+from ..rewrite import attrs_of, call, dtype, is_call, is_float, like, reduced_axes, rewrite, scalar, shape
 
 INTS = "Tensor[(4), int32]"
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from relayspec.syntax import Constant
 
-from .rewrite import attrs_of, call, is_call, is_float, permutation, rewrite, scalar, shape
+from ..rewrite import attrs_of, call, is_call, is_float, permutation, rewrite, scalar, shape
 
 IMAGE = (1, 2, 2, 2)
 

@@ -1,0 +1,3 @@
+"""The faults that the search was first tuned on."""
+
+from . import arithmetic, layers, shapes  # noqa: F401
