@@ -9,7 +9,7 @@ screens the findings: `--show` prints them, to be read.
 Files with one pipeline share a search. It ends when all of them are found, or after so many CPU seconds,
 which include minimising and confirming.
 
-Run: python benchmarks/relax_failures.py FOLDER [--seconds S] [--seed N] [--show]     (needs the extra `tvm`)
+Run: python benchmarks/relax_failures.py FOLDER [--seconds S] [--seed N] [--show]     (needs `tvm` and psutil)
 """
 
 import argparse

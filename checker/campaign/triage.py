@@ -117,11 +117,18 @@ class Triage:
         return group([*self.findings.values(), *unconfirmed])
 
     def _counterpart(self, finding: Finding) -> Finding | None:
-        """The finding with its cause. Of those whose cause is in doubt, one per signature is enough."""
+        """The finding with its cause. Where that is in doubt, one per key and signature will do."""
         if finding.cause in self.findings or _has_firm_cause(finding):
             return self.findings.get(finding.cause)
         doubtful = (each for each in self.findings.values() if not _has_firm_cause(each))
-        return next((each for each in doubtful if each.signature == finding.signature), None)
+        return next(
+            (
+                each
+                for each in doubtful
+                if (each.signature, each.cause.key) == (finding.signature, finding.cause.key)
+            ),
+            None,
+        )
 
     def _must_minimise(self, signature: Signature) -> bool:
         return self.thorough or signature not in self.new_signatures

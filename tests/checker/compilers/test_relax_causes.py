@@ -1,9 +1,13 @@
 """Failures of TVM's passes are grouped by cause, and what is no failure raises no alarm."""
 
+from dataclasses import replace
+
 import pytest
 
+from relayspec.checker.campaign.triage import Triage
 from relayspec.checker.compare.status import Status
 from relayspec.checker.findings.cause import cause_of
+from relayspec.checker.findings.finding import finding_from
 from relayspec.checker.properties.pipeline_check import CheckSettings, check_pipeline
 from relayspec.checker.subjects.pipeline import stages_of
 from relayspec.spec.operators.choices import SeededChoices
@@ -134,3 +138,12 @@ def test_the_script_shows_a_constant_that_is_overwritten():
 def test_a_pass_that_may_round_to_float16_may_round_to_float32():
     module = dataflow('x: R.Tensor((2, 2), "float64")', "R.matmul(x, x)")
     assert outcome("ToMixedPrecision", module, inputs=10).status is Status.PASSED
+
+
+def test_an_unconfirmed_finding_does_not_displace_one_of_another_operator():
+    triage, stages = Triage(), stages_of(select("Gradient")[0])
+    for line in ("R.cumsum(x, 0, exclusive=True)", 'R.astype(R.astype(x, "int32"), "float32")'):
+        module = dataflow(X, line)
+        finding = finding_from(stages, programs_of(module)[0], outcome("Gradient", module), "")
+        triage.record(finding, replace(finding, minimised=True, unconfirmed="its script did not show it"))
+    assert len(triage.new_findings(final=True)) == 2
