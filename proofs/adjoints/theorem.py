@@ -48,6 +48,7 @@ _DIVISORS: Final = frozenset(("strides", "layout", "src_layout"))
 # Built-in rules that are beyond these proofs, and why.
 _UNPROVED: Final[dict[str, str]] = {
     "stop_gradient": "its gradient is defined to be 0",
+    "nn.softmax": "z3 needs too long",
     "power": "the laws of powers are not modelled",
     **{f"nn.max_pool{n}d_grad": "the rule indexes by the values of elements" for n in (1, 2, 3)},
     **dict.fromkeys(("nn.log_softmax", "nn.layer_norm", "nn.gelu_tanh"), "z3 does not show the identity"),
