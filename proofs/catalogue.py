@@ -55,7 +55,7 @@ def theorems(*names: str, operators: OperatorTable = OPERATORS) -> list[AnyTheor
 
 
 def _names_of(theorem: AnyTheorem) -> tuple[str, ...]:
-    return theorem.name, theorem.name.rpartition("/")[0], theorem.name.partition("/")[0]
+    return theorem.name, theorem.name.partition("/")[0]
 
 
 def _about(ops: Collection[str], operators: OperatorTable) -> list[AnyTheorem]:
