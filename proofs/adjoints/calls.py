@@ -13,7 +13,7 @@ from ...spec.errors import TypeCheckError
 from ...spec.operators import Backward, Operator, OperatorTable, Settings, Term
 from ...spec.operators.choices import SeededChoices
 from ...spec.operators.decomposition import graph_of
-from ...spec.operators.drawing import DrawnCall, NoCall, draw_call
+from ...spec.operators.drawing import DrawnCall, draw_call
 from ...spec.operators.terms import Builder
 from ...spec.syntax import Var
 from ...spec.types import FLOATS, TensorType, TupleType, Type, subtypes
@@ -30,7 +30,8 @@ def drawn_calls(operator: Operator, draws: int, most_elements: float = math.inf)
     """Different calls that have a float operand and a float result, and no empty tensor."""
     choices, seen = SeededChoices(operator.name), set()
     for _ in range(draws):
-        with suppress(NoCall):
+        # A user's relation may crash on a call. The theorems about types report that.
+        with suppress(Exception):
             types, attrs = draw_call(operator, choices, dtypes=_DTYPES)
             result = operator.result_type(operator.settings(attrs), tuple(types))
             operands, results = (tensors_in(each) for each in (TupleType(types), result))
