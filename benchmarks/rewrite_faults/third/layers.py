@@ -66,6 +66,8 @@ def weights_multiply_first(node: OpCall, module: Module, guarded: bool) -> Expr 
                 return None
             if any(len(sizes := shape(module, each)) != 2 or 0 in sizes for each in (x, a, b)):
                 return None
+            if len({dtype(module, each) for each in (x, a, b)}) > 1:
+                return None
             if not (guarded and second.transpose_a):
                 weight = call(
                     "nn.matmul", a, b, transpose_a=first.transpose_b, transpose_b=second.transpose_b
