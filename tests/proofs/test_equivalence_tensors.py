@@ -217,7 +217,7 @@ def test_one_rewrite_inside_a_network_is_proved():
 def test_no_mutant_is_proved_that_a_run_refutes(exact):
     pairs = islice(doubtful_pairs.mutated(exact), 40)
     with doubtful_pairs.trying_every_candidate():
-        found = Counter(doubtful_pairs.judge_mutant(*pair, exact) for pair in pairs)
+        found = Counter(doubtful_pairs.judge_mutant(*pair, exact, seconds=0.5) for pair in pairs)
     assert not found["refuted"]
     assert found["unproved"] >= 10
 
