@@ -1,6 +1,13 @@
+import gc
 import signal
 
 import pytest
+
+
+def pytest_collection_finish():
+    """Keep the garbage collector from going over thousands of collected tests again and again."""
+    gc.freeze()
+    gc.set_threshold(20_000, 10, 10)
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -12,6 +12,15 @@ from tests.values import assert_same, f32
 INPUTS = (f32([0.5, -1]), f32([0.25, 0.5]))
 
 
+@pytest.fixture
+def short_stack():
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(300)
+    yield
+    sys.setrecursionlimit(limit)
+
+
+@pytest.mark.usefixtures("short_stack")
 @pytest.mark.parametrize("shape", SHAPES)
 def test_every_pass_takes_a_program_deeper_than_the_stack(shape):
     module = rs.parse(SHAPES[shape](60 if shape == "doubling graph" else sys.getrecursionlimit() + 100))

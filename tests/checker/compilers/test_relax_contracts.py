@@ -10,9 +10,12 @@ from relayspec.checker.campaign.targets import recorded_application
 from relayspec.checker.compilers.relax import contracts
 from relayspec.checker.properties.pipeline_check import check_pipeline
 from relayspec.spec.operators.choices import SeededChoices
-from tests.checker.compilers.relax_passes import add_to_subtract
 from tests.checker.scripts import shows
 from tests.relax_scripts import ir_module, tvm
+
+# isort: split
+# The import above skips this file if TVM is not installed.
+from tests.checker.compilers.relax_passes import add_to_subtract
 
 relax = tvm.relax
 

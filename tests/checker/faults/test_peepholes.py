@@ -85,6 +85,13 @@ def test_a_wrong_peephole_rule_is_caught(rule):
         values = {let.var: let.value for let in lets}
         return map_nodes(module, lambda node: rule(node, lambda atom: values.get(atom, atom)) or node)
 
-    (finding,) = rs.check(peephole, programs=10_000, max_findings=1, jobs=0).findings
+    # Among all features, these two take thousands of programs.
+    features = {
+        two_fields_are_the_tuple: ["let", "tuples"],
+        a_wrapper_is_its_callee: ["let", "tuples", "references", "closures", "higher_order"],
+    }
+    (finding,) = rs.check(
+        peephole, programs=10_000, max_findings=1, jobs=0, features=features.get(rule)
+    ).findings
     assert finding.kind in ("differs", "invalid")
     assert rs.size(finding.program) <= 20

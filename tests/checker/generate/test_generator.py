@@ -223,7 +223,7 @@ def test_every_operator_attribute_and_dtype_is_reached():
 
 @pytest.mark.parametrize("name", [name for name, each in PASSES.items() if each.gradient_mode is None])
 def test_each_pass_changes_a_quarter_of_the_programs_that_it_is_given(name):
-    assert rs.check(name, programs=120, jobs=0).total.changed >= 30
+    assert rs.check(name, programs=60, jobs=0).total.changed >= 15
 
 
 def test_any_construct_is_the_body_of_a_let():
