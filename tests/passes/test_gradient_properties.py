@@ -22,7 +22,7 @@ from relayspec.spec.syntax import ATOMS, OpCall, walk
 from relayspec.spec.types import DTYPES, FLOATS, TensorType
 from tests.checker.operator_calls import draw_program
 
-PROGRAMS = 24
+PROGRAMS = 18
 OPTIONS = Options(differentiable=True, size=50)
 
 

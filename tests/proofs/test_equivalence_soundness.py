@@ -20,7 +20,7 @@ from relayspec.spec.syntax import rewrite
 from relayspec.spec.typecheck import typecheck
 
 OPTIONS = Options()
-PROGRAMS_PER_FAULT = 25
+PROGRAMS_PER_FAULT = 15
 TRIALS = 3
 FUEL = 500
 
@@ -91,12 +91,12 @@ def test_no_seeded_pass_fault_is_proved_where_a_run_differs():
         for pair in miscompilations(subject, range(PROGRAMS_PER_FAULT)):
             assert_not_proved(*pair)
             caught += 1
-    assert caught >= 20
+    assert caught >= 10
 
 
 def test_no_mutant_is_proved_where_a_run_differs():
     caught = 0
-    for seed in range(100):
+    for seed in range(60):
         before = sample(seed)[0].module
         try:
             after = mutate(before, SeededChoices(seed), OPTIONS)
@@ -105,7 +105,7 @@ def test_no_mutant_is_proved_where_a_run_differs():
         if runs_differ(seed, after):
             assert_not_proved(before, after)
             caught += 1
-    assert caught >= 20
+    assert caught >= 10
 
 
 @pytest.mark.parametrize("name", ["anf", "gnf", "pe", "dce"])

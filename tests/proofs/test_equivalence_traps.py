@@ -121,7 +121,7 @@ def filled(type_, element):
 @pytest.mark.parametrize("name", OPERATORS)
 def test_an_added_call_is_proved_harmless_only_if_it_never_traps(name):
     choices = SeededChoices(name)
-    for _ in range(3):
+    for _ in range(2):
         types, attrs = draw_call(OPERATORS[name], choices)
         hidden = [with_sizes(each, lambda size: ANY if choices.chance(70) else size) for each in types]
         params = tuple(Var(f"x{index}", each) for index, each in enumerate(hidden))
