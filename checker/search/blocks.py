@@ -14,6 +14,8 @@ from .mentions import IDENTITY_TEST, CodeReader, Mentions
 # A loop of so few blocks goes over a call's operands, and not over a whole program.
 _SHORT_LOOP: Final = 8
 _RETURNS: Final = ("RETURN_VALUE", "RETURN_CONST")
+_STORES: Final = ("STORE_FAST", "STORE_DEREF")
+_LOADS: Final = ("LOAD_FAST", "LOAD_DEREF", "LOAD_CLOSURE")
 _LAST_INSTRUCTIONS: Final = ("RESUME", "RAISE_VARARGS", "RERAISE", *_RETURNS)
 
 
@@ -30,6 +32,7 @@ class Span:
     tested: Mentions
     next_operators: frozenset[str]
     in_short_loop: bool
+    is_join: bool
 
 
 def spans_of(code: CodeType, namespace: Mapping[str, Any], reader: CodeReader) -> dict[int, Span]:
@@ -42,20 +45,24 @@ def spans_of(code: CodeType, namespace: Mapping[str, Any], reader: CodeReader) -
         if each.opcode in dis.hasjrel and each.argval <= each.offset
     ]
     short_loops = [loop for loop in loops if sum(each in loop for each in starts) <= _SHORT_LOOP]
+    assigned = _assignments(instructions)
+    targets = {each.offset for each in instructions if each.is_jump_target}
     spans: dict[int, Span] = {}
     operators: frozenset[str] = frozenset()
     for start, end in reversed(list(pairwise([*starts, len(code.co_code)]))):
         own = [each for each in instructions if start <= each.offset < end]
         tested = _tested(own, namespace, reader)
+        tested = replace(tested, words=_words_of_test(own, assigned, namespace, reader))
         operators = tested.operators or operators
         is_choice = "_IF_" in own[-1].opname or own[-1].opname == "FOR_ITER"
-        targets = (end, own[-1].argval) if is_choice else ()
+        following = (end, own[-1].argval) if is_choice else ()
         spans[start] = Span(
             frozenset(each.positions.lineno or 0 for each in own if each.positions),
-            tuple(each for each in targets if not _gives_up(code, instructions, each)),
+            tuple(each for each in following if not _gives_up(code, instructions, each)),
             tested,
             operators,
             any(start in loop for loop in short_loops),
+            start in targets and is_choice,
         )
     return spans
 
@@ -84,6 +91,43 @@ def _gives_up(code: CodeType, instructions: Sequence[dis.Instruction], offset: i
         elif each.opcode not in dis.hasconst and each.argval not in code.co_varnames[: code.co_argcount]:
             return False
     return False
+
+
+def _assignments(instructions: Sequence[dis.Instruction]) -> dict[str, list[dis.Instruction]]:
+    """For each local variable, the instructions that compute the values which are stored in it."""
+    assigned: dict[str, list[dis.Instruction]] = {}
+    for statement in _statements(instructions):
+        for each in statement:
+            if each.opname in _STORES:
+                assigned.setdefault(each.argval, []).extend(statement)
+    return assigned
+
+
+def _statements(instructions: Sequence[dis.Instruction]) -> Iterator[Sequence[dis.Instruction]]:
+    """The instructions, cut after each run of stores and after each test that picks a statement."""
+    start = 0
+    for at, (each, after) in enumerate(pairwise(instructions), 1):
+        is_stored = each.opname in _STORES and not after.opname.startswith(("STORE", "UNPACK"))
+        if is_stored or each.opname.startswith(("POP_JUMP", "RETURN")):
+            yield instructions[start:at]
+            start = at
+    yield instructions[start:]
+
+
+def _words_of_test(
+    own: Sequence[dis.Instruction],
+    assigned: Mapping[str, Sequence[dis.Instruction]],
+    namespace: Mapping[str, Any],
+    reader: CodeReader,
+) -> frozenset[str | tuple[int, ...]]:
+    """The words in a block's last statement, and in those that computed the variables which it reads."""
+    *_, last = _statements(own)
+    found, seen = list(last), set()
+    for each in found:
+        if each.opname in _LOADS and each.argval not in seen:
+            seen.add(each.argval)
+            found += assigned.get(each.argval, ())
+    return _tested(found, namespace, reader).words
 
 
 def _tested(own: Sequence[dis.Instruction], namespace: Mapping[str, Any], reader: CodeReader) -> Mentions:

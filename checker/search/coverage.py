@@ -100,7 +100,7 @@ class _Call:
         self.context = hash((code.key, self.key, *self.site, *outer))
         # The latest block that named anything, and its number.
         self.visit: _Visit | None = None
-        self.number = 0
+        self.number = self.previous = 0
         self.turns: dict[int, int] = {}
 
     def on_instruction(self, frame: FrameType, event: str, arg: object) -> None:
@@ -111,6 +111,10 @@ class _Call:
                 turn = self.turns[offset] = min(self.turns.get(offset, -1) + 1, _COUNTED_TURNS - 1)
             number = self.context + offset + turn * _TURN
             visit = self.tracer.reached[number] = _Visit(self, span, turn, [])
+            if span.is_join:
+                # After `ok = a and b`, a program that got as far as `b` is nearer to passing `if ok`.
+                self.tracer.reached[hash((number, self.previous))] = visit
+            self.previous = offset
             if span.tested.words or not self.visit:
                 self.visit, self.number = visit, number
             self.tracer.spend()

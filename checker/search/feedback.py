@@ -43,10 +43,11 @@ class Example(NamedTuple):
     Of two programs of one size the later is better, so that the search moves on from where it is stuck.
     """
 
-    size: int
+    size: float
     negated_number: int
     text: str
     rule: int
+    degeneracy: float
 
 
 # Something that a program made the subject do: a signal, and a number that stands for the details.
@@ -97,6 +98,12 @@ class Feedback:
         """If it is a block, the number of its successors that no program has reached."""
         block = self.blocks.get(behaviour)
         return sum((Signal.BRANCH, each) not in self.hits for each in block.successors) if block else 0
+
+    def is_passed_only_when_degenerate(self, behaviour: Behaviour) -> bool:
+        """Whether it is a block with a successor that only more degenerate programs have reached."""
+        block, own = self.blocks.get(behaviour), self.examples[behaviour]
+        following = (self.examples.get((Signal.BRANCH, each), own) for each in block.successors) if block else ()
+        return any(each.degeneracy > own.degeneracy + 0.25 for each in following)
 
     def count(self, program: Module, origin: Origin, *, failed: bool) -> int:
         """Count a program and its ingredients. Returns its size: the nodes that are not leaves."""

@@ -39,7 +39,7 @@ class Guide:
     concern: Concern = Concern.CONTROL
     pools: Mapping[Signal, Pool] = field(default_factory=dict)
     avoided: frozenset[Ingredient] = frozenset()
-    best_sizes: Mapping[Behaviour, int] = field(default_factory=dict)
+    best_sizes: Mapping[Behaviour, float] = field(default_factory=dict)
     native: NativeFeedback = field(default_factory=NativeFeedback)
 
 

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import math
 import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import reduce
-from operator import or_
+from operator import le, lt, or_
 from typing import Final
 
 from ...spec.module import Module
 from ...spec.operators import OperatorTable
-from ...spec.syntax import Expr, OpCall, walk
-from ...spec.types import Size, TensorType
+from ...spec.syntax import OpCall, walk
 from ..compare.status import Status
 from ..properties.outcome import Outcome
 from ..subjects.subject import Stage
@@ -21,15 +20,15 @@ from .changes import Change, change_between
 from .coverage import BranchTracer
 from .feedback import Behaviour, Example, Feedback, Origin, Signal
 from .mentions import CodeReader, Mentions, operators_in_text
+from .plainness import degeneracy, unusual_attributes
 
 _MAX_KEPT_SIZE: Final = 100
 # A program that could not be compared is kept only until one nearly as small can be.
 _SIZE_OF_NO_VERDICT: Final = 2
 # One program in so many takes the place of a kept one of the same size.
 _REPLACING: Final = 4
-# Graphs have static shapes, so the variants of a program with a `?` seldom behave as it did.
-_SIZE_OF_UNKNOWN_SIZES: Final = 6
-_FEW_ELEMENTS: Final = 4
+# What an attribute that is not at its default adds to a size, in which a call counts 1.
+_SIZE_OF_AN_ATTRIBUTE: Final = 0.25
 _TRACED_STEPS: Final = 6000
 # One program in so many is traced for that many times as long, to see the later parts of a long pass.
 _LONG_TRACE: Final = 16
@@ -37,7 +36,7 @@ _LONG_TRACE: Final = 16
 
 def _operator_names(stage: Stage, table: OperatorTable) -> dict[str, str]:
     """The table's name for each spelling of an operator that the stage's code may use."""
-    spellings = {name: name for name in table} | dict(stage.hints.operator_names)
+    spellings = {name: name for name in table.documented} | dict(stage.hints.operator_names)
     return {spelling: name for spelling, name in spellings.items() if name in table}
 
 
@@ -63,7 +62,7 @@ class Observer:
         }
         self.start_batch({}, frozenset())
 
-    def start_batch(self, best_sizes: Mapping[Behaviour, int], mentioned: frozenset[str]) -> None:
+    def start_batch(self, best_sizes: Mapping[Behaviour, float], mentioned: frozenset[str]) -> None:
         """`best_sizes` has the size of the example that the campaign holds for each behaviour."""
         self.feedback = Feedback()
         self._best_sizes, self._mentioned = best_sizes, mentioned
@@ -111,17 +110,26 @@ class Observer:
         rule = _number_for([each.rule for each in rewrites]) if rewrites else 0
         feedback.failed_rules[rule] += outcome.failure is not None
         size += _SIZE_OF_NO_VERDICT * (outcome.status in (Status.INCONCLUSIVE, Status.UNSUPPORTED))
-        if size > _MAX_KEPT_SIZE:
+        if size <= _MAX_KEPT_SIZE:
+            self._keep(program, size, rule, behaviours, failed=outcome.failure is not None)
+
+    def _keep(self, program: Module, size: float, rule: int, behaviours: set[Behaviour], *, failed: bool) -> None:
+        """Make the program the example of those behaviours for which none so small and plain is known."""
+        feedback = self.feedback
+        calls = [each for each in walk(program.main.body) if isinstance(each, OpCall)]
+        size += _SIZE_OF_AN_ATTRIBUTE * sum(unusual_attributes(program, each) for each in calls)
+        is_better = lt if self._number % _REPLACING else le
+        improved = [each for each in behaviours if is_better(size, self._best_sizes.get(each, math.inf))]
+        if not (improved or failed):
             return
-        size += _degeneracy(program)
-        example = Example(size, -self._number, "", rule)
-        if outcome.failure:
+        special = degeneracy(program, calls)
+        example = Example(size + special, -self._number, "", rule, special)
+        if failed:
             example = example._replace(text=str(program))
             feedback.failed_examples[rule] = min(example, feedback.failed_examples.get(rule, example))
             return
-        needed = size + bool(self._number % _REPLACING)
-        for each in behaviours:
-            if needed <= self._best_sizes.get(each, needed):
+        for each in improved:
+            if is_better(example.size, self._best_sizes.get(each, math.inf)):
                 feedback.examples[each] = min(example, feedback.examples.get(each, example))
                 self._kept[example] = program
 
@@ -151,24 +159,6 @@ class Observer:
                 if behaviour not in self._best_sizes:
                     self.feedback.add_block(behaviour, visit.block())
         return behaviours
-
-
-def _degeneracy(program: Module) -> int:
-    """What is added to the size of a special case: few elements, axes of size 1, shared calls or a `?`."""
-
-    def shapes(nodes: Iterable[Expr]) -> list[tuple[Size, ...]]:
-        return [each.shape for each in map(program.typing.type_of, nodes) if isinstance(each, TensorType)]
-
-    counts = [
-        math.prod(size for size in each if isinstance(size, int)) for each in shapes(program.main.params)
-    ]
-    nodes = walk(program.main.body)
-    results = shapes(each for each in nodes if isinstance(each, OpCall))
-    operands = [each for node in nodes for each in node.children() if isinstance(each, OpCall)]
-    ones = max((each.count(1) for each in results), default=0)
-    is_scalar = bool(results) and not any(results[-1])
-    special = len(operands) - len(set(operands)) + _SIZE_OF_UNKNOWN_SIZES * program.typing.dynamic
-    return special + is_scalar + (not counts) + (max(counts, default=0) < _FEW_ELEMENTS) + min(ones, 2)
 
 
 def _number_for(value: object) -> int:

@@ -18,7 +18,7 @@ from .feedback import Behaviour, Feedback, Signal
 from .mentions import Mentions
 
 _MAX_PARENTS: Final = 200
-_SHARES: Final = {Signal.REWRITE: 14, Signal.FRONTIER: 10, Signal.BRANCH: 2, Signal.OTHER_CHANGE: 1}
+_SHARES: Final = {Signal.REWRITE: 14, Signal.FRONTIER: 14, Signal.BRANCH: 1, Signal.OTHER_CHANGE: 1}
 # Behaviours that about so few programs showed are equally rare.
 _RARE: Final = 3
 # A node that a rule does not need to fire only draws edits away from those that it needs.
@@ -26,8 +26,9 @@ _EXTRA_NODE: Final = 0.5
 _MOST_EXTRA_NODES: Final = 4
 # The weight of a block that programs get past by its other branch, against one that stops them all.
 _SIDE_BRANCH: Final = 0.2
-# A branch of less weight has turned away so many programs that probably none can take it.
-_STALE: Final = 1 / 3000
+# A branch of less weight has turned away many programs. Perhaps none can take it, so its share falls.
+_FRESH: Final = 1 / 600
+_STALE_SHARE: Final = 3
 
 
 @dataclass(frozen=True)
@@ -61,16 +62,15 @@ def interests_in(mentions: Mentions, *, are_tested: bool = False) -> Interests:
 def pools_from(feedback: Feedback) -> dict[Signal, Pool]:
     """A program is in a pool for its heaviest behaviour, and in the frontier for each untaken branch."""
     pools: dict[int, dict[object, tuple[float, Behaviour]]] = {}
-    smallest: dict[int, int] = {}
+    smallest: dict[int, float] = {}
     for example in feedback.examples.values():
         smallest[example.rule] = min(example.size, smallest.get(example.rule, example.size))
     for behaviour, example in feedback.examples.items():
-        weight = _weight(behaviour, feedback)
+        weight, frontier_weight = _weight(behaviour, feedback), _frontier_weight(behaviour, feedback)
         if behaviour[0] == Signal.REWRITE:
             weight *= _EXTRA_NODE ** min(example.size - smallest[example.rule], _MOST_EXTRA_NODES)
-        is_frontier = feedback.untaken_branches(behaviour)
-        pool = pools.setdefault(Signal.FRONTIER if is_frontier else behaviour[0], {})
-        key, entry = behaviour if is_frontier else example.text, (weight, behaviour)
+        pool = pools.setdefault(Signal.FRONTIER if frontier_weight else behaviour[0], {})
+        key, entry = behaviour if frontier_weight else example.text, (frontier_weight or weight, behaviour)
         pool[key] = max(entry, pool.get(key, entry))
     return {
         signal: _pool(signal, heapq.nlargest(_MAX_PARENTS, pools[signal].values()), feedback)
@@ -84,12 +84,18 @@ def _weight(behaviour: Behaviour, feedback: Feedback) -> float:
     example = feedback.examples[behaviour]
     failures = feedback.failed_rules[example.rule] if example.rule else 0
     tries = feedback.hits[behaviour] + feedback.variants[behaviour] + _RARE
-    weight = 1 / (tries * (1 + example.size) * (1 + failures) ** 2)
-    if not (untaken := feedback.untaken_branches(behaviour)):
-        return weight
-    block = feedback.blocks[behaviour]
-    stops_all = untaken == len(block.successors) and block.mentions.words
-    return weight if stops_all or block.mentions.operators else weight * _SIDE_BRANCH
+    return 1 / (tries * (1 + example.size) * (1 + failures) ** 2)
+
+
+def _frontier_weight(behaviour: Behaviour, feedback: Feedback) -> float:
+    """0 unless it is a block that no program has got past, or only degenerate ones."""
+    if untaken := feedback.untaken_branches(behaviour):
+        block = feedback.blocks[behaviour]
+        stops_all = untaken == len(block.successors) and block.mentions.words
+        return _weight(behaviour, feedback) * (1 if stops_all or block.mentions.operators else _SIDE_BRANCH)
+    if feedback.is_passed_only_when_degenerate(behaviour):
+        return 1 / ((2 * feedback.variants[behaviour] + 10) * (1 + feedback.examples[behaviour].size))
+    return 0
 
 
 def _pool(signal: Signal, best: list[tuple[float, Behaviour]], feedback: Feedback) -> Pool:
@@ -102,7 +108,9 @@ def _pool(signal: Signal, best: list[tuple[float, Behaviour]], feedback: Feedbac
         )
         for _, each in best
     )
-    share = _SHARES[Signal.BRANCH if is_frontier and heaviest < _STALE else signal]
+    share = _SHARES[signal]
+    if is_frontier:
+        share = max(_STALE_SHARE, round(share * min(1, heaviest / _FRESH)))
     return Pool(tuple(parents), tuple(math.ceil(200 * weight / heaviest) for weight, _ in best), share)
 
 
