@@ -44,7 +44,7 @@ def draw_case(plan: Plan, row_index: int, number: int, guide: Guide) -> Case:
     subject = row.subject(choices)
     if number < len(plan.corpus):
         return Case(name, subject, plan.corpus[number], Origin.CORPUS, is_users=True)
-    options = _options(plan.options, subject, choices)
+    options = _options(_with_operators(plan.options, guide.mentioned), subject, choices)
     stored = progress.programs[number - len(plan.corpus) :][:1]
     if stored and (kept := _restored(stored[0], options, subject)):
         return Case(name, subject, kept, Origin.STORED)
@@ -80,6 +80,17 @@ def _restored(text: str, options: Options, subject: Subject) -> Module | Drawn |
     except RelayError:
         return None
     return program if options.allows(program) else None
+
+
+@lru_cache(maxsize=512)
+def _with_operators(options: Options, mentioned: frozenset[str]) -> Options:
+    """A specialised operator is drawn only if it is named, which a pass's code may do as well as its user."""
+    named = mentioned.intersection(options.table.specialised)
+    return (
+        replace(options, operators={*options.table, *named})
+        if named and options.operators is None
+        else options
+    )
 
 
 def _options(options: Options, subject: Subject, choices: Choices) -> Options:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dis
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from types import CodeType
@@ -16,20 +16,26 @@ _SHORT_LOOP: Final = 8
 _RETURNS: Final = ("RETURN_VALUE", "RETURN_CONST")
 _STORES: Final = ("STORE_FAST", "STORE_DEREF")
 _LOADS: Final = ("LOAD_FAST", "LOAD_DEREF", "LOAD_CLOSURE")
-_LAST_INSTRUCTIONS: Final = ("RESUME", "RAISE_VARARGS", "RERAISE", *_RETURNS)
+_RAISES: Final = ("RAISE_VARARGS", "RERAISE")
+_EXITS: Final = (*_RAISES, *_RETURNS)
+_LAST_INSTRUCTIONS: Final = ("RESUME", *_EXITS)
+_TESTS_OF_A_CALL: Final = frozenset({"OpCall", "op"})
 
 
 @dataclass(frozen=True)
 class Span:
     """A run of instructions without a branch.
 
-    `successors` are the offsets that it chooses between, less those that only give up. `tested` is what it
-    names itself, and `next_operators` are the first that the code names from here on.
+    `successors` are the offsets that it chooses between, less those that only give up, and `lines_behind`
+    has the lines that each of them leads to. `tested` is what it names itself. If it asks for a call,
+    `next_operators` are the first that the code names from here on.
     """
 
     lines: frozenset[int]
     successors: tuple[int, ...]
+    lines_behind: tuple[frozenset[int], ...]
     tested: Mentions
+    asks_for_call: bool
     next_operators: frozenset[str]
     in_short_loop: bool
     is_join: bool
@@ -47,24 +53,68 @@ def spans_of(code: CodeType, namespace: Mapping[str, Any], reader: CodeReader) -
     short_loops = [loop for loop in loops if sum(each in loop for each in starts) <= _SHORT_LOOP]
     assigned = _assignments(instructions)
     targets = {each.offset for each in instructions if each.is_jump_target}
+    flow = _Flow(code, instructions, starts)
     spans: dict[int, Span] = {}
     operators: frozenset[str] = frozenset()
-    for start, end in reversed(list(pairwise([*starts, len(code.co_code)]))):
-        own = [each for each in instructions if start <= each.offset < end]
+    for start, own in reversed(flow.blocks.items()):
         tested = _tested(own, namespace, reader)
-        tested = replace(tested, words=_words_of_test(own, assigned, namespace, reader))
         operators = tested.operators or operators
-        is_choice = "_IF_" in own[-1].opname or own[-1].opname == "FOR_ITER"
-        following = (end, own[-1].argval) if is_choice else ()
+        successors = tuple(each for each in flow.choices(start) if each not in flow.giving_up)
         spans[start] = Span(
-            frozenset(each.positions.lineno or 0 for each in own if each.positions),
-            tuple(each for each in following if not _gives_up(code, instructions, each)),
-            tested,
+            _lines(own),
+            successors,
+            tuple(flow.lines_behind(start, each) for each in successors),
+            replace(tested, words=_words_of_test(own, assigned, namespace, reader)),
+            not _TESTS_OF_A_CALL.isdisjoint(tested.words),
             operators,
             any(start in loop for loop in short_loops),
-            start in targets and is_choice,
+            start in targets and bool(flow.choices(start)),
         )
     return spans
+
+
+class _Flow:
+    """A function's blocks by their offsets, and which lead to which. A jump back leads out of its loop."""
+
+    def __init__(self, code: CodeType, instructions: Sequence[dis.Instruction], starts: list[int]) -> None:
+        self._ends = dict(pairwise([*starts, len(code.co_code)]))
+        self.blocks = {
+            start: [each for each in instructions if start <= each.offset < end]
+            for start, end in self._ends.items()
+        }
+        self.giving_up = {each for each in starts if _gives_up(code, instructions, each)}
+        self._ahead: dict[int, frozenset[int]] = {}
+        for start in reversed(starts):
+            following = (self._ahead.get(each, frozenset()) for each in self._following(start))
+            self._ahead[start] = frozenset({start}).union(*following)
+
+    def _following(self, start: int) -> tuple[int, ...]:
+        last = self.blocks[start][-1]
+        if last.opcode in dis.hasjrel:
+            targets = self.choices(start) or (last.argval,)
+            return tuple(each if each > start else self._loop_exit(each) for each in targets)
+        return () if last.opname in _EXITS else (self._ends[start],)
+
+    def _loop_exit(self, header: int) -> int:
+        return max(self.choices(header), default=header)
+
+    def choices(self, start: int) -> tuple[int, ...]:
+        last = self.blocks[start][-1]
+        is_choice = "_IF_" in last.opname or last.opname == "FOR_ITER"
+        return (self._ends[start], last.argval) if is_choice else ()
+
+    def lines_behind(self, start: int, successor: int) -> frozenset[int]:
+        """The lines from the successor on, up to where the block's two branches meet again."""
+        behind = self._ahead.get(successor, frozenset())
+        for other in self.choices(start):
+            if successor not in (ahead := self._ahead.get(other, frozenset())):
+                behind -= ahead
+        blocks = (self.blocks[each] for each in behind - self.giving_up)
+        return _lines(each for block in blocks if block[-1].opname not in _RAISES for each in block)
+
+
+def _lines(instructions: Iterable[dis.Instruction]) -> frozenset[int]:
+    return frozenset(each.positions.lineno or 0 for each in instructions if each.positions)
 
 
 def _block_starts(instructions: Sequence[dis.Instruction]) -> set[int]:

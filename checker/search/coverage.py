@@ -26,20 +26,22 @@ from .mentions import CodeReader, Mentions, Pattern
 _COUNTED_TURNS: Final = 3
 # More than the length of any function's bytecode.
 _TURN: Final = 1 << 24
-_TESTS_OF_A_CALL: Final = frozenset({"OpCall", "op"})
 
 
 @dataclass(frozen=True)
 class Block:
     """A run of instructions without a branch, as one caller reaches it.
 
-    `successors` are the numbers of the blocks that it chooses between, and `mentions` what it may test for.
+    `successors` are the numbers of the blocks that it chooses between, and `lines_behind` has the lines that
+    each leads to. `mentions` are what it may test for. `caller` is the block that waits for its result.
     """
 
     file: str
     lines: frozenset[int]
     successors: tuple[int, ...]
+    lines_behind: tuple[frozenset[int], ...]
     mentions: Mentions
+    caller: int | None
 
 
 class _Code:
@@ -72,7 +74,7 @@ class _Visit(NamedTuple):
         given = [each.head for each in self.passed or call.patterns]
         mentions = reduce(or_, given, Mentions(numbers=tested.numbers, words=tested.words))
         operators = tested.operators
-        if not operators and not _TESTS_OF_A_CALL.isdisjoint(tested.words):
+        if not operators and self.span.asks_for_call:
             operators = mentions.operators or self.span.next_operators
             operators = operators or (call.origin.span.next_operators if call.origin else operators)
         successors = tuple(
@@ -80,7 +82,14 @@ class _Visit(NamedTuple):
             for each in self.span.successors
         )
         mentions = Mentions(operators, mentions.numbers, mentions.words)
-        return Block(call.code.code.co_filename, self.span.lines, self.results or successors, mentions)
+        return Block(
+            call.code.code.co_filename,
+            self.span.lines,
+            self.results or successors,
+            (self.span.lines,) * len(self.results) or self.span.lines_behind,
+            mentions,
+            call.caller_block,
+        )
 
 
 class _Call:
@@ -92,6 +101,7 @@ class _Call:
         caller = _call_in(back) if back else None
         self.site = (caller.code.key, back.f_lasti) if caller and back else (0, 0)
         self.origin: _Visit | None = caller.visit if caller else None
+        self.caller_block: int | None = caller.current if caller else None
         if self.origin:
             self.origin.passed.extend(patterns)
         self.patterns: list[Pattern] = patterns or (caller.patterns if caller else [])
@@ -100,7 +110,7 @@ class _Call:
         self.context = hash((code.key, self.key, *self.site, *outer))
         # The latest block that named anything, and its number.
         self.visit: _Visit | None = None
-        self.number = self.previous = 0
+        self.number = self.current = self.previous = 0
         self.turns: dict[int, int] = {}
 
     def on_instruction(self, frame: FrameType, event: str, arg: object) -> None:
@@ -114,7 +124,7 @@ class _Call:
             if span.is_join:
                 # After `ok = a and b`, a program that got as far as `b` is nearer to passing `if ok`.
                 self.tracer.reached[hash((number, self.previous))] = visit
-            self.previous = offset
+            self.current, self.previous = number, offset
             if span.tested.words or not self.visit:
                 self.visit, self.number = visit, number
             self.tracer.spend()

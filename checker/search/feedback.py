@@ -94,17 +94,6 @@ class Feedback:
             block = replace(block, mentions=block.mentions | old.mentions)
         self.blocks[behaviour] = block
 
-    def untaken_branches(self, behaviour: Behaviour) -> int:
-        """If it is a block, the number of its successors that no program has reached."""
-        block = self.blocks.get(behaviour)
-        return sum((Signal.BRANCH, each) not in self.hits for each in block.successors) if block else 0
-
-    def is_passed_only_when_degenerate(self, behaviour: Behaviour) -> bool:
-        """Whether it is a block with a successor that only more degenerate programs have reached."""
-        block, own = self.blocks.get(behaviour), self.examples[behaviour]
-        following = (self.examples.get((Signal.BRANCH, each), own) for each in block.successors) if block else ()
-        return any(each.degeneracy > own.degeneracy + 0.25 for each in following)
-
     def count(self, program: Module, origin: Origin, *, failed: bool) -> int:
         """Count a program and its ingredients. Returns its size: the nodes that are not leaves."""
         nodes = [node for function in program.functions.values() for node in walk(function.body)]
@@ -118,9 +107,12 @@ class Feedback:
     def total(self, what: str) -> int:
         return sum(count for (_, counted), count in self.counts.items() if counted == what)
 
+    def reached_lines(self) -> set[tuple[str, int]]:
+        return {(block.file, line) for block in self.blocks.values() for line in block.lines}
+
     def unreached_lines(self) -> list[tuple[str, int]]:
         """The lines of a Python pass that were not seen to run."""
-        reached = {(block.file, line) for block in self.blocks.values() for line in block.lines}
+        reached = self.reached_lines()
         return sorted(self.mentions.lines - reached) if reached else []
 
 

@@ -20,15 +20,15 @@ from .changes import Change, change_between
 from .coverage import BranchTracer
 from .feedback import Behaviour, Example, Feedback, Origin, Signal
 from .mentions import CodeReader, Mentions, operators_in_text
-from .plainness import degeneracy, unusual_attributes
+from .plainness import degeneracy, oddities
 
 _MAX_KEPT_SIZE: Final = 100
 # A program that could not be compared is kept only until one nearly as small can be.
 _SIZE_OF_NO_VERDICT: Final = 2
 # One program in so many takes the place of a kept one of the same size.
 _REPLACING: Final = 4
-# What an attribute that is not at its default adds to a size, in which a call counts 1.
-_SIZE_OF_AN_ATTRIBUTE: Final = 0.25
+# What an unusual attribute, dtype or rank adds to a size, in which a call counts 1.
+_SIZE_OF_AN_ODDITY: Final = 0.25
 _TRACED_STEPS: Final = 6000
 # One program in so many is traced for that many times as long, to see the later parts of a long pass.
 _LONG_TRACE: Final = 16
@@ -113,11 +113,13 @@ class Observer:
         if size <= _MAX_KEPT_SIZE:
             self._keep(program, size, rule, behaviours, failed=outcome.failure is not None)
 
-    def _keep(self, program: Module, size: float, rule: int, behaviours: set[Behaviour], *, failed: bool) -> None:
+    def _keep(
+        self, program: Module, size: float, rule: int, behaviours: set[Behaviour], *, failed: bool
+    ) -> None:
         """Make the program the example of those behaviours for which none so small and plain is known."""
         feedback = self.feedback
         calls = [each for each in walk(program.main.body) if isinstance(each, OpCall)]
-        size += _SIZE_OF_AN_ATTRIBUTE * sum(unusual_attributes(program, each) for each in calls)
+        size += _SIZE_OF_AN_ODDITY * sum(oddities(program, each) for each in calls)
         is_better = lt if self._number % _REPLACING else le
         improved = [each for each in behaviours if is_better(size, self._best_sizes.get(each, math.inf))]
         if not (improved or failed):

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import lru_cache
 from typing import Final
 
@@ -26,53 +25,62 @@ _MOST: Final = 3
 _UNKNOWN_SIZES: Final = 6
 _FEW_ELEMENTS: Final = 4
 _MAX_SAMPLED: Final = 1000
+_USUAL_DTYPES: Final = ("float32", "bool")
+_USUAL_RANK: Final = 4
 
 
 def degeneracy(program: Module, calls: Sequence[OpCall]) -> float:
-    """0 for the general case. It grows with calls that do nothing, shared operands and axes of size 1."""
+    """0 for the general case. It grows with idle calls, shared operands and axes of size 1."""
     if program.typing.dynamic:
         return _UNKNOWN_SIZES
     operands = [each for call in calls for each in _tensor_operands(call) if not isinstance(each, Constant)]
-    results, leaves = (
+    results, inputs = (
         [each.shape for each in map(program.typing.type_of, nodes) if isinstance(each, TensorType)]
         for nodes in (calls, program.main.params)
     )
-    ones = sum(each.count(1) for each in results) / 2 + sum(each.count(1) for each in leaves) / 4
-    is_tiny = max(map(math.prod, leaves), default=0) < _FEW_ELEMENTS
+    ones = sum(each.count(1) for each in results) / 2 + sum(each.count(1) for each in inputs) / 8
+    is_tiny = max(map(math.prod, inputs), default=0) < _FEW_ELEMENTS
     is_scalar = bool(results) and not results[-1]
-    identities = sum(_does_nothing(program, each) for each in calls)
-    counts = ones, len(operands) - len(set(operands)), 1.5 * identities
-    return sum(min(each, _MOST) for each in counts) + is_tiny + is_scalar / 2 + (not leaves)
+    idle = sum(_is_idle(program, each) for each in calls)
+    counts = ones, len(operands) - len(set(operands)), 1.5 * idle
+    return sum(min(each, _MOST) for each in counts) + is_tiny + is_scalar / 2 + (not inputs)
 
 
-def unusual_attributes(program: Module, call: OpCall) -> int:
-    """How many of a call's optional attributes differ from their defaults."""
-    operator = program.operators[call.op]
+def oddities(program: Module, call: OpCall) -> int:
+    """How many of a call's optional attributes, its dtype and its rank are not the usual ones."""
+    operator, result = program.operators[call.op], program.typing.type_of(call)
     given = operator.without_defaults(vars(operator.settings(call.attrs))) if call.attrs else {}
-    return sum(each.name in given and each.default is not REQUIRED for each in operator.attributes)
+    count = sum(each.name in given and each.default is not REQUIRED for each in operator.attributes)
+    if isinstance(result, TensorType):
+        count += (result.dtype not in _USUAL_DTYPES) + (result.rank > _USUAL_RANK)
+    return count
 
 
 def _tensor_operands(call: OpCall) -> list[Expr]:
     return [each for arg in call.args for each in (arg.fields if isinstance(arg, Tuple) else [arg])]
 
 
-def _does_nothing(program: Module, call: OpCall) -> bool:
-    """Whether the call gives one of its operands back. A user's own kernel is not run here."""
-    operator, type_of = program.operators[call.op], program.typing.type_of
-    result, tensors = type_of(call), _tensor_operands(call)
+def _is_idle(program: Module, call: OpCall) -> bool:
+    """Whether the call gives back an operand, or one number throughout. A user's kernel is not run here."""
+    operator, tensors = program.operators[call.op], _tensor_operands(call)
+    types = [program.typing.type_of(each) for each in tensors]
     if operator.kernel is not getattr(OPERATORS.get(call.op), "kernel", None):
         return False
-    if result not in map(type_of, tensors[:2]) or not all(_can_sample(type_of(each)) for each in tensors):
+    if program.typing.type_of(call) not in types[:2] or not all(map(_can_sample, types)):
         return False
     values = {
-        each: each.value if isinstance(each, Constant) else _sample(type_of(each), at)
-        for at, each in enumerate(tensors)
+        each: each.value if isinstance(each, Constant) else _sample(type_, at)
+        for at, (each, type_) in enumerate(zip(tensors, types, strict=True))
     }
-    args = [tuple(map(values.get, arg.fields)) if isinstance(arg, Tuple) else values[arg] for arg in call.args]
-    with suppress(RelayError):
-        output = operator.evaluate(operator.settings(call.attrs), args)
-        return any(np.array_equal(output, values[each]) for each in tensors[:2])
-    return False
+    args = [
+        tuple(map(values.get, arg.fields)) if isinstance(arg, Tuple) else values[arg] for arg in call.args
+    ]
+    try:
+        result = operator.evaluate(operator.settings(call.attrs), args)
+    except RelayError:
+        return False
+    is_uniform = len(tensors) > 1 and result.size > _FEW_ELEMENTS and (result == result.flat[0]).all()
+    return is_uniform or any(np.array_equal(result, values[each]) for each in tensors[:2])
 
 
 def _can_sample(type_: Type) -> bool:
@@ -81,7 +89,7 @@ def _can_sample(type_: Type) -> bool:
 
 @lru_cache(maxsize=1024)
 def _sample(type_: TensorType, seed: int) -> Tensor:
-    elements = np.random.default_rng(seed).uniform(-50, 50, type_.shape)
+    elements = np.random.default_rng(seed).uniform(-9, 9, type_.shape)
     if type_.dtype not in FLOATS:
         elements = elements > 0 if type_.dtype == "bool" else elements.astype(np.int64)
     return np.asarray(elements).astype(type_.dtype)

@@ -15,6 +15,7 @@ from typing import Final
 from ...spec.operators.choices import Choices
 from ..generate.graphs import Interests
 from .feedback import Behaviour, Feedback, Signal
+from .frontier import Frontier
 from .mentions import Mentions
 
 _MAX_PARENTS: Final = 200
@@ -24,11 +25,9 @@ _RARE: Final = 3
 # A node that a rule does not need to fire only draws edits away from those that it needs.
 _EXTRA_NODE: Final = 0.5
 _MOST_EXTRA_NODES: Final = 4
-# The weight of a block that programs get past by its other branch, against one that stops them all.
-_SIDE_BRANCH: Final = 0.2
 # A branch of less weight has turned away many programs. Perhaps none can take it, so its share falls.
 _FRESH: Final = 1 / 600
-_STALE_SHARE: Final = 3
+_STALE_SHARE: Final = 2
 
 
 @dataclass(frozen=True)
@@ -63,14 +62,19 @@ def pools_from(feedback: Feedback) -> dict[Signal, Pool]:
     """A program is in a pool for its heaviest behaviour, and in the frontier for each untaken branch."""
     pools: dict[int, dict[object, tuple[float, Behaviour]]] = {}
     smallest: dict[int, float] = {}
+    frontier = Frontier(feedback)
     for example in feedback.examples.values():
         smallest[example.rule] = min(example.size, smallest.get(example.rule, example.size))
     for behaviour, example in feedback.examples.items():
-        weight, frontier_weight = _weight(behaviour, feedback), _frontier_weight(behaviour, feedback)
+        weight, frontier_weight = (
+            _weight(behaviour, feedback),
+            _frontier_weight(behaviour, feedback, frontier),
+        )
         if behaviour[0] == Signal.REWRITE:
             weight *= _EXTRA_NODE ** min(example.size - smallest[example.rule], _MOST_EXTRA_NODES)
         pool = pools.setdefault(Signal.FRONTIER if frontier_weight else behaviour[0], {})
-        key, entry = behaviour if frontier_weight else example.text, (frontier_weight or weight, behaviour)
+        key = example.text, feedback.blocks[behaviour].mentions if frontier_weight else None
+        entry = frontier_weight or weight, behaviour
         pool[key] = max(entry, pool.get(key, entry))
     return {
         signal: _pool(signal, heapq.nlargest(_MAX_PARENTS, pools[signal].values()), feedback)
@@ -87,14 +91,13 @@ def _weight(behaviour: Behaviour, feedback: Feedback) -> float:
     return 1 / (tries * (1 + example.size) * (1 + failures) ** 2)
 
 
-def _frontier_weight(behaviour: Behaviour, feedback: Feedback) -> float:
+def _frontier_weight(behaviour: Behaviour, feedback: Feedback, frontier: Frontier) -> float:
     """0 unless it is a block that no program has got past, or only degenerate ones."""
-    if untaken := feedback.untaken_branches(behaviour):
-        block = feedback.blocks[behaviour]
-        stops_all = untaken == len(block.successors) and block.mentions.words
-        return _weight(behaviour, feedback) * (1 if stops_all or block.mentions.operators else _SIDE_BRANCH)
-    if feedback.is_passed_only_when_degenerate(behaviour):
-        return 1 / ((2 * feedback.variants[behaviour] + 10) * (1 + feedback.examples[behaviour].size))
+    if importance := frontier.importance(behaviour):
+        return _weight(behaviour, feedback) * importance
+    if frontier.is_passed_only_when_degenerate(behaviour):
+        tries = 4 * feedback.variants[behaviour] + feedback.hits[behaviour] + _RARE
+        return 1 / (tries * (1 + feedback.examples[behaviour].size))
     return 0
 
 

@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from typing import Final
 
 from ....spec.operators.attributes import REQUIRED
 from ....spec.types import DTYPES, TensorType
 from .edits import PatternEditor, set_attribute
 from .graph import CONSTANT, INPUT, MAX_ELEMENTS
-from .vocabulary import held_value, shapes_of
+from .vocabulary import held_value, is_permutation, shapes_of
+
+_SIZE_ATTRIBUTES: Final = frozenset({"shape", "newshape", "end", "channels", "units", "depth", "size"})
 
 
 def _inverse(value: object) -> object:
     """The inverse of a permutation. Any other value is returned as it is."""
-    if not isinstance(value, tuple) or not all(type(each) is int for each in value):
+    if not (isinstance(value, tuple) and is_permutation(value)):
         return value
-    axes = [each % len(value) for each in value]
-    return tuple(map(axes.index, range(len(axes)))) if len(set(axes)) == len(axes) else value
+    return tuple(map([each % len(value) for each in value].index, range(len(value))))
 
 
 class Editor(PatternEditor):
@@ -45,12 +47,18 @@ class Editor(PatternEditor):
         ]
         if equal and self.choices.chance(35):
             set_attribute(*self.choices.pick(equal), value)
+        before = held_value(call, attribute)
+        others = [
+            (other, held_value(other, each))
+            for other, each in places
+            if each.name == name and other is not call
+        ]
         set_attribute(call, name, value)
-        others = [other for other, each in places if each.name == name and other is not call]
-        if others and self.choices.chance(40):
-            value = _inverse(value) if self.choices.chance(50) else value
-            for other in others:
-                set_attribute(other, name, value)
+        for other, held in others:
+            were_inverses = [*map(_inverse, before)] == [_inverse(_inverse(each)) for each in held]
+            if self.choices.chance(50 if were_inverses else 25):
+                inverts = self.choices.chance(75 if were_inverses else 50)
+                set_attribute(other, name, _inverse(value) if inverts else value)
         return call.attrs != old
 
     def borrow_attributes(self) -> bool:
@@ -152,12 +160,45 @@ class Editor(PatternEditor):
         beside = [each for node in self.nodes if leaf in node.operands for each in (node, *node.operands)]
         others = shapes_of(self.choices.pick(([leaf], beside, beside, self.nodes)))
         shape = self.choices.pick(others or [old.shape])
-        if shape == old.shape or not self.choices.chance(30):
+        broadcasts = [
+            each for each in self.calls if leaf in each.operands and self._operator_of(each).broadcasts
+        ]
+        if broadcasts and isinstance(broadcasts[0].type, TensorType) and self.choices.chance(50):
+            shape = self.vocabulary.broadcast_shape(broadcasts[0].tensor_type.shape)
+        elif shape == old.shape or not self.choices.chance(30):
             shape = self.vocabulary.nearby_shape(shape, self.nodes)
         leaf.type, leaf.pinned = TensorType(shape, old.dtype), "type"
         if leaf.op == CONSTANT and self.choices.chance(50):
             leaf.value = None
         return shape != old.shape
+
+    def change_one_axis(self) -> bool:
+        """An axis gets another size in most leaves that have it, and in attributes that state its size."""
+        places = [(leaf, at) for leaf in self.leaves for at in range(-leaf.tensor_type.rank, 0)]
+        if not places:
+            return False
+        units = [(leaf, at) for leaf, at in places if leaf.op == INPUT and leaf.tensor_type.shape[at] == 1]
+        first, axis = self.choices.pick(units if units and self.choices.chance(60) else places)
+        old, new = first.tensor_type.shape[axis], max(self.vocabulary.size(self.nodes), 2)
+        for leaf in self.leaves:
+            shape = list(leaf.tensor_type.shape)
+            alike = [at for at in range(-len(shape), 0) if shape[at] == old]
+            if leaf is first or (alike and self.choices.chance(80)):
+                is_aligned = leaf is first or (axis in alike and self.choices.chance(80))
+                shape[axis if is_aligned else self.choices.pick(alike)] = new
+                leaf.type = TensorType(shape, leaf.tensor_type.dtype)
+        for call in self.calls:
+            call.attrs = {
+                name: self._with_size(value, old, new) if name in _SIZE_ATTRIBUTES else value
+                for name, value in (call.attrs or {}).items()
+            }
+        return old != new
+
+    def _with_size(self, value: object, old: int, new: int) -> object:
+        if isinstance(value, tuple) and old in value:
+            at = self.choices.pick([at for at, each in enumerate(value) if each == old])
+            return (*value[:at], new, *value[at + 1 :])
+        return new if value == old else value
 
     def change_all_shapes(self) -> bool:
         """All sizes equal, one size replaced everywhere, or another shape for all leaves that have one."""

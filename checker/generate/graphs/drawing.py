@@ -57,7 +57,8 @@ _DETAILS: Final = _weighted(
         Editor.redraw_all_attributes: 5,
         Editor.change_constant: 8,
         Editor.change_one_shape: 6,
-        Editor.change_all_shapes: 5,
+        Editor.change_one_axis: 6,
+        Editor.change_all_shapes: 4,
         Editor.redraw_attributes: 4,
         Editor.reset_attributes: 1,
         Editor.redraw_details: 4,
@@ -68,12 +69,23 @@ _DETAILS: Final = _weighted(
         Editor.toggle_lets: 1,
     }
 )
-
+_TRIMS: Final = _weighted(
+    {Editor.drop_consumers: 4, Editor.drop_producers: 5, Editor.remove_call: 2, Editor.reset_attributes: 2}
+)
+# The percentage of variants that only trim the graph, by its number of calls. A kept graph has whatever
+# else the program happened to hold, and each call that a rule does not need draws edits away from the rest.
+_TRIMMED: Final = (0, 0, 3, 8, 16, 25, 35)
 
 _TESTED_CALLS: Final = _weighted(
     {Editor.add_producer: 14, Editor.replace_operator: 3, Editor.add_consumer: 2, Editor.add_sibling: 1}
 )
-_SHAPES: Final = (Editor.change_one_shape, Editor.change_all_shapes, Editor.change_attribute)
+_SHAPES: Final = (
+    Editor.change_one_shape,
+    Editor.change_one_shape,
+    Editor.change_one_axis,
+    Editor.change_all_shapes,
+    Editor.change_attribute,
+)
 # The edits that bear on a test in a pass's code, by the words of that test.
 _CLUES: Final[Mapping[tuple[str, ...], tuple[_Edit, ...]]] = {
     ("Constant",): (Editor.to_constants, Editor.to_scalar) * 3,
@@ -159,7 +171,12 @@ def varied(
 ) -> Graph | None:
     """The graph after a few edits. None if it cannot be fitted to the options."""
     vocabulary = Vocabulary(choices, options, interests)
-    if variant := fitted(graph, vocabulary):
-        for _ in range(choices.pick(_EDIT_COUNTS.get(aim, (1, 1, 1, 2, 3)))):
-            variant = _edited(variant, vocabulary, aim.edits(variant, vocabulary), donor)
+    variant = fitted(graph, vocabulary)
+    if variant is None:
+        return None
+    is_trimmed = choices.chance(_TRIMMED[min(len(variant.calls()), len(_TRIMMED) - 1)])
+    for _ in range(choices.pick(_EDIT_COUNTS.get(Aim.TESTED if is_trimmed else aim, (1, 1, 1, 2, 3)))):
+        variant = _edited(
+            variant, vocabulary, _TRIMS if is_trimmed else aim.edits(variant, vocabulary), donor
+        )
     return variant

@@ -241,6 +241,19 @@ class PatternEditor:
             return True
         return False
 
+    def drop_consumers(self) -> bool:
+        """One call becomes the only output."""
+        outputs, self.graph.outputs = self.graph.outputs, [self.choices.pick(self.calls)]
+        return self.graph.outputs != outputs
+
+    def drop_producers(self) -> bool:
+        """An input of its type takes the place of a call, and so of all that only this call used."""
+        inner = [each for each in self.calls if each not in self.graph.outputs]
+        if inner and isinstance((call := self.choices.pick(inner)).type, TensorType):
+            self.graph.replace_uses(call, Node(INPUT, type=call.type))
+            return True
+        return False
+
     def resize_tuple(self) -> bool:
         tuples = [each for each in self.nodes if each.op == TUPLE]
         if tuples:

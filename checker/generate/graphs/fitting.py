@@ -155,6 +155,14 @@ class _Fitter:
         preferred = [each.type for each in tensors]
         if node.attrs is not None:
             yield preferred, node.attrs
+        twins = [each for each in self.nodes if each.op == node.op and each in self.settled]
+        if twins and self.choices.chance(60 if node.attrs is None else 90):
+            # Parallel calls mostly agree.
+            twin = self.choices.pick(twins)
+            if len(theirs := [each.type for operand in twin.operands for each in _members(operand)]) == len(
+                tensors
+            ):
+                yield theirs, node.attrs if node.pinned and node.attrs else twin.attrs or {}
         model = self._model(operator, tensors)
         dtypes = [
             declared.dtypes
@@ -225,10 +233,10 @@ class _Fitter:
             old = tensor.type if isinstance(tensor.type, TensorType) else None
             if old and (tensor in self.settled or keeps_shapes or not old.shape):
                 shape = old.shape
-            elif old is None and keeps_shapes and tensor.op == CONSTANT and self.choices.chance(65):
+            elif old is None and keeps_shapes and tensor.op == CONSTANT and self.choices.chance(50):
                 shape = ()
-            elif old is None and keeps_shapes and len(tensors) > 1 and self.choices.chance(20):
-                shape = self.vocabulary.nearby_shape(model.shape)
+            elif old is None and keeps_shapes and len(tensors) > 1 and self.choices.chance(35):
+                shape = self.vocabulary.broadcast_shape(model.shape)
             else:
                 shape = model.shape
             dtype = model.dtype if model.dtype in among else old.dtype if old and old.dtype in among else None

@@ -109,23 +109,29 @@ class Vocabulary:
         """The shape with an axis or a size changed, mostly so that the two still broadcast."""
         at = self.choices.integer(0, max(len(shape) - 1, 0))
         before, after = shape[:at], shape[at + 1 :]
+        if self.choices.chance(30):
+            return self.broadcast_shape(shape)
         return self.choices.pick(
             (
                 (),
                 shape[1:],
-                shape[-1:],
-                (*before, 1, *after),
                 (*before, 1, *after),
                 (*before, size := self.size(nodes), *after),
                 (*before, size, *after),
                 (size, *shape),
                 (1, *shape),
                 (*shape, 1),
-                (*shape[at : at + 1], *(1 for _ in after)),
-                (*(1 for _ in before), *shape[at : at + 1], *(1 for _ in after)),
                 shape[::-1],
             )
         )
+
+    def broadcast_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        """A shape that broadcasts to this one. Mostly it runs along one axis, as a bias or a scale does."""
+        if not shape or self.choices.chance(25):
+            return tuple(1 if self.choices.chance(40) else size for size in shape)
+        axis = self.choices.pick((*range(len(shape)), min(1, len(shape) - 1), len(shape) - 1))
+        along = (shape[axis], *[1] * (len(shape) - axis - 1))
+        return (*[1] * axis, *along) if self.choices.chance(35) else along
 
     def number(self, nodes: Sequence[Node]) -> float:
         """A round number, a favoured one, one that the graph holds, or a limit of one of its dtypes."""
@@ -210,6 +216,9 @@ class Vocabulary:
         at = choices.integer(0, len(value) - 1)
         before, after = value[:at], value[at + 1 :]
         way = choices.integer(0, 9)
+        if after and choices.chance(70 if is_permutation(value) else 10):
+            other = choices.integer(0, len(after) - 1)
+            return (*before, after[other], *after[:other], value[at], *after[other + 1 :])
         if way >= 7 and all(type(each) is int for each in value):
             return self._list_like(value, nodes)
         if way < 4 or way >= 7:
@@ -252,6 +261,12 @@ class Vocabulary:
         if favoured := _favoured_values(kind, self.interests):
             values.append(self.choices.pick(favoured))
         return values
+
+
+def is_permutation(value: object) -> bool:
+    if not isinstance(value, tuple) or not all(type(each) is int for each in value):
+        return False
+    return len({each % len(value) for each in value if -len(value) <= each < len(value)}) == len(value)
 
 
 def held_value(call: Node, attribute: Attribute) -> list[Any]:
