@@ -3,7 +3,7 @@
 Without its condition a rewrite is a fault, and with it the fault's sound twin. There are three sets of 30.
 """
 
-from . import first, second, third  # noqa: F401
+from . import first, fourth, second, third  # noqa: F401
 from .rewrite import REWRITES, Rewrite
 
 __all__ = ["REWRITES", "Rewrite"]
