@@ -97,6 +97,7 @@ class CodeReader:
         """Strings, calls in a text such as "exp(log(x))", methods such as `visit_exp`, and affixes."""
         yield from strings
         yield from (name for each in strings for name in re.findall(r"([\w.]+)\(", each))
+        yield from self._joined(strings)
         if methods := {code.co_name.partition("_")[2] for code in codes if "." in code.co_qualname}:
             yield from (name for name in self.names if name.replace(".", "_") in methods)
         for code in codes:
@@ -106,6 +107,12 @@ class CodeReader:
                     each for each in constants if type(each) is str and len(each) >= _SHORTEST_AFFIX
                 )
                 yield from (name for name in self.names if name.startswith(affixes) or name.endswith(affixes))
+
+    def _joined(self, strings: set[str]) -> list[str]:
+        """The names that the code can put together, as `f"{op}_transpose"` and `f"nn.conv{rank}d"` do."""
+        pieces = "|".join(re.escape(each) for each in strings if 0 < len(each) <= _MAX_WORD)
+        joined = re.compile(rf"({pieces})[1-3]?({pieces})({pieces})?")
+        return [name for name in self.names if joined.fullmatch(name)] if len(strings) > 1 else []
 
     def read_pattern(self, value: object) -> Pattern | None:
         """The pattern in a string, a float, a tuple or a small object of the user's, if there is one."""

@@ -25,7 +25,7 @@ _MOST: Final = 3
 _UNKNOWN_SIZES: Final = 6
 _FEW_ELEMENTS: Final = 4
 _MAX_SAMPLED: Final = 1000
-_USUAL_DTYPES: Final = ("float32", "bool")
+_ODDITY_OF_DTYPE: Final = {"float32": 0, "bool": 0, "int32": 0.5}
 _USUAL_RANK: Final = 4
 
 
@@ -46,13 +46,13 @@ def degeneracy(program: Module, calls: Sequence[OpCall]) -> float:
     return sum(min(each, _MOST) for each in counts) + is_tiny + is_scalar / 2 + (not inputs)
 
 
-def oddities(program: Module, call: OpCall) -> int:
+def oddities(program: Module, call: OpCall) -> float:
     """How many of a call's optional attributes, its dtype and its rank are not the usual ones."""
     operator, result = program.operators[call.op], program.typing.type_of(call)
     given = operator.without_defaults(vars(operator.settings(call.attrs))) if call.attrs else {}
-    count = sum(each.name in given and each.default is not REQUIRED for each in operator.attributes)
+    count: float = sum(each.name in given and each.default is not REQUIRED for each in operator.attributes)
     if isinstance(result, TensorType):
-        count += (result.dtype not in _USUAL_DTYPES) + (result.rank > _USUAL_RANK)
+        count += _ODDITY_OF_DTYPE.get(result.dtype, 1) + (result.rank > _USUAL_RANK)
     return count
 
 

@@ -6,11 +6,14 @@ import math
 from collections.abc import Callable
 from typing import Final
 
-from ....spec.operators.attributes import REQUIRED
+import numpy as np
+
+from ....spec.operators.attributes import REQUIRED, Attribute, Axes, Axis
 from ....spec.types import DTYPES, TensorType
+from .balancing import balance
 from .edits import PatternEditor, set_attribute
 from .graph import CONSTANT, INPUT, MAX_ELEMENTS
-from .vocabulary import held_value, is_permutation, shapes_of
+from .vocabulary import converted, held_value, is_permutation, shapes_of
 
 _SIZE_ATTRIBUTES: Final = frozenset({"shape", "newshape", "end", "channels", "units", "depth", "size"})
 
@@ -20,6 +23,12 @@ def _inverse(value: object) -> object:
     if not (isinstance(value, tuple) and is_permutation(value)):
         return value
     return tuple(map([each % len(value) for each in value].index, range(len(value))))
+
+
+def _weight(attribute: Attribute) -> int:
+    """Apart from axes, one that may be left unset mostly repeats what the types say."""
+    kind = getattr(attribute.kind, "kind", attribute.kind)
+    return 1 if attribute.default is None and not isinstance(kind, Axis | Axes) else 3
 
 
 class Editor(PatternEditor):
@@ -35,7 +44,7 @@ class Editor(PatternEditor):
         named = [(call, each) for call, each in places if each.name in self.vocabulary.interests.words]
         if not places:
             return False
-        call, attribute = self.choices.pick(named if named and self.vocabulary.favours(40) else places)
+        call, attribute = self._pick_place(named if named and self.vocabulary.favours(40) else places)
         name, old = attribute.name, call.attrs or {}
         resets = name in old and attribute.default is not REQUIRED and self.choices.chance(15)
         value = None if resets else self.vocabulary.other_attribute(attribute, call, self.nodes)
@@ -60,6 +69,36 @@ class Editor(PatternEditor):
                 inverts = self.choices.chance(75 if were_inverses else 50)
                 set_attribute(other, name, _inverse(value) if inverts else value)
         return call.attrs != old
+
+    def _pick_place(self, places: list[tuple[Node, Attribute]]) -> tuple[Node, Attribute]:
+        """Half the time each call is as likely as the next, however many attributes it has."""
+        if self.choices.chance(50):
+            call = self.choices.pick(list(dict.fromkeys(call for call, _ in places)))
+            places = [each for each in places if each[0] is call]
+        return self.choices.pick([each for each in places for _ in range(_weight(each[1]))])
+
+    def change_within_type(self) -> bool:
+        """A weight grows or an attribute changes, and other attributes keep the call's type as it was."""
+        calls = [each for each in self.calls if isinstance(each.type, TensorType) and self._lists_of(each)]
+        if not calls:
+            return False
+        call = self.choices.pick(calls)
+        weights = [each for each in call.operands[1:] if each.is_leaf and each.tensor_type.shape]
+        if weights and self.choices.chance(60):
+            weight = self.choices.pick(weights)
+            shape = list(weight.tensor_type.shape)
+            shape[-self.choices.integer(1, min(2, len(shape)))] += self.choices.pick((2, 2, 1))
+            weight.type = TensorType(shape, weight.tensor_type.dtype)
+            stated = {each.name for each in self._lists_of(call) if each.default is None}
+            call.attrs = {name: value for name, value in (call.attrs or {}).items() if name not in stated}
+        else:
+            attribute = self.choices.pick(self._lists_of(call))
+            set_attribute(call, attribute.name, self.vocabulary.other_attribute(attribute, call, self.nodes))
+        return balance(call, self._operator_of(call), self.choices)
+
+    def _lists_of(self, call: Node) -> list[Attribute]:
+        attributes = self._operator_of(call).attributes
+        return [each for each in attributes if any(isinstance(one, tuple) for one in held_value(call, each))]
 
     def borrow_attributes(self) -> bool:
         """Some attributes from a call of the same operator in another graph, on which a pass may fire too."""
@@ -173,7 +212,7 @@ class Editor(PatternEditor):
         return shape != old.shape
 
     def change_one_axis(self) -> bool:
-        """An axis gets another size in most leaves that have it, and in attributes that state its size."""
+        """An axis gets another size in most leaves that have it, and in what else states its size."""
         places = [(leaf, at) for leaf in self.leaves for at in range(-leaf.tensor_type.rank, 0)]
         if not places:
             return False
@@ -187,6 +226,8 @@ class Editor(PatternEditor):
                 is_aligned = leaf is first or (axis in alike and self.choices.chance(80))
                 shape[axis if is_aligned else self.choices.pick(alike)] = new
                 leaf.type = TensorType(shape, leaf.tensor_type.dtype)
+            elif not shape and leaf.value is not None and leaf.value == old and self.choices.chance(60):
+                leaf.value = converted(np.asarray(new), leaf.tensor_type)
         for call in self.calls:
             call.attrs = {
                 name: self._with_size(value, old, new) if name in _SIZE_ATTRIBUTES else value
@@ -256,6 +297,16 @@ class Editor(PatternEditor):
             leaf.type = TensorType(leaf.tensor_type.shape, new or old)
             leaf.pinned = "type" if len(alike) == 1 else ""
         return new != old
+
+    def to_usual_dtypes(self) -> bool:
+        """The leaves get the usual float, or the usual integer if they hold integers and are to stay so."""
+        dtypes, old = self.vocabulary.options.dtypes, [each.type for each in self.leaves]
+        keeps_integers = self.choices.chance(50)
+        for leaf in self.leaves:
+            own = leaf.tensor_type
+            usual = "int32" if keeps_integers and "int" in own.dtype else "float32"
+            leaf.type = TensorType(own.shape, usual) if usual in dtypes and own.dtype != "bool" else own
+        return old != [each.type for each in self.leaves]
 
     def return_intermediate(self) -> bool:
         """A value inside the pattern gets a user outside it, or the graph goes back to one output."""

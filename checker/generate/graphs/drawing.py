@@ -53,7 +53,8 @@ _OPERANDS: Final = _weighted(
 _DETAILS: Final = _weighted(
     {
         Editor.change_attribute: 16,
-        Editor.borrow_attributes: 5,
+        Editor.change_within_type: 6,
+        Editor.borrow_attributes: 4,
         Editor.redraw_all_attributes: 5,
         Editor.change_constant: 8,
         Editor.change_one_shape: 6,
@@ -63,14 +64,21 @@ _DETAILS: Final = _weighted(
         Editor.reset_attributes: 1,
         Editor.redraw_details: 4,
         Editor.change_dtype: 4,
+        Editor.to_usual_dtypes: 3,
         Editor.enlarge: 3,
-        Editor.replace_operator: 3,
+        Editor.replace_operator: 5,
         Editor.return_intermediate: 1,
         Editor.toggle_lets: 1,
     }
 )
 _TRIMS: Final = _weighted(
-    {Editor.drop_consumers: 4, Editor.drop_producers: 5, Editor.remove_call: 2, Editor.reset_attributes: 2}
+    {
+        Editor.drop_consumers: 4,
+        Editor.drop_producers: 5,
+        Editor.remove_call: 2,
+        Editor.reset_attributes: 2,
+        Editor.to_usual_dtypes: 2,
+    }
 )
 # The percentage of variants that only trim the graph, by its number of calls. A kept graph has whatever
 # else the program happened to hold, and each call that a rule does not need draws edits away from the rest.
@@ -93,7 +101,7 @@ _CLUES: Final[Mapping[tuple[str, ...], tuple[_Edit, ...]]] = {
     ("is", "id", "get", "setdefault"): (Editor.share_operand,) * 6 + (Editor.repeat_operand,),
     ("shape", "rank", "ndim", "size"): _SHAPES,
     ("dtype",): (Editor.change_dtype,) * 3,
-    ("attrs", "attrs_of"): (Editor.change_attribute, Editor.reset_attributes),
+    ("attrs", "attrs_of"): (Editor.change_attribute, Editor.reset_attributes, Editor.change_within_type),
     ("fields", "all", "any", "len"): (Editor.resize_tuple, Editor.add_sibling, Editor.repeat_operand) * 2,
 }
 

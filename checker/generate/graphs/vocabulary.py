@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any, Final
@@ -97,11 +97,13 @@ class Vocabulary:
         return (self.choices.integer(2, 3),) * rank
 
     def dtype(self, among: Sequence[str], *, usual: bool = True) -> str | None:
-        """One of these dtypes that the options allow. If `usual`, mostly the first float."""
+        """One of these dtypes that the options allow. If `usual`, mostly the first float, or int32."""
         allowed = [each for each in self.options.dtypes if each in among]
         floats = [each for each in allowed if each in FLOATS]
         if floats and (self.options.differentiable or (usual and not self.choices.chance(25))):
             return floats[0] if usual else self.choices.pick(floats)
+        if "int32" in allowed and self.choices.chance(50 if usual else 20):
+            return "int32"
         named = [each for each in allowed if each in self.interests.words]
         return self.choices.pick(named if named and self.favours(30) else allowed) if allowed else None
 
@@ -189,6 +191,10 @@ class Vocabulary:
         favoured = _favoured_values(attribute.kind, self.interests)
         if self.interests.are_tested and favoured and self.choices.chance(50):
             return self.choices.pick(favoured)
+        if self.choices.chance(25) and not is_permutation(present):
+            held = held_value(call, attribute)
+            if near := [each for value in held for each in steps_from(value, (1, 1, -1))]:
+                return self.choices.pick(near)
         way = self.choices.integer(0, 9)
         if way < 5 and isinstance(present, int | float | tuple):
             return self._nearby_value(present, nodes)
@@ -263,10 +269,19 @@ class Vocabulary:
         return values
 
 
+def steps_from(value: object, steps: Sequence[int] = (1, -1)) -> Iterator[object]:
+    """The values in which one integer, however deep in lists, is larger by one of the steps."""
+    if type(value) is int:
+        yield from (value + each for each in steps)
+    elif isinstance(value, tuple):
+        for at, element in enumerate(value):
+            yield from ((*value[:at], each, *value[at + 1 :]) for each in steps_from(element, steps))
+
+
 def is_permutation(value: object) -> bool:
     if not isinstance(value, tuple) or not all(type(each) is int for each in value):
         return False
-    return len({each % len(value) for each in value if -len(value) <= each < len(value)}) == len(value)
+    return 1 < len({each % len(value) for each in value if -len(value) <= each < len(value)}) == len(value)
 
 
 def held_value(call: Node, attribute: Attribute) -> list[Any]:
