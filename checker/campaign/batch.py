@@ -14,7 +14,7 @@ from ..compare.trial import draw_trial
 from ..findings import Finding, Signature
 from ..findings.finding import finding_from
 from ..properties.outcome import Outcome
-from ..properties.pipeline_check import check_pipeline
+from ..properties.pipeline_check import CheckSettings, check_pipeline
 from ..reports.reach import Reach
 from ..reports.tally import Tally
 from ..sandbox import Watchdog, WorkerExit
@@ -31,6 +31,7 @@ from .tasks import Task
 CHECKER_FAILED: Final = "the checker failed"
 
 _FAILURES_PER_BATCH: Final = 6
+_PATTERN_INPUTS: Final = 7
 _USERS_INPUTS: Final = 40
 _USERS_SECONDS: Final = 3.0
 
@@ -104,9 +105,7 @@ def _check_case(
         case.subject,
         program,
         input_choices(case.name),
-        settings=replace(plan.settings, inputs=_USERS_INPUTS, seconds=_USERS_SECONDS)
-        if case.is_users
-        else plan.settings,
+        settings=_settings(plan.settings, case),
         watch=watch,
         on_output=None if isinstance(case.program, Drawn) else observer.on_output,
         on_change=lambda stage, *programs: changes.update({stage: programs}),
@@ -121,6 +120,12 @@ def _check_case(
     if result.reach is not None and not program.why_unreadable:
         result.reach.add(program.module, draw_trial(program.module, input_choices(case.name)).inputs)
     return outcome
+
+
+def _settings(usual: CheckSettings, case: Case) -> CheckSettings:
+    if case.is_users:
+        return replace(usual, inputs=_USERS_INPUTS, seconds=_USERS_SECONDS)
+    return replace(usual, inputs=max(usual.inputs, _PATTERN_INPUTS)) if case.is_for_patterns else usual
 
 
 def _learn(feedback: Feedback, case: Case, change: tuple[Program, Program] | None, outcome: Outcome) -> None:

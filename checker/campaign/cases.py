@@ -13,7 +13,7 @@ from ...spec.text import parse
 from ...spec.typecheck import typecheck
 from ...spec.types import FLOATS, HAS_ANY, TensorType, TupleType, Type
 from ..generate import Options, new_test_case
-from ..search import Guide, Origin, propose
+from ..search import Concern, Guide, Origin, propose
 from ..subjects.native import Drawn, NativeGenerator, Sources
 from ..subjects.pipeline import lean, stages_of
 from ..subjects.program import Program, RelayProgram
@@ -29,6 +29,8 @@ class Case:
     origin: Origin
     # A program of the user's, unchanged. No other case will reach its constants, so it gets more inputs.
     is_users: bool = False
+    # A graph for a pass that rewrites few. Another input costs far less than another graph that it rewrites.
+    is_for_patterns: bool = False
 
     @property
     def given(self) -> Program:
@@ -61,7 +63,8 @@ def draw_case(plan: Plan, row_index: int, number: int, guide: Guide) -> Case:
         program = with_weighted_result(program) if can_weight else program
     program = stages_of(subject)[0].hints.adapt(program, choices)
     typecheck(program)
-    return Case(name, subject, program, origin)
+    is_for_patterns = guide.concern is Concern.PATTERNS and origin is not Origin.GENERAL
+    return Case(name, subject, program, origin, is_for_patterns=is_for_patterns)
 
 
 @lru_cache(maxsize=512)

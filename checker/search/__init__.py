@@ -5,7 +5,7 @@ from which `propose` draws further programs.
 """
 
 from .feedback import Feedback, Origin
-from .guide import Guide, guide_from
+from .guide import Concern, Guide, guide_from
 from .mentions import Mentions
 from .observer import Observer, mentions_of
 from .pools import expected_variants
@@ -13,6 +13,7 @@ from .proposal import propose
 from .storage import Progress, load_progress, save_progress
 
 __all__ = [
+    "Concern",
     "Feedback",
     "Guide",
     "Mentions",

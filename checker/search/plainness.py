@@ -42,18 +42,19 @@ def degeneracy(program: Module, calls: Sequence[OpCall]) -> float:
     is_tiny = max(map(math.prod, inputs), default=0) < _FEW_ELEMENTS
     is_scalar = bool(results) and not results[-1]
     idle = sum(_is_idle(program, each) for each in calls)
+    idle += sum(isinstance(each, Tuple) and len(each.fields) == 1 for call in calls for each in call.args)
     counts = ones, len(operands) - len(set(operands)), 1.5 * idle
     return sum(min(each, _MOST) for each in counts) + is_tiny + is_scalar / 2 + (not inputs)
 
 
 def oddities(program: Module, call: OpCall) -> float:
-    """How many of a call's optional attributes, its dtype and its rank are not the usual ones."""
+    """How many of a call's attributes, dtype and rank are unusual. A constant tensor is half so."""
     operator, result = program.operators[call.op], program.typing.type_of(call)
     given = operator.without_defaults(vars(operator.settings(call.attrs))) if call.attrs else {}
     count: float = sum(each.name in given and each.default is not REQUIRED for each in operator.attributes)
     if isinstance(result, TensorType):
         count += _ODDITY_OF_DTYPE.get(result.dtype, 1) + (result.rank > _USUAL_RANK)
-    return count
+    return count + sum(isinstance(each, Constant) and each.value.size > 1 for each in call.args) / 2
 
 
 def _tensor_operands(call: OpCall) -> list[Expr]:

@@ -101,8 +101,27 @@ def _strided_slice_gradient(call: Backward, data: Term) -> list[Term]:
     return [data.apply("zeros_like").apply("strided_set", call.upstream, *bounds)]
 
 
+def _draw_plain_slice(source: Draw, data: TensorType) -> Proposal:
+    """As importers write one: bounds for every axis, counted from its start, and most axes whole."""
+    cut = source.integer(0, data.rank - 1)
+    bounds = []
+    for axis, size in enumerate(data.shape):
+        if size > 1 and (axis == cut or source.chance(25)):
+            begin = source.integer(0, size - 1) if source.chance(55) else 0
+            end = source.integer(begin + 1, size) if source.chance(55) else size
+            bounds.append((begin, end, source.pick((1, 1, 2))))
+        else:
+            bounds.append((0, size, 1))
+    return [data], dict(zip(("begin", "end", "strides"), zip(*bounds, strict=True), strict=True)) | {
+        "axes": None,
+        "slice_mode": "end",
+    }
+
+
 def _draw_strided_slice(source: Draw) -> Proposal:
     data = source.first(1)
+    if source.chance(45):
+        return _draw_plain_slice(source, data)
     listed = Axes().draw(source, data.rank) if source.chance(40) else None
     by_size = source.chance(20)
     begins, ends, strides = [], [], []

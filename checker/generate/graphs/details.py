@@ -177,8 +177,17 @@ class Editor(PatternEditor):
         constant = self.choices.pick(constants)
         old, new = constant.value, self.vocabulary.constant(constant.tensor_type, self.nodes)
         assert old is not None
-        if old.size > 1 and self.choices.chance(25):
+        is_step = old.dtype.kind in "iu" and self.choices.chance(30)
+        if is_step or (old.size > 1 and self.choices.chance(25)):
             at = self.choices.integer(0, old.size - 1)
+            new = (
+                converted(
+                    np.add(old, self.choices.pick((1, 1, -1)), dtype=np.int64, casting="unsafe"),
+                    constant.tensor_type,
+                )
+                if is_step
+                else new
+            )
             new, element = old.copy(), new.flat[at]
             new.flat[at] = element
         alike = [

@@ -65,6 +65,7 @@ _DETAILS: Final = _weighted(
         Editor.redraw_details: 4,
         Editor.change_dtype: 4,
         Editor.to_usual_dtypes: 3,
+        Editor.to_inputs: 4,
         Editor.enlarge: 3,
         Editor.replace_operator: 5,
         Editor.return_intermediate: 1,

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TypeAlias
 
+import numpy as np
+
 from ....spec.operators import Operator
 from ....spec.types import TensorType
 from .graph import CONSTANT, FIELD, INPUT, TUPLE, Graph, Node
-from .vocabulary import Vocabulary
+from .vocabulary import Vocabulary, converted
 
 # Gives a new graph to splice in, if there is one.
 Donor: TypeAlias = Callable[[], Graph | None]
@@ -18,6 +20,15 @@ def set_attribute(call: Node, name: str, value: object) -> None:
     """None stands for the default."""
     others = {key: held for key, held in (call.attrs or {}).items() if key != name}
     call.attrs, call.pinned = others if value is None else {**others, name: value}, name
+
+
+def _is_index(node: Node) -> bool:
+    return (
+        node.op == CONSTANT
+        and node.value is not None
+        and not node.value.ndim
+        and node.value.dtype.kind in "iu"
+    )
 
 
 class PatternEditor:
@@ -65,13 +76,18 @@ class PatternEditor:
         return Node(CONSTANT if self.choices.chance(15 if is_first else 50) else INPUT)
 
     def _sibling(self, node: Node) -> Node:
-        """The same call with other leaves, as in `a * b + a * c`, or attributes. Or a tuple's next field."""
+        """The same call with other leaves, as in `a * b + a * c`, or attributes. Or the next part of a value."""
         twin = node.copy()
         if node.op == FIELD:
             twin.attrs = {"index": (node.attrs or {})["index"] + 1}
             return twin
         if node.attrs and self.choices.chance(20):
             twin.attrs = None
+            return twin
+        indices = [at for at, each in enumerate(node.operands) if _is_index(each)]
+        if indices and self.choices.chance(40):
+            index = twin.operands[indices[-1]] = node.operands[indices[-1]].copy()
+            index.value = converted(np.asarray(float(index.value or 0) + 1), index.tensor_type)
             return twin
         for at, operand in enumerate(node.operands):
             if self.choices.chance(55 if len(node.operands) > 1 else 75):
@@ -181,6 +197,14 @@ class PatternEditor:
             each.op = CONSTANT
         return bool(inputs)
 
+    def to_inputs(self) -> bool:
+        """A constant, mostly one with axes, becomes an input."""
+        constants = [each for each in self.leaves if each.op == CONSTANT]
+        if constants:
+            leaf = self.choices.pick(constants + [each for each in constants if each.tensor_type.shape] * 2)
+            leaf.op, leaf.value = INPUT, None
+        return bool(constants)
+
     def to_scalar(self) -> bool:
         """A leaf, mostly a constant, becomes a scalar constant."""
         uses = [(node, at) for node, at in self.uses if node.operands[at].is_leaf and len(node.operands) > 1]
@@ -261,7 +285,8 @@ class PatternEditor:
             if len(fields) > 1 and self.choices.chance(40):
                 fields.pop()
             else:
-                fields.append(self._companion(fields[-1]))
+                is_parallel = fields[-1].operands and self.choices.chance(50)
+                fields.append(self._sibling(fields[-1]) if is_parallel else self._companion(fields[-1]))
         return bool(tuples)
 
     def splice(self) -> bool:
