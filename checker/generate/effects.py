@@ -93,12 +93,13 @@ def bind_factory(builder: Builder, size: int) -> None:
         product = FunctionType([contents] * builder.choices.integer(0, 1), contents)
     type_ = FunctionType([contents] * builder.choices.integer(0, 1), product)
 
-    def update(params: tuple[Var, ...]) -> Expr:
-        bind_write(builder, 4)
-        return builder.expression(contents, 1)
-
     def allocate(params: tuple[Var, ...]) -> Expr:
         cell = builder.bind(RefNew(builder.expression(contents, 1)), RefType(contents), as_let=True)
+
+        def update(params: tuple[Var, ...]) -> Expr:
+            bind_write(builder, 4)
+            return RefRead(builder.follow(cell))
+
         return (
             function(builder, product, 0, update)
             if isinstance(product, FunctionType)
@@ -109,6 +110,6 @@ def bind_factory(builder: Builder, size: int) -> None:
     for _ in range(2):
         made = builder.bind(builder.follow(factory, (type_,), 1), product)
         if isinstance(product, FunctionType):
-            bind_calls(builder, made, 1, builder.choices.integer(1, 2))
+            bind_calls(builder, made, 1, builder.choices.pick((2, 1, 2)))
         else:
             bind_write(builder, 3)

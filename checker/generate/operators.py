@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Final
 
 from ...spec.operators import Operator
@@ -18,17 +17,6 @@ from .scope import Typed
 _ARITHMETIC: Final = ("add", "multiply", "subtract")
 _NO_FLOATS: Final = (*SIGNED, "bool")
 _MOSTLY_FLOATS: Final = ("float32", "float64", "int32", "bool")
-_ENOUGH_ELEMENTS: Final = 4
-_SEVERAL_AXES: Final = (
-    (2, 2, 2),
-    (2, 3, 2),
-    (3, 2, 4),
-    (3, 3, 3),
-    (2, 2, 3),
-    (2, 3, 1, 2),
-    (3, 3),
-    (2, 2, 2, 2),
-)
 _LOGIC: Final = ("logical_and", "logical_or", "not_equal")
 
 
@@ -103,7 +91,7 @@ def _constant_operand(builder: Builder, type_: Type) -> Expr:
 
 
 def new_call(builder: Builder, operator: Operator) -> DrawnCall | None:
-    """A drawn call, biased towards signed integers, floats to differentiate, and several elements."""
+    """A drawn call, biased towards signed integers, or floats to differentiate."""
     among: tuple[str, ...]
     if builder.options.differentiable:
         among = _MOSTLY_FLOATS if not builder.choices.chance(15) else DTYPES
@@ -111,34 +99,7 @@ def new_call(builder: Builder, operator: Operator) -> DrawnCall | None:
         among = _NO_FLOATS if builder.choices.chance(40) else DTYPES
     if not operator.operands or not any(each in operator.operands[0].dtypes for each in among[:2]):
         among = DTYPES
-    first = (
-        _operand_with_several_axes(builder, operator, among)
-        if operator.attributes and builder.choices.chance(55)
-        else None
-    )
-    drawn = drawn_call(builder, operator, first, among) if first else None
-    drawn = drawn or drawn_call(builder, operator, None, among) or drawn_call(builder, operator)
-    for _ in range(2):
-        if drawn and drawn[0] and _elements(drawn[0][0]) < _ENOUGH_ELEMENTS and builder.choices.chance(75):
-            drawn = drawn_call(builder, operator, None, among) or drawn
-    return drawn
-
-
-def _operand_with_several_axes(
-    builder: Builder, operator: Operator, among: tuple[str, ...]
-) -> TensorType | None:
-    """An operand on which a wrong axis or an inverted permutation gives wrong values of the right type."""
-    if not operator.operands or operator.operands[0].is_tuple:
-        return None
-    wanted = FLOATS[:2] if among is _MOSTLY_FLOATS else among
-    dtypes = [
-        each for each in wanted if each in operator.operands[0].dtypes and each in builder.options.dtypes
-    ]
-    return TensorType(builder.choices.pick(_SEVERAL_AXES), builder.choices.dtype(dtypes)) if dtypes else None
-
-
-def _elements(type_: Type) -> int:
-    return math.prod(type_.shape) if isinstance(type_, TensorType) else sum(map(_elements, type_.parts))
+    return drawn_call(builder, operator, None, among) or drawn_call(builder, operator)
 
 
 def table_call(
@@ -256,19 +217,6 @@ def comparison(builder: Builder, goal: TensorType, size: int) -> Expr | None:
 def conversion(builder: Builder, goal: TensorType, size: int) -> Expr | None:
     """A tensor from the scope, converted to the goal's type."""
     return calls.turned_into(builder, builder.existing_of(TensorType), goal)
-
-
-def converted_call(builder: Builder, goal: TensorType, size: int) -> Expr | None:
-    return (
-        calls.turned_into(builder, table_call(builder, 0, typed(builder, goal, size - 3)), goal)
-        if size > 3
-        else None
-    )
-
-
-def constant_arithmetic(builder: Builder, goal: TensorType, size: int) -> Expr | None:
-    left, right = (Typed(literal(builder, goal), goal) for _ in range(2))
-    return calls.combined(builder, left, right).expr
 
 
 def checkpoint(builder: Builder, goal: TensorType, size: int) -> Expr | None:

@@ -12,7 +12,7 @@ from ....spec.operators.attributes import REQUIRED, Attribute, Axes, Axis
 from ....spec.types import DTYPES, TensorType
 from .balancing import balance
 from .edits import PatternEditor, set_attribute
-from .graph import CONSTANT, INPUT, MAX_ELEMENTS
+from .graph import CONSTANT, INPUT, MAX_ELEMENTS, Node
 from .vocabulary import converted, held_value, is_permutation, shapes_of
 
 _SIZE_ATTRIBUTES: Final = frozenset({"shape", "newshape", "end", "channels", "units", "depth", "size"})
@@ -71,9 +71,13 @@ class Editor(PatternEditor):
         return call.attrs != old
 
     def _pick_place(self, places: list[tuple[Node, Attribute]]) -> tuple[Node, Attribute]:
-        """Half the time each call is as likely as the next, however many attributes it has."""
+        """Half the time a call is drawn first, and most likely one that may be moving nothing."""
         if self.choices.chance(50):
-            call = self.choices.pick(list(dict.fromkeys(call for call, _ in places)))
+            calls = list(dict.fromkeys(call for call, _ in places))
+            idle = [each for each in calls if each.operands and each.type == each.operands[0].type]
+            call = self.choices.pick(
+                calls + [each for each in idle if self._operator_of(each).traits.moves] * 3
+            )
             places = [each for each in places if each[0] is call]
         return self.choices.pick([each for each in places for _ in range(_weight(each[1]))])
 

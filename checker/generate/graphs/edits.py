@@ -76,7 +76,7 @@ class PatternEditor:
         return Node(CONSTANT if self.choices.chance(15 if is_first else 50) else INPUT)
 
     def _sibling(self, node: Node) -> Node:
-        """The same call with other leaves, as in `a * b + a * c`, or attributes. Or the next part of a value."""
+        """The same call with other leaves, as in `a * b + a * c`, or attributes. Or a value's next part."""
         twin = node.copy()
         if node.op == FIELD:
             twin.attrs = {"index": (node.attrs or {})["index"] + 1}
