@@ -32,7 +32,7 @@ def repeated(builder: Builder, goal: Type, size: int) -> Expr | None:
 
 
 def bind_repeated(builder: Builder, size: int) -> None:
-    """An earlier expression again, now and then with its operands swapped or one constant changed a little."""
+    """An earlier expression again, at times with its operands swapped or one constant changed a little."""
     if not builder.built:
         builder.bind(*typed(builder, program_types.tensor_type(builder), 3))
     if not builder.built:

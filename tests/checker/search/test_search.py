@@ -49,6 +49,31 @@ def test_mentions_are_read_through_helpers_and_tables():
     assert operators_in_text("FoldBatchnormToConv2D", NAMES) == {"nn.batch_norm", "nn.conv2d"}
 
 
+def test_names_that_the_code_puts_together_are_read():
+    def is_layer(node):
+        return node.op in (f"nn.conv{len(node.attrs['strides'])}d", "nn." + node.attrs.get("kind", "dense"))
+
+    assert CodeReader(is_layer, NAMES).mentions.operators == {
+        "nn.conv1d",
+        "nn.conv2d",
+        "nn.conv3d",
+        "nn.dense",
+    }
+
+
+def test_a_specialised_operator_is_drawn_for_a_pass_that_names_it():
+    def cancel_shifts(node):
+        is_pair = is_call(node, "right_shift") and is_call(inner := node.args[0], "left_shift")
+        return inner.args[0] if is_pair and inner.args[1] is node.args[1] else node
+
+    def subject(module):
+        return map_nodes(module, cancel_shifts)
+
+    [finding] = rs.check(subject, programs=1500, max_findings=1, jobs=0).findings
+    assert "right_shift(left_shift(" in finding.text
+    assert not rs.check(subject, programs=50, operators=["add"], jobs=0).total.changed
+
+
 def test_a_rare_pattern_fires_often_and_the_report_names_the_line_that_never_ran():
     report = rs.check(cancels_inverses, programs=200, exact=False, jobs=1)
     row = report.rows["cancels_inverses"]
