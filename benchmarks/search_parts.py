@@ -9,17 +9,19 @@ import argparse
 import sys
 import time
 from contextlib import nullcontext
+from dataclasses import replace
 from fnmatch import fnmatch
 from unittest.mock import patch
 
 import relayspec as rs
-from relayspec.checker.campaign import schedule
-from relayspec.checker.generate import example
+from relayspec.checker.campaign import batch, schedule
+from relayspec.checker.generate import Options, example, new_test_case
+from relayspec.checker.generate.graphs import Interests, drawing, new_graph, to_module
 from relayspec.checker.properties.pipeline_check import check_pipeline
-from relayspec.checker.search import Guide, guide, mentions, pools, proposal
+from relayspec.checker.search import Guide, frontier, guide, mentions, observer, pools, proposal
 from relayspec.checker.search.feedback import Signal
 from relayspec.spec.operators.choices import SeededChoices
-from relayspec.syntax import map_nodes
+from relayspec.syntax import Let, Tuple, Var, map_nodes
 
 from .rewrite_faults import REWRITES
 from .search import hunt
@@ -38,7 +40,13 @@ PARTS = {
         mentions.CodeReader, "read", lambda *_: mentions.Mentions()
     ),
     "edits aimed at untaken branches": lambda: without_pool(Signal.FRONTIER),
+    "the ranking of those branches": lambda: patch.multiple(frontier, _FAILING_TEST=1, _SIDE_BRANCH=1),
     "variants of rewritten programs": lambda: without_pool(Signal.REWRITE),
+    "the preference for plain programs": lambda: patch.multiple(
+        observer, degeneracy=lambda *_: 0, oddities=lambda *_: 0
+    ),
+    "trimming": lambda: patch.object(drawing, "_TRIMMED", (0,)),
+    "more inputs for rewritten graphs": lambda: patch.object(batch, "_PATTERN_INPUTS", 0),
     "graphs": lambda: patch.multiple(proposal, new_graph=lambda *_: None, extract=lambda *_: None),
     "all feedback": lambda: patch.object(schedule, "guide_from", lambda _: Guide()),
 }
@@ -51,25 +59,38 @@ def seconds_to_check(function, modules):
     return time.process_time() - start
 
 
-def cost_ratio(count=100):
+def small_graph(seed):
+    return to_module(new_graph(new_test_case(seed), Options(), Interests()), Options())
+
+
+def cost_ratio(name, draw, count=300):
     """The checker's time on programs that a pass leaves alone, as a share of that on ones that it changes."""
     start = time.process_time()
-    modules = [example(seed) for seed in range(count)]
-    drawing = time.process_time() - start
-    changed = {module: rs.transform(module, "anf") for module in modules}
+    modules = [draw(seed) for seed in range(count)]
+    for module in modules:
+        rs.typecheck(module)
+    drawn = time.process_time() - start
+    changed = {module: with_dead_binding(module) for module in modules}
     same = {module: map_nodes(module, lambda node: node) for module in modules}
     alone, compared = (seconds_to_check(outputs.get, modules) for outputs in (same, changed))
-    print(f"left alone: {alone / compared:.1%} of the cost of a compared program")
-    print(f"with drawing the program: {(alone + drawing) / (compared + drawing):.0%}")
+    print(
+        f"{name}: one left alone takes {alone / compared:.1%} of the time to check one that is compared; "
+        f"{(alone + drawn) / (compared + drawn):.0%} if drawing is added to both"
+    )
     return alone / compared
+
+
+def with_dead_binding(module):
+    """The least change that makes the checker compare two programs."""
+    return module.with_main(replace(module.main, body=Let(Var("unused"), Tuple(()), module.main.body)))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("patterns", nargs="*", default=["*"], help="of names such as first.clips_merge")
-    parser.add_argument("--programs", type=int, default=2000, help="for each fault")
+    parser.add_argument("--programs", type=int, default=1000, help="for each fault")
     given = parser.parse_args()
-    ratio = cost_ratio()
+    ratio = max(cost_ratio("general programs", example), cost_ratio("graphs", small_graph))
     chosen = [each for name, each in REWRITES.items() if any(fnmatch(name, one) for one in given.patterns)]
     for part, switched_off in PARTS.items():
         with switched_off():

@@ -71,7 +71,7 @@ def test_a_specialised_operator_is_drawn_for_a_pass_that_names_it():
 
     [finding] = rs.check(subject, programs=1500, max_findings=1, jobs=0).findings
     assert "right_shift(left_shift(" in finding.text
-    assert not rs.check(subject, programs=50, operators=["add"], jobs=0).total.changed
+    assert not rs.check(subject, programs=50, ops=["add"], jobs=0).total.changed
 
 
 def test_a_rare_pattern_fires_often_and_the_report_names_the_line_that_never_ran():
