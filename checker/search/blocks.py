@@ -148,16 +148,23 @@ def _assignments(instructions: Sequence[dis.Instruction]) -> dict[str, list[dis.
     assigned: dict[str, list[dis.Instruction]] = {}
     for statement in _statements(instructions):
         for each in statement:
-            if each.opname in _STORES:
-                assigned.setdefault(each.argval, []).extend(statement)
+            for name in _variables(each, _STORES):
+                assigned.setdefault(name, []).extend(statement)
     return assigned
+
+
+def _variables(instruction: dis.Instruction, kinds: tuple[str, ...]) -> set[str]:
+    """Those that it loads or stores. Since Python 3.13, one instruction may name two."""
+    if not instruction.opname.startswith(kinds):
+        return set()
+    return set(instruction.argval) if isinstance(instruction.argval, tuple) else {instruction.argval}
 
 
 def _statements(instructions: Sequence[dis.Instruction]) -> Iterator[Sequence[dis.Instruction]]:
     """The instructions, cut after each run of stores and after each test that picks a statement."""
     start = 0
     for at, (each, after) in enumerate(pairwise(instructions), 1):
-        is_stored = each.opname in _STORES and not after.opname.startswith(("STORE", "UNPACK"))
+        is_stored = each.opname.startswith(_STORES) and not after.opname.startswith(("STORE", "UNPACK"))
         if is_stored or each.opname.startswith(("POP_JUMP", "RETURN")):
             yield instructions[start:at]
             start = at
@@ -172,11 +179,11 @@ def _words_of_test(
 ) -> frozenset[str | tuple[int, ...]]:
     """The words in a block's last statement, and in those that computed the variables which it reads."""
     *_, last = _statements(own)
-    found, seen = list(last), set()
+    found, seen = list(last), set[str]()
     for each in found:
-        if each.opname in _LOADS and each.argval not in seen:
-            seen.add(each.argval)
-            found += assigned.get(each.argval, ())
+        for name in _variables(each, _LOADS) - seen:
+            seen.add(name)
+            found += assigned.get(name, ())
     return _tested(found, namespace, reader).words
 
 

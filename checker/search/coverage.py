@@ -110,7 +110,10 @@ class _Call:
         self.context = hash((code.key, self.key, *self.site, *outer))
         # The latest block that named anything, and its number.
         self.visit: _Visit | None = None
-        self.number = self.current = self.previous = 0
+        self.number = 0
+        # The running block's number, and its offset.
+        self.current: int = 0
+        self.previous = 0
         self.turns: dict[int, int] = {}
 
     def on_instruction(self, frame: FrameType, event: str, arg: object) -> None:
@@ -161,6 +164,8 @@ class BranchTracer:
             yield
             return
         self._steps_left = steps
+        # Python 3.12 reports instructions only if some frame asked for them before tracing began.
+        sys._getframe().f_trace_opcodes = True
         sys.settrace(self._on_call)
         try:
             yield
@@ -183,8 +188,10 @@ class BranchTracer:
         if code is None:
             code = self._codes[id(frame.f_code)] = _Code(frame, self.reader)
         self.mentions[id(code)] = code.mentions
+        # Python 3.13 reports the instructions of a function's first call only if this is set first.
+        frame.f_trace = _Call(self, frame, code, self._patterns(frame, code)).on_instruction
         frame.f_trace_lines, frame.f_trace_opcodes = False, True
-        return _Call(self, frame, code, self._patterns(frame, code)).on_instruction
+        return frame.f_trace
 
     def _patterns(self, frame: FrameType, code: _Code) -> list[Pattern]:
         """The patterns among a call's arguments and the variables that it closes over."""

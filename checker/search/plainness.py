@@ -90,7 +90,7 @@ def _can_sample(type_: Type) -> bool:
 
 @lru_cache(maxsize=1024)
 def _sample(type_: TensorType, seed: int) -> Tensor:
-    elements = np.random.default_rng(seed).uniform(-9, 9, type_.shape)
+    elements: Tensor = np.random.default_rng(seed).uniform(-9, 9, type_.shape)
     if type_.dtype not in FLOATS:
         elements = elements > 0 if type_.dtype == "bool" else elements.astype(np.int64)
     return np.asarray(elements).astype(type_.dtype)

@@ -96,7 +96,7 @@ class Editor(AttributeEditor):
                 name: self._with_size(value, old, new) if name in _SIZE_ATTRIBUTES else value
                 for name, value in (call.attrs or {}).items()
             }
-        return old != new
+        return bool(old != new)
 
     def _with_size(self, value: object, old: int, new: int) -> object:
         if isinstance(value, tuple) and old in value:
