@@ -1,3 +1,3 @@
-"""Faults that were written without sight of the search, which has not been tuned on them."""
+"""Faults that were written without sight of the search. It was tuned on them after their first score."""
 
 from . import arithmetic, layers, shapes  # noqa: F401

@@ -87,8 +87,8 @@ def pool_moves_before_reverse(node: OpCall, module: Module, guarded: bool) -> Ex
     attrs, axis = attrs_of(module, node), attrs_of(module, flip).axis
     if not attrs.layout.isalpha():
         return None
-    if (letter := attrs.layout[axis]) not in "NC":
-        count = len(attrs.strides)
+    count = len(attrs.strides)
+    if (letter := attrs.layout[axis]) in "DHW"[-count:]:
         at = "DHW"[-count:].index(letter)
         padded = shape(module, flip)[axis] + 2 * attrs.padding[at]
         window = (attrs.pool_size[at] - 1) * attrs.dilation[at] + 1
