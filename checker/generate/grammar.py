@@ -65,6 +65,7 @@ _STATEMENTS: Final = (
     Production(functions.bind_call, 2),
     Production(repetition.bind_shared, 2, ("sharing",)),
     Production(repetition.bind_repeated, 3, ("repeats",)),
+    Production(repetition.bind_similar_calls, 2, ("repeats",)),
     Production(repetition.bind_spread, 2, ("repeats",)),
     Production(repetition.bind_spread, 1, ("sharing",)),
     Production(compositions.bind_identity, 2, ("identities",)),

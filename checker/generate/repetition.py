@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Final
+from typing import Any, Final
 
+from ...spec.operators import Operator
+from ...spec.operators.drawing import DrawnCall
 from ...spec.syntax import Call, Constant, Expr, Function, If, OpCall, walk
-from ...spec.types import FunctionType, Type, is_float_dtype
+from ...spec.types import FunctionType, TensorType, Type, is_float_dtype
 from . import program_types
 from .builder import Builder
-from .calls import combined, typed
+from .calls import call, call_type, combined, typed
 from .indirection import unknown_condition
+from .operators import drawn_call
 from .scope import Typed, fresh_copy
 
 _MAX_COPIED: Final = 14
@@ -32,15 +35,13 @@ def repeated(builder: Builder, goal: Type, size: int) -> Expr | None:
 
 
 def bind_repeated(builder: Builder, size: int) -> None:
-    """An earlier expression again, at times with its operands swapped or one constant changed a little."""
+    """An earlier expression again, now and then with one constant changed a little."""
     if not builder.built:
         builder.bind(*typed(builder, program_types.tensor_type(builder), 3))
     if not builder.built:
         return
     original = builder.recent(builder.built)
     copy = _copy(original.expr)
-    if isinstance(copy, OpCall) and builder.options.table[copy.op].broadcasts and builder.choices.chance(30):
-        copy = copy.with_children((*copy.args[:-2], *copy.args[:-3:-1]))
     if copy is not None:
         builder.bind(_with_changed_constant(copy) if builder.choices.chance(20) else copy, original.type)
 
@@ -57,6 +58,41 @@ def _with_changed_constant(expr: Expr) -> Expr:
 
 def _copy(expr: Expr) -> Expr | None:
     return fresh_copy(expr) if len(walk(expr)) <= _MAX_COPIED else None
+
+
+def bind_similar_calls(builder: Builder, size: int) -> None:
+    """Two calls of one type that differ only in one attribute, or in the order of their operands."""
+    for _ in range(6 if builder.options.weighted_operators else 0):
+        operator = builder.choices.pick(builder.options.weighted_operators)
+        drawn = drawn_call(builder, operator)
+        if drawn is None or operator.may_trap(operator.settings(drawn[1]), *drawn[0]):
+            continue
+        types, attrs = drawn
+        changed = _other_attributes(builder, operator, drawn)
+        if changed is None and len(types) == 2:
+            types = (types[0], types[0])
+        if (changed is None and len(types) != 2) or call_type(builder, operator.name, types, attrs) is None:
+            continue
+        operands = [Typed(builder.new_input(each) or builder.expression(each, 1), each) for each in types]
+        again = [Typed(builder.again(each.expr), each.type) for each in operands]
+        for args, given in ((operands, attrs), (again[::-1], attrs) if changed is None else (again, changed)):
+            if result := call(builder, operator.name, *args, **given):
+                builder.bind(*result).shown = True
+        return
+
+
+def _other_attributes(builder: Builder, operator: Operator, drawn: DrawnCall) -> dict[str, Any] | None:
+    types, attrs = drawn
+    result = call_type(builder, operator.name, types, attrs)
+    rank = types[0].rank if types and isinstance(types[0], TensorType) else 1
+    for _ in range(3 if operator.attributes and result else 0):
+        attribute = builder.choices.pick(operator.attributes)
+        value = attribute.kind.draw(builder.choices, rank)
+        changed = {**attrs, attribute.name: value}
+        is_new = value is not None and value != attrs.get(attribute.name, attribute.default)
+        if is_new and call_type(builder, operator.name, types, changed) == result:
+            return changed
+    return None
 
 
 def spread(builder: Builder, values: Sequence[Typed], between: Callable[[], None]) -> None:
