@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import subprocess
-import tempfile
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Final
 
 from ..findings import Cause, Finding
 from ..sandbox import Watchdog
-from ..subjects.compiler import script_shows_failure
+from ..subjects.compiler import Compiler, script_shows_failure
 from ..subjects.failure import Kind
 from ..subjects.messages import gist
 from .minimizer import Minimizer
 from .plan import Plan
 from .program_checker import Checked, ProgramChecker, program_of
+from .script_server import run_script
 from .tasks import Task
 
 _SCRIPT_SECONDS: Final = 120
@@ -88,8 +86,18 @@ class Rerun(Task[Checked]):
 
 
 @dataclass(frozen=True)
+class RunScript(Task[str]):
+    """Says why a finding's script does not show its failure. That is empty if it does."""
+
+    finding: Finding
+
+    def run(self, plan: Plan, watchdog: Watchdog) -> str:
+        return why_unconfirmed(plan, self.finding, watchdog)
+
+
+@dataclass(frozen=True)
 class Confirm(Task[Retried]):
-    """Mark a finding as unconfirmed unless it fails in a new process, and its script fails too."""
+    """For a finding that no script has shown: mark it as unconfirmed unless it fails in a new process."""
 
     finding: Finding
     needs_new_process = True
@@ -99,7 +107,7 @@ class Confirm(Task[Retried]):
         if again is None or again.kind.family is not finding.kind.family:
             reason = "it did not happen again in a new process"
             return Retried(replace(finding, unconfirmed=reason), recurred=False)
-        return Retried(replace(finding, unconfirmed=why_unconfirmed(plan, finding, watchdog)))
+        return Retried(finding)
 
 
 def why_unconfirmed(plan: Plan, finding: Finding, watchdog: Watchdog) -> str:
@@ -107,20 +115,16 @@ def why_unconfirmed(plan: Plan, finding: Finding, watchdog: Watchdog) -> str:
     if finding.reproducer is None:
         return ""
     watchdog.restart(2 * _SCRIPT_SECONDS)
-    return _script_problem(plan.stages[finding.guilty].compiler.python, finding.reproducer, finding.kind)
+    return _script_problem(plan.stages[finding.guilty].compiler, finding.reproducer, finding.kind)
 
 
-def _script_problem(python: str, script: str, kind: Kind) -> str:
+def _script_problem(compiler: Compiler, script: str, kind: Kind) -> str:
     """Why the script does not show a failure of this kind. Empty if it does."""
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "reproduce.py")
-        path.write_text(script, encoding="utf-8")
-        seconds = _SCRIPT_SECONDS / (4 if kind is Kind.HANG else 1)
-        try:
-            done = subprocess.run([python, path], capture_output=True, timeout=seconds)
-        except subprocess.TimeoutExpired as late:
-            return "" if script_shows_failure(kind, None, late.stdout or b"") else "its script did not finish"
-    if script_shows_failure(kind, done.returncode, done.stdout):
+    seconds = _SCRIPT_SECONDS / (4 if kind is Kind.HANG else 1)
+    ended = run_script(compiler.python, compiler.script_imports, script, seconds)
+    if script_shows_failure(kind, ended.status, ended.stdout):
         return ""
-    last_line = done.stderr.decode(errors="replace").strip().rpartition("\n")[2][:200]
-    return f"its script ended with status {done.returncode}: {last_line}".removesuffix(": ")
+    if ended.status is None:
+        return "its script did not finish"
+    last_line = ended.stderr.decode(errors="replace").strip().rpartition("\n")[2][:200]
+    return f"its script ended with status {ended.status}: {last_line}".removesuffix(": ")

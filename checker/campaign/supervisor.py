@@ -23,7 +23,7 @@ from ..sandbox import Job, Pool, Raised, Result, Returned, WorkerExit
 from ..subjects.failure import Kind
 from .batch import CHECKER_FAILED, Batch, BatchResult, CrashReport
 from .cluster import ClusterError
-from .failure_tasks import Confirm, Minimize, MinimizeInChild, Retried
+from .failure_tasks import Confirm, Minimize, MinimizeInChild, Retried, RunScript
 from .given_programs import SECONDS_OF_INPUTS, CheckGiven, Steps
 from .known import KnownList
 from .plan import Plan
@@ -257,7 +257,7 @@ class Supervisor:
                 finding = replace(finding, seconds_to_find=failure.seconds_to_find)
                 self.triage.update(failure, finding)
                 self.findings_are_stale = True
-                job = Job(Confirm(finding), partial(self._on_confirmed, finding))
+                job = Job(RunScript(finding), partial(self._on_script, finding))
                 self.follow_ups.append(partial(self.pool.submit, job))
             case Returned(retried):
                 self._record(failure, retried)
@@ -270,6 +270,14 @@ class Supervisor:
     def _needs_confirming(self, finding: Finding) -> bool:
         is_outside = self.plan.stages[finding.guilty].compiler.outside
         return is_outside and not finding.unconfirmed and self.triage.would_keep(finding)
+
+    def _on_script(self, finding: Finding, result: Result[str]) -> None:
+        problem = result.value if isinstance(result, Returned) else f"its script could not be run: {result}"
+        if finding.reproducer is not None and not problem:
+            self._record(finding, Retried(finding))
+        else:
+            job = Job(Confirm(replace(finding, unconfirmed=problem)), partial(self._on_confirmed, finding))
+            self.follow_ups.append(partial(self.pool.submit, job))
 
     def _on_confirmed(self, finding: Finding, result: Result[Retried]) -> None:
         match result:

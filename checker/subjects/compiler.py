@@ -44,6 +44,9 @@ class Compiler:
     # The interpreter that runs the scripts of its findings.
     python: str = sys.executable
 
+    # Slow imports that all those scripts make. They are made once for many scripts.
+    script_imports: str = ""
+
     def versions(self) -> Mapping[str, str]:
         """The versions of the software under test, by package."""
         return {}

@@ -36,7 +36,7 @@ def shows(script, kind):
     return script_shows_failure(kind, *run_script(script))
 
 
-def run_in_a_fork(python, script, kind):
+def run_in_a_fork(compiler, script, kind):
     """Stands in for the campaign's way to run a script: why it does not show the failure, if it does not."""
     status, output = run_script(script)
     return "" if script_shows_failure(kind, status, output) else f"status {status}: {output.decode()[-2000:]}"

@@ -28,12 +28,14 @@ from .installation import tvm_versions
 from .names import BUILD
 from .outside_calls import require_no_outside_calls
 from .program import RelaxProgram, has_local_functions, restore
+from .script import SHARED_IMPORTS
 
 
 class RelaxCompiler(Compiler):
     language = RelaxProgram.language
     outside = True
     patience = 30.0
+    script_imports = SHARED_IMPORTS
 
     def versions(self) -> Mapping[str, str]:
         return tvm_versions()

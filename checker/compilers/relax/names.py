@@ -24,9 +24,9 @@ REARRANGING: Final = (
     "TopologicalSort",
 )
 
-# `tvm.compile` runs these, so a module that has not had them cannot be compiled without their faults.
-IN_EVERY_BUILD: Final = (
-    *(LEGALIZE, "RewriteDataflowReshape", "ToNonDataflow", "RemovePurityChecking", "CallTIRRewrite"),
+# `tvm.compile` runs these or makes the same kernels, so no compiled module is free of their faults.
+SHARE_FAULTS_WITH_BUILD: Final = (
+    *(*MAKE_KERNELS, "RewriteDataflowReshape", "ToNonDataflow", "RemovePurityChecking", "CallTIRRewrite"),
     *("StaticPlanBlockMemory", "LowerAllocTensor", "KillAfterLastUse", "LowerRuntimeBuiltin"),
     *("ComputePrimValue", "VMShapeLower", "AttachGlobalSymbol"),
 )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from textwrap import indent
 from typing import Any, Final
 
@@ -25,13 +26,15 @@ from . import loss
 from .adapters import ContractRelation
 from .bug_report import bug_report
 from .listing import definition
-from .names import BUILD, GRADIENT, IN_EVERY_BUILD, MAKE_KERNELS
+from .names import BUILD, GRADIENT, SHARE_FAULTS_WITH_BUILD
 from .outside_calls import outside_call
 from .passes import call_with, make_pass, makes_a_pass
 from .program import RelaxProgram, has_local_functions
 
 _NO_TORCH: Final = 'sys.modules["torch"] = None  # TVM would spend seconds importing it.\n'
 _IMPORTS: Final = "import numpy as np\nimport tvm, tvm_ffi\nfrom tvm import relax\n"
+# A user's pass may still import PyTorch afterwards.
+SHARED_IMPORTS: Final = f'import sys\n{_NO_TORCH}{_IMPORTS}del sys.modules["torch"]\n'
 
 _REFERENCES: Final = """\
 def copied(value):
@@ -117,7 +120,7 @@ class PassScripts(_RelaxScripts):
         assert isinstance(before, RelaxProgram)
         modules = {"before": before.ir}
         if call := self.call or self._default_call(before, after):
-            setup, steps = _making(call), ["after = the_pass(before.clone())"]
+            setup, steps = _making(call), _in_the_pass_context("after = the_pass(before.clone())")
         elif after:
             modules["after"], setup, steps = after.ir, "", []
         else:
@@ -147,7 +150,7 @@ class PassScripts(_RelaxScripts):
         steps += ["function(*inputs())"] * isinstance(failure.actual, Handle)
         steps.append("actual = leaves(function(*inputs()))")
         expected = array_list(leaves(failure.expected))
-        if failure.kind is Kind.DIFFERS and self.builtin not in (*MAKE_KERNELS, *IN_EVERY_BUILD):
+        if failure.kind is Kind.DIFFERS and self.builtin not in SHARE_FAULTS_WITH_BUILD:
             expected = _RUN_THE_REFERENCE.format(module=names[0], entry=reference.entry, expected=expected)
         else:
             expected = f"# The reference result, from relayspec.\nexpected = {expected}\n"
@@ -229,6 +232,26 @@ def _making(call: PassCall) -> str:
     statements, found = users_function(call.name)
     arguments = call.arguments or "()" * makes_a_pass(load_function(call.name))
     return "\n".join([*statements, f"the_pass = {found}{arguments}", ""])
+
+
+def _in_the_pass_context(statement: str) -> list[str]:
+    """The statement under the current pass context, unless that is the default one."""
+    context = tvm.transform.PassContext.current()
+    config = {str(key): _config_value(value) for key, value in context.config.items()}
+    if not config and context.opt_level == tvm.transform.PassContext().opt_level:
+        return [statement]
+    listed = ", ".join(f"{key!r}: {value}" for key, value in sorted(config.items()) if value)
+    opening = f"with tvm.transform.PassContext(opt_level={int(context.opt_level)}, config={{{listed}}}):"
+    return [opening, f"    {statement}"]
+
+
+def _config_value(value: Any) -> str:
+    if isinstance(value, bool | int | float | str):
+        return repr(value)
+    # An option that holds functions, such as a list of passes, cannot be written down.
+    with suppress(Exception):
+        return f"tvm.ir.load_json({str(tvm.ir.save_json(value))!r})"
+    return ""
 
 
 def _form_checks(failure: Failure, entry: str, *, keeps_signature: bool) -> list[str]:
