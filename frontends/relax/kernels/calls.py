@@ -69,6 +69,8 @@ def call_prim_func(context: Context, callee: Any, args: Sequence[Term]) -> Term:
     builder, kernel = context.builder, _kernel(context, callee)
     params = context.module[callee.name_hint].params
     if not kernel.body:
+        if not any(map(is_handle, params)):
+            _arguments(context, kernel, args)
         # Sizes may follow the outputs.
         write_unknown_outputs(context, _STUB, sorted(args, key=lambda each: not _is_size(context, each)))
         return builder.pack([])

@@ -8,7 +8,7 @@ import pytest
 
 import relayspec as rs
 from relayspec.passes import PASSES
-from relayspec.spec.errors import Trap
+from relayspec.spec.errors import Trap, TypeCheckError
 from tests.relax_scripts import floats, ir_module, main, read, tvm
 
 X = floats(4)
@@ -133,6 +133,18 @@ def test_overwriting_an_input_is_a_difference():
     assert rs.equivalent(read(pure), read(in_place)).status == "differs"
     on_a_copy = program('a = R.astype(x, "float32")', incremented("a"))
     assert rs.equivalent(read(pure), read(on_a_copy)).status in ("passed", "proved")
+
+
+@pytest.mark.parametrize("others", ["", ', B: T.Buffer((4,), "int32")'])
+def test_a_direct_call_of_a_kernel_without_a_body_must_fit_its_parameters(others):
+    # TVM's parser would refuse the call, so the kernel is changed afterwards, as a pass might.
+    module = program("cls.declared(x, x)", "x")
+    kernel = (
+        f'@T.prim_func(s_tir=True)\ndef declared(A: T.Buffer((4,), "float32"){others}):\n    T.evaluate(0)'
+    )
+    module["declared"] = ir_module(kernel)["declared"]
+    with pytest.raises(TypeCheckError, match="the kernel declared"):
+        rs.from_relax(module)
 
 
 @pytest.mark.parametrize("call", ['call_dps_packed("outside"', "call_tir(cls.declared"])
