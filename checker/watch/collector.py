@@ -14,7 +14,7 @@ from ..findings.storage import FindingsDirectory
 from ..properties.outcome import Outcome
 from ..reports.report import Report
 from ..reports.tally import Tally
-from .judging import Judged
+from .judging import Judged, is_listed_as
 
 
 class Collector:
@@ -42,7 +42,7 @@ class Collector:
                 row.examples.setdefault(each.reason, each.origin)
             if finding := each.finding:
                 self.failures.append(finding)
-                if not any(_is_listed_as(finding, entry) for entry in self.listed):
+                if not any(is_listed_as(finding, entry) for entry in self.listed):
                     found = replace(finding, seconds_to_find=time.monotonic() - self.start)
                     self.new.setdefault((finding.cause, finding.origin), found)
         if self.directory and len(self.new) > count:
@@ -56,7 +56,7 @@ class Collector:
             notes += self.directory.errors
         known, fixed, unchecked = [], [], []
         for entry in (replace(each, known=True) for each in self.listed):
-            if any(_is_listed_as(failure, entry) for failure in self.failures):
+            if any(is_listed_as(failure, entry) for failure in self.failures):
                 known.append(entry)
             elif self.was_right.get((entry.guilty, entry.origin)):
                 fixed.append(entry)
@@ -73,10 +73,3 @@ class Collector:
             notes=notes,
             watched=True,
         )
-
-
-def _is_listed_as(failure: Finding, entry: Finding) -> bool:
-    """A failure that was not minimised is known only if the same test shows it on the same program."""
-    if (failure.origin, failure.signature, failure.case) == (entry.origin, entry.signature, entry.case):
-        return True
-    return failure.minimised and failure.cause == entry.cause

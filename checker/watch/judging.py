@@ -15,7 +15,7 @@ from ..campaign.failure_tasks import Minimize, why_unconfirmed, with_scripts
 from ..campaign.plan import DEFAULT_MEMORY, Plan, input_choices, row_of
 from ..campaign.targets import recorded_application
 from ..compare.status import Status
-from ..findings import Finding
+from ..findings import Finding, flatten
 from ..findings.encoding import Json
 from ..findings.files import write_file
 from ..findings.finding import finding_from
@@ -59,12 +59,14 @@ class Judged:
 class WatchSettings:
     """`patience` is the seconds that checking one application may take.
 
-    Each module that a pass changed is saved in the folder `save_corpus`, if there is one.
+    Each module that a pass changed is saved in the folder `save_corpus`, if there is one. The script of
+    a failure that is among the `known` findings is not run.
     """
 
     prove: bool = False
     patience: float = 60.0
     save_corpus: Path | None = None
+    known: Sequence[Finding] = ()
 
 
 def judge(applications: Sequence[Application], settings: WatchSettings) -> list[Judged]:
@@ -93,16 +95,17 @@ def _verdict(application: Application, status: Status, reason: str = "", **other
 
 def _judge_in(worker: Worker[Sequence[Application]], index: int, settings: WatchSettings) -> Judged:
     application, start = worker.context[index], time.monotonic()
-    match worker.run(_Check(index, settings)):
+    match worker.run(_Check(index, replace(settings, known=()))):
         case Returned(verdict):
             pass
         case problem:
             reason = f"the checker failed: {gist(str(problem))}"
             verdict = _verdict(application, Status.INCONCLUSIVE, reason, internal_error=True)
     if verdict.finding:
-        match worker.run(_Minimize(index, verdict.finding)):
+        known = [each for each in flatten(settings.known) if each.kind is verdict.finding.kind]
+        match worker.run(_Minimize(index, verdict.finding, known)):
             case Returned(finding):
-                verdict = replace(verdict, finding=replace(finding, origin=application.origin))
+                verdict = replace(verdict, finding=finding)
     return replace(verdict, seconds=time.monotonic() - start)
 
 
@@ -150,6 +153,7 @@ class _Check(Task[Sequence[Application], Judged]):
 class _Minimize(Task[Sequence[Application], Finding]):
     index: int
     failure: Finding
+    known: Sequence[Finding]
 
     def run(self, applications: Sequence[Application], watchdog: Watchdog) -> Finding:
         application = applications[self.index]
@@ -160,7 +164,17 @@ class _Minimize(Task[Sequence[Application], Finding]):
                 finding = with_scripts(plan, self.failure)
             else:
                 finding = Minimize(self.failure, _SECONDS_TO_MINIMISE).run(plan, watchdog).finding
-        return replace(finding, unconfirmed=finding.unconfirmed or why_unconfirmed(plan, finding, watchdog))
+        finding = replace(finding, origin=application.origin)
+        if finding.unconfirmed or any(is_listed_as(finding, entry) for entry in self.known):
+            return finding
+        return replace(finding, unconfirmed=why_unconfirmed(plan, finding, watchdog))
+
+
+def is_listed_as(failure: Finding, entry: Finding) -> bool:
+    """A failure that was not minimised is known only if the same test shows it on the same program."""
+    if (failure.origin, failure.signature, failure.case) == (entry.origin, entry.signature, entry.case):
+        return True
+    return failure.minimised and failure.cause == entry.cause
 
 
 def _save_module(module: Any, folder: Path) -> None:

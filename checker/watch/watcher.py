@@ -81,7 +81,7 @@ def watch_tvm(
     """
     require_tvm_is_installed()
     collector = Collector([] if known is None else load_findings(known), writable_folder(save))
-    settings = WatchSettings(prove, patience, writable_folder(save_corpus))
+    settings = WatchSettings(prove, patience, writable_folder(save_corpus), collector.listed)
     watcher, report = Watcher(collector.add, settings), Report(watched=True)
     interrupted = False
     try:

@@ -38,6 +38,7 @@ def register(config: pytest.Config, marker: str) -> None:
             option.relayspec_prove,
             option.relayspec_patience or WatchSettings.patience,
             writable_folder(option.relayspec_save_corpus),
+            load_findings(option.relayspec_known) if option.relayspec_known else (),
         )
         config.pluginmanager.register(_Watching(config, marker, settings), "relayspec-watching")
     except RelayError as error:

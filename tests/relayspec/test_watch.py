@@ -348,3 +348,27 @@ def test_each_place_keeps_its_own_finding_however_many_there_are():
     (finding,) = report.findings
     places = [f"test_{number}" for number in range(8)]
     assert sorted(each.origin for each in group(replace(finding, origin=each) for each in places)) == places
+
+
+def test_the_script_of_a_known_finding_is_not_run(tmp_path, monkeypatch):
+    with rs.watch_tvm(save=tmp_path / "known"):
+        passes.SwapsOperands()(passes.Model)
+    monkeypatch.setattr(judging, "why_unconfirmed", lambda *_: (tmp_path / "ran").touch())
+    with rs.watch_tvm(known=tmp_path / "known") as report:
+        passes.SwapsOperands()(passes.Model)
+    assert (len(report.known), report.findings, (tmp_path / "ran").exists()) == (1, [], False)
+
+
+def test_a_script_runs_its_pass_in_the_pass_context_that_was_watched():
+    module = parsed("""
+    @R.function
+    def main():
+        storage = R.memory.alloc_storage(R.shape([8]), 0, "global", "float32")
+        tensor = R.memory.alloc_tensor(storage, 0, R.shape([2]), "float32")
+        return R.tuple()
+""")
+    context = tvm.transform.PassContext(config={"relax.backend.use_cuda_graph": True})
+    with rs.watch_tvm() as report, context:
+        relax.transform.RewriteCUDAGraph()(module)
+    (finding,) = report.findings
+    assert "use_cuda_graph" in finding.reproducer and not finding.unconfirmed
