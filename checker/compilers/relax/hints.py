@@ -53,7 +53,7 @@ _PROFILES: Final = {
 
 # The share of a campaign's time, against 1 for any other of TVM's passes. None stands
 # for a user's pass. The others here have a rule for each operator.
-_WEIGHTS: Final = {LEGALIZE: 14.0, GRADIENT: 5.0, BUILD: 2.0, CONVERT_LAYOUT: 3.0, None: 3.0}
+_WEIGHTS: Final = {LEGALIZE: 7.0, GRADIENT: 3.0, BUILD: 2.0, CONVERT_LAYOUT: 3.0, None: 3.0}
 
 # The constructs that a pass may be about, by the words of its name or summary.
 _CONSTRUCT_WORDS: Final = {

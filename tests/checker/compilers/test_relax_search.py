@@ -1,5 +1,6 @@
 """The search reaches what Relax passes look for."""
 
+import re
 from functools import cache
 
 import pytest
@@ -11,9 +12,9 @@ from relayspec.checker.campaign import failure_tasks
 from relayspec.checker.compilers.relax import DEFAULT_PIPELINES, select
 from relayspec.checker.compilers.relax.contents import constructs_in, operators_in
 from relayspec.checker.compilers.relax.defaults import LEFT_OUT
-from relayspec.checker.compilers.relax.generate import RULES, Focus, draw_module
+from relayspec.checker.compilers.relax.generate import RULES, Focus, draw_module, operator_name
 from relayspec.checker.compilers.relax.passes import builtin_names
-from relayspec.checker.compilers.relax.program import RelaxProgram
+from relayspec.checker.compilers.relax.program import RelaxProgram, calls_in
 from relayspec.checker.generate import Options
 from relayspec.checker.subjects.native import NativeFeedback
 from relayspec.checker.subjects.pipeline import stages_of
@@ -140,3 +141,15 @@ def test_an_operator_that_keeps_failing_is_drawn_less():
         learnt.count(["exp"], rewritten=False, failed=True)
         learnt.count(["log"], rewritten=True, failed=False)
     assert sum("exp" in operators_in(each) for each in modules(60, focus, learnt=learnt)) < 10
+
+
+def test_variants_give_operands_other_shapes():
+    parent = main('x: R.Tensor((3, 3), "float32"), y: R.Tensor((3, 3), "float32")', "R.atan2(x, y)")
+    calls = [call for each in modules(40, parent=parent) for call in calls_in(each)]
+    ranks = {tuple(each.ty.ndim for each in call.args) for call in calls if operator_name(call) == "atan2"}
+    assert ranks >= {(2, 2), (2, 1), (1, 2)}
+
+
+def test_sizes_that_a_cast_names_are_used_in_later_shapes():
+    drawn = modules(40, Focus(("add", "exp"), favoured=("match_cast",)))
+    assert sum(bool(re.search(r"R\.shape\(\[m\d", each.script())) for each in drawn) > 3

@@ -125,10 +125,14 @@ class Body:
         """Some of these attributes, each with one of its values. The others keep their defaults."""
         return {name: self.choices.pick(values) for name, values in options.items() if self.unusual()}
 
-    def size(self) -> Size:
-        """One of the style's sizes, or a name that is in scope since a `match_cast` bound it."""
+    @property
+    def cast_names(self) -> list[Size]:
+        """The named sizes that are in scope since a `match_cast` bound them."""
         cast = [each for each in self.bound if each.definition is None]
-        names = [size for each in cast for size in each.sizes if not isinstance(size, int)]
+        return [size for each in cast for size in each.sizes if not isinstance(size, int)]
+
+    def size(self) -> Size:
+        names = self.cast_names
         return self.choices.pick(names if names and self.choices.chance(50) else self.style.sizes)
 
     def sizes(self, rank: int) -> list[Size]:
@@ -155,6 +159,15 @@ class Body:
         kept = shape[self.choices.integer(0, len(shape)) if self.choices.chance(60) else 0 :]
         return [1 if self.choices.chance(25) else each for each in kept]
 
+    def near(self, shape: Sequence[Size]) -> list[Size]:
+        """A shape with an axis more or some fewer, or with sizes of 1."""
+        if not shape or self.choices.chance(20):
+            return [self.pick(1, self.size()), *shape]
+        if self.choices.chance(40):
+            return list(shape[self.choices.integer(1, max(1, len(shape) - 1)) :])
+        at = self.choices.integer(0, len(shape) - 1)
+        return [1 if axis == at or self.choices.chance(20) else each for axis, each in enumerate(shape)]
+
     # Operands
 
     @property
@@ -165,6 +178,11 @@ class Body:
     def tensors(self) -> list[Value]:
         """The tensors in scope whose sizes are known, the latest last."""
         return [each for each in (*self.captured, *self.params, *self.bound) if each.shape is not None]
+
+    def go_on_from(self, value: Value) -> None:
+        """Make a bound value the latest, which the next call most likely takes."""
+        if value in self.bound:
+            self.bound.append(self.bound.pop(self.bound.index(value)))
 
     def tensor(self, shape: Sequence[Size], dtype: str) -> Value:
         """A value of this type: one that is in scope, or a new one."""

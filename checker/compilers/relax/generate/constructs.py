@@ -78,7 +78,7 @@ def _tuple(body: Body, fill: Fill) -> None:
     fields = [_latest(body) for _ in range(body.pick(2, 1, 2, 3))]
     packed = body.call(relax.Tuple, fields)
     if body.choices.chance(50):
-        body.bound += [body.bound.pop(body.bound.index(each)) for each in fields[:1] if each in body.bound]
+        body.go_on_from(fields[0])
         fill(body)
     if packed in body.bound and body.choices.chance(75):
         body.call(relax.TupleGetItem, packed, body.choices.integer(0, len(fields) - 1))
@@ -92,8 +92,10 @@ def _tuple_parameter(body: Body, fill: Fill) -> None:
 
 
 def _match_cast(body: Body, fill: Fill) -> None:
-    """Gives sizes new names. The value may first lose its sizes."""
-    value = _latest(body)
+    """Gives new names to the sizes of a value or of an input. It may first lose its sizes."""
+    value = latest = _latest(body)
+    if is_aside := body.choices.chance(40):
+        value = body.new_tensor(body.sizes(body.pick(1, 2)), latest.dtype, is_weight=False)
     shape = [
         tvm.tirx.Var(body.name("m"), "int64") if body.choices.chance(50) else each for each in value.sizes
     ]
@@ -101,6 +103,17 @@ def _match_cast(body: Body, fill: Fill) -> None:
     if body.choices.chance(30):
         value = body.match_cast(value, relax.TensorType(dtype=value.dtype, ndim=value.rank))
     body.match_cast(value, type_)
+    if is_aside:
+        body.go_on_from(latest)
+    fill(body)
+
+
+def _unknown_sizes(body: Body, fill: Fill) -> None:
+    """Calls on a value whose type has only its rank and its dtype. They are drawn to fit its real sizes."""
+    value = _latest(body)
+    body.match_cast(value, relax.TensorType(dtype=value.dtype, ndim=value.rank)).shape = value.shape
+    body.bound[-1].dtype = value.dtype
+    fill(body)
 
 
 def name_unknown_sizes(body: Body) -> None:
@@ -212,6 +225,7 @@ STATEMENTS: Final[Mapping[str, Callable[[Body, Fill], None]]] = {
     "tuples": _tuple,
     "tuple parameters": _tuple_parameter,
     "match_cast": _match_cast,
+    "unknown sizes": _unknown_sizes,
     "several blocks": _new_block,
     "branches": _branches,
     "local functions": _local_function,

@@ -22,6 +22,10 @@ def _layout(c: Body, x: Value) -> str:
     return f"N{spatial}C" if c.unusual() and c.choices.chance(50) else f"NC{spatial}"
 
 
+def _out_layout(c: Body, x: Value) -> dict[str, Any]:
+    return c.attrs(out_layout=[_layout(c, x)]) if c.choices.chance(30) else {}
+
+
 def _window(c: Body, x: Value, layout: str) -> tuple[list[int], dict[str, Any]]:
     """The size of a window that fits in `x`, and the attributes that move it."""
     extents = [least(size) for size, letter in zip(x.sizes, layout, strict=True) if letter in "DHW"]
@@ -44,6 +48,7 @@ def _convolution(op: Any, c: Body, x: Value) -> Any:
         f"OI{spatial}" if layout[1] == "C" and not c.unusual() else c.pick(f"OI{spatial}", f"{spatial}IO")
     )
     weight = c.tensor([sizes[letter] for letter in kernel], x.dtype)
+    attrs |= _out_layout(c, x)
     return op(x, weight, groups=groups, data_layout=layout, kernel_layout=kernel, **attrs, **out_dtype(c, x))
 
 
@@ -63,7 +68,7 @@ def _pooling_attrs(c: Body, x: Value) -> dict[str, Any]:
 
 
 def _pooling(op: Any, c: Body, x: Value) -> Any:
-    return op(x, **_pooling_attrs(c, x))
+    return op(x, **_pooling_attrs(c, x), **_out_layout(c, x))
 
 
 def _pooling_backward(op: Any, c: Body, x: Value) -> Any:
@@ -75,7 +80,7 @@ def _pooling_backward(op: Any, c: Body, x: Value) -> Any:
 
 
 def _adaptive_pooling(op: Any, c: Body, x: Value) -> Any:
-    return op(x, c.numbers(x.rank - 2, 1, 3), _layout(c, x))
+    return op(x, c.numbers(x.rank - 2, 1, 3), _layout(c, x), **_out_layout(c, x))
 
 
 def _positive(c: Body, size: Size, dtype: str) -> Value:
@@ -134,7 +139,8 @@ def _pixel_shuffle(op: Any, c: Body, x: Value) -> Any:
 def _attention(op: Any, c: Body, x: Value, *, has_bias: bool) -> Any:
     batch, queries, heads, width = x.sizes
     keys = c.size()
-    operands = [c.tensor([batch, keys, heads, each], x.dtype) for each in (width, c.size())]
+    key_heads = 1 if c.unusual() and c.choices.chance(40) else heads
+    operands = [c.tensor([batch, keys, key_heads, each], x.dtype) for each in (width, c.size())]
     operands += [c.tensor([batch, heads, queries, keys], x.dtype) for _ in range(has_bias)]
     scale = tvm.tirx.FloatImm("float32", 0.5)
     return op(x, *operands, **c.attrs(scale=[scale], causal_mask=["TopLeft", "BottomRight"]))
@@ -164,10 +170,12 @@ def _resize(op: Any, c: Body, x: Value) -> Any:
         coordinate_transformation_mode=_COORDINATE_MODES,
         rounding_method=["floor", "ceil", "round_prefer_floor", "round_prefer_ceil"],
         cubic_exclude=[1],
+        cubic_alpha=[-0.5],
     )
     if c.unusual() and c.choices.chance(30):
         region = [c.pick(*ends) for ends in ((0.0, 0.25), (0.75, 1.25)) for _ in range(x.rank - 2)]
         attrs |= {"coordinate_transformation_mode": "tf_crop_and_resize", "roi": region}
+        attrs |= c.attrs(extrapolation_value=[1.5])
     return op(x, c.numbers(x.rank - 2, 2, 5), layout=_layout(c, x), **attrs)
 
 

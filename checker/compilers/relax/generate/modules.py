@@ -31,7 +31,8 @@ CONSTRUCTS: Final = {
     "dead code": (10, "dead_code"),
     "constants": (35, "constants"),
     "named sizes": (20, "dynamic"),
-    "match_cast": (12, "dynamic"),
+    "match_cast": (15, "dynamic"),
+    "unknown sizes": (6, "dynamic"),
     "shape values": (12, "dynamic"),
     "several blocks": (8, "let"),
     "plain blocks": (6, "let"),
@@ -91,7 +92,8 @@ def draw_module(
     draft = Draft(choices, _style(choices, options, focus, learnt, is_small=is_alone or is_pair))
     body = Body(draft)
     if is_alone or is_pair:
-        names = [choices.pick(favoured)] if is_pair else []
+        named = [each for each in favoured if each in focus.favoured]
+        names = [choices.pick(named if named and choices.chance(75) else favoured)] if is_pair else []
         names.append(_any_operator(choices, focus, learnt))
         for name in names[:: choices.pick((1, 1, -1))]:
             _Writer(names).call(body, name)

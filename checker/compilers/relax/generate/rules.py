@@ -13,7 +13,7 @@ from tvm import relax
 from .body import Body, Value
 from .layer_rules import LAYER_RULES
 from .rule import Rule
-from .tensor_rules import TENSOR_RULES
+from .tensor_rules import TENSOR_RULES, binary
 
 RULES: Final = {name: rule for rule in (*TENSOR_RULES, *LAYER_RULES) for name in rule.names.split()}
 
@@ -21,6 +21,11 @@ RULES: Final = {name: rule for rule in (*TENSOR_RULES, *LAYER_RULES) for name in
 COMMON: Final = (
     *("add", "add", "add", "multiply", "subtract", "nn.relu", "nn.silu", "negative", "exp"),
     *("matmul", "reshape", "permute_dims", "concat", "split", "sum", "astype"),
+)
+
+# TVM's type inference checks all that these need of their operands' shapes, and allows many.
+BROADCASTING: Final = frozenset(
+    {"matmul", "where", *(name for name, rule in RULES.items() if rule.draw is binary)}
 )
 
 

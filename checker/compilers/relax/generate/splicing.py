@@ -9,8 +9,8 @@ import numpy as np
 import tvm
 from tvm import relax
 
-from .body import Body, Size, Value, is_static, shape_of
-from .rules import RULES, add_call, operator_name
+from .body import Body, Size, Value, is_static, same_type, shape_of
+from .rules import BROADCASTING, RULES, add_call, operator_name
 
 _MOST_BINDINGS: Final = 8
 _LARGEST_KEPT_SIZE: Final = 6
@@ -24,6 +24,7 @@ def splice(body: Body, module: Any, operators: Collection[str], between: Callabl
         with body.attempt():
             copier.copy(binding)
         between()
+        copier.pass_through_latest(binding.var)
 
 
 def _bindings(module: Any, operators: Collection[str]) -> list[Any]:
@@ -66,20 +67,39 @@ class _Copier:
         self.sizes: dict[str, Size] = {}
         self.keeps_sizes = body.choices.chance(70)
         self.keeps_dtypes = body.choices.chance(80)
-        self.redrawn = body.pick(0, 25, 50)
+        # The percentages of calls that are drawn anew, and of operands that get another shape.
+        self.redrawn, self.reshaped = body.pick((0, 0), (0, 30), (0, 60), (25, 0), (25, 30), (50, 0))
 
     def copy(self, binding: Any) -> None:
         body, name = self.body, operator_name(binding.value)
         if name not in RULES or not body.choices.chance(self.redrawn):
-            with body.attempt():
-                self.values[binding.var] = value = body.emit(self._expression(binding.value))
-                value.source = self._first_operand(binding.value) if name else None
-                body.draft.traits.update([name] if name in RULES else [])
+            # TVM may refuse the other shapes.
+            for reshaped in (self.reshaped, 0) if name in BROADCASTING and self.reshaped else (0,):
+                if binding.var not in self.values:
+                    self._copy_as_it_is(binding, reshaped)
         if name is not None and name in RULES and binding.var not in self.values:
             operand = self._first_operand(binding.value)
             self.values[binding.var] = add_call(
                 body, name, operand if operand and RULES[name].accepts(operand) else None
             )
+
+    def _copy_as_it_is(self, binding: Any, reshaped: int) -> None:
+        body, name, known = self.body, operator_name(binding.value), dict(self.values)
+        with body.attempt():
+            for each in binding.value.args if reshaped else ():
+                if isinstance(each, relax.Var) and each not in self.values and body.choices.chance(reshaped):
+                    self.values[each] = self._new_operand(each, body.near)
+            self.values[binding.var] = value = body.emit(self._expression(binding.value))
+            value.source = self._first_operand(binding.value) if name else None
+            body.draft.traits.update([name] if name in RULES else [])
+        if binding.var not in self.values:
+            self.values = known
+
+    def pass_through_latest(self, var: Any) -> None:
+        """Later calls may take the latest value for `var`, so that a statement interrupts the pattern."""
+        copied, latest = self.values.get(var), self.body.tensors[-1:]
+        if copied and latest and latest[0] is not copied and same_type(copied, latest[0]):
+            self.values[var] = self.body.pick(latest[0], copied)
 
     def _first_operand(self, call: Any) -> Value | None:
         """The operand that links the call to the others: one that a copied call made, if there is one."""
@@ -112,19 +132,25 @@ class _Copier:
         return self.body.draft.builder.add_func(kernel, str(name.name_hint))
 
     def _operand(self, expr: Any) -> Value:
+        if not isinstance(expr, relax.Var):
+            return self._new_operand(expr)
+        known = self.values.get(expr)
+        is_variable = known is not None and isinstance(known.expr, relax.Var)
+        if known is None or (is_variable and known not in (*self.body.params, *self.body.bound)):
+            self.values[expr] = self._new_operand(expr)
+        return self.values[expr]
+
+    def _new_operand(self, expr: Any, reshape: Callable[[list[Size]], list[Size]] = list) -> Value:
         body = self.body
-        if self.values.get(expr) in (*body.params, *body.bound):
-            return self.values[expr]
         if (old := shape_of(expr.ty)) is None:
             raise ValueError("the operand is no tensor with known sizes")
-        shape, dtype = list(map(self._size, old)), str(expr.ty.dtype.dtype)
+        shape, dtype = reshape(list(map(self._size, old))), str(expr.ty.dtype.dtype)
         if "float" in dtype and "float" in body.style.dtype and not self.keeps_dtypes:
             dtype = body.style.dtype
         if dtype not in body.style.dtypes:
             raise ValueError("the options rule the dtype out")
         if isinstance(expr, relax.Var):
-            self.values[expr] = body.new_tensor(shape, dtype, is_weight=bool(self.values))
-            return self.values[expr]
+            return body.new_tensor(shape, dtype, is_weight=bool(self.values))
         if Value.of(expr).has_type(shape, dtype):
             return Value.of(expr)
         return body.constant(shape, dtype, 0, 1) if is_static(shape) else body.tensor(shape, dtype)

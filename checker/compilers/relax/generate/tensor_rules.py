@@ -31,17 +31,23 @@ def _unary(op: Any, c: Body, x: Value) -> Any:
     return op(x)
 
 
-def _binary(op: Any, c: Body, x: Value) -> Any:
-    shape = [c.size(), *x.sizes] if c.unusual() and x.rank < 3 and c.unusual() else x.sizes
+def binary(op: Any, c: Body, x: Value) -> Any:
+    grows = c.choices.chance(50) if c.cast_names else c.unusual() and c.unusual()
+    shape = [c.size(), *x.sizes] if grows and x.rank < 4 else x.sizes
     other = partner(c, x, c.broadcastable(shape))
     return op(other, x) if c.choices.chance(25) else op(x, other)
 
 
 def _division(op: Any, c: Body, x: Value) -> Any:
     if x.dtype in FLOATS:
-        return _binary(op, c, x)
+        return binary(op, c, x)
     low, high = (1, 4) if x.dtype[0] == "u" else c.pick((1, 4), (-4, -2))
     return op(x, c.constant(c.broadcastable(list(map(least, x.sizes))), x.dtype, low, high))
+
+
+def _clip(op: Any, c: Body, x: Value) -> Any:
+    low, high = (-0.5, 2.5) if x.dtype in FLOATS and c.unusual() else (c.pick(0, 1), c.pick(1, 6))
+    return op(x, low, high)
 
 
 def _where(op: Any, c: Body, x: Value) -> Any:
@@ -108,14 +114,21 @@ def _permutation(op: Any, c: Body, x: Value) -> Any:
     return op(x, axes and [each - x.rank * c.unusual() for each in axes])
 
 
+def _expand_dims(op: Any, c: Body, x: Value) -> Any:
+    added = 1 + c.unusual()
+    return op(
+        x, [each - (x.rank + added) * c.unusual() for each in c.shuffled(range(x.rank + added))[:added]]
+    )
+
+
 def _squeeze(op: Any, c: Body, x: Value) -> Any:
     ones = [
         at - x.rank * c.unusual() for at, size in enumerate(x.sizes) if isinstance(size, int) and size == 1
     ]
     # Without an axis, the rank would depend on a named size.
-    return op(
-        x, None if is_static(x.sizes) and (not ones or c.choices.chance(30)) else [c.choices.pick(ones)]
-    )
+    if is_static(x.sizes) and (not ones or c.choices.chance(30)):
+        return op(x)
+    return op(x, c.shuffled(ones)[: c.choices.integer(1, len(ones))])
 
 
 def _concat(op: Any, c: Body, x: Value) -> Any:
@@ -151,6 +164,11 @@ def _slice_scatter(op: Any, c: Body, x: Value) -> Any:
     start = c.choices.integer(0, int(x.sizes[axis]) - 1)
     end = c.choices.integer(start + 1, int(x.sizes[axis]))
     return op(x, c.tensor(resized(x, axis, len(range(start, end, step))), x.dtype), start, end, step, axis)
+
+
+def _reverse_sequence(op: Any, c: Body, x: Value) -> Any:
+    batch, axis = c.shuffled(range(x.rank))[:2] if c.unusual() else (0, 1)
+    return op(x, c.indices([x.sizes[batch]], 1, least(x.sizes[axis])), axis, batch)
 
 
 def _take(op: Any, c: Body, x: Value) -> Any:
@@ -247,7 +265,8 @@ def _other_dtype(c: Body) -> dict[str, Any]:
 
 
 TENSOR_RULES: Final = (
-    Rule("abs negative square sign zeros_like ones_like", NUMBERS, ANY_RANK, _unary),
+    Rule("abs negative square sign", NUMBERS, ANY_RANK, _unary),
+    Rule("zeros_like ones_like", NUMBERS, ANY_RANK, lambda op, c, x: op(x, **_other_dtype(c))),
     Rule("exp log sqrt rsqrt sigmoid tanh erf sin cos", FLOATS, ANY_RANK, _unary),
     Rule("tan sinh cosh asin acos atan asinh acosh atanh", FLOATS, ANY_RANK, _unary),
     Rule("ceil floor round trunc isfinite isinf isnan", FLOATS, ANY_RANK, _unary),
@@ -255,15 +274,16 @@ TENSOR_RULES: Final = (
     Rule("logical_not", BOOLS, ANY_RANK, _unary),
     Rule("bitwise_not", INTEGERS, ANY_RANK, _unary),
     Rule("flatten size nonzero", ANY, ANY_RANK, _unary),
-    Rule("add subtract multiply", NUMBERS, ANY_RANK, _binary),
-    Rule("maximum minimum", NUMBERS, ANY_RANK, _binary),
-    Rule("equal not_equal less less_equal greater greater_equal", ANY, ANY_RANK, _binary),
-    Rule("power atan2 log_add_exp", FLOATS, ANY_RANK, _binary),
-    Rule("logical_and logical_or logical_xor", BOOLS, ANY_RANK, _binary),
-    Rule("bitwise_and bitwise_or bitwise_xor", INTEGERS, ANY_RANK, _binary),
+    Rule("unique", INTEGERS[:2], WITH_AXES, _unary),
+    Rule("add subtract multiply", NUMBERS, ANY_RANK, binary),
+    Rule("maximum minimum", NUMBERS, ANY_RANK, binary),
+    Rule("equal not_equal less less_equal greater greater_equal", ANY, ANY_RANK, binary),
+    Rule("power atan2 log_add_exp", FLOATS, ANY_RANK, binary),
+    Rule("logical_and logical_or logical_xor", BOOLS, ANY_RANK, binary),
+    Rule("bitwise_and bitwise_or bitwise_xor", INTEGERS, ANY_RANK, binary),
     Rule("divide floor_divide mod floor_mod", NUMBERS, ANY_RANK, _division),
     Rule("left_shift right_shift", INTEGERS, ANY_RANK, lambda op, c, x: op(x, c.constant([], x.dtype, 0, 7))),
-    Rule("clip", NUMBERS, ANY_RANK, lambda op, c, x: op(x, c.pick(0, 1), c.pick(1, 6))),
+    Rule("clip", NUMBERS, ANY_RANK, _clip),
     Rule("astype", ANY, ANY_RANK, lambda op, c, x: op(x, c.choices.pick(c.style.dtypes))),
     Rule("where", ANY, ANY_RANK, _where),
     Rule("ewise_fma", FLOATS, ANY_RANK, lambda op, c, x: op(x, *(c.tensor(x.sizes, x.dtype) for _ in "ab"))),
@@ -279,7 +299,7 @@ TENSOR_RULES: Final = (
     Rule("einsum", NUMBERS, WITH_AXES, _einsum),
     Rule("reshape", ANY, ANY_RANK, _reshape),
     Rule("permute_dims", ANY, WITH_AXES, _permutation),
-    Rule("expand_dims", ANY, (0, 1, 2, 3, 4), lambda op, c, x: op(x, c.axis(x.rank + 1))),
+    Rule("expand_dims", ANY, (0, 1, 2, 3, 4), _expand_dims),
     Rule("squeeze", ANY, WITH_AXES, _squeeze),
     Rule(
         "broadcast_to", ANY, (0, 1, 2, 3), lambda op, c, x: op(x, c.shape([*c.sizes(c.pick(0, 1)), *x.sizes]))
@@ -303,12 +323,7 @@ TENSOR_RULES: Final = (
     Rule("strided_slice", ANY, WITH_AXES, _strided_slice),
     Rule("dynamic_strided_slice", ANY, WITH_AXES, _dynamic_slice),
     Rule("slice_scatter", NUMBERS, WITH_AXES, _slice_scatter),
-    Rule(
-        "reverse_sequence",
-        NUMBERS,
-        MATRICES,
-        lambda op, c, x: op(x, c.indices(x.sizes[:1], 1, least(x.sizes[1]))),
-    ),
+    Rule("reverse_sequence", NUMBERS, MATRICES, _reverse_sequence),
     Rule("take", ANY, WITH_AXES, _take),
     Rule("grad.take_backward", FLOATS, WITH_AXES, _take_backward),
     Rule("gather_elements", ANY, WITH_AXES, _gather_elements),
@@ -340,5 +355,10 @@ TENSOR_RULES: Final = (
         WITH_AXES,
         lambda op, c, x: _quantization(op, c, x, **c.attrs(out_dtype=["uint8"])),
     ),
-    Rule("dequantize", ("int8", "uint8", "int32"), WITH_AXES, _quantization),
+    Rule(
+        "dequantize",
+        ("int8", "uint8", "int32"),
+        WITH_AXES,
+        lambda op, c, x: _quantization(op, c, x, **c.attrs(out_dtype=["float16"])),
+    ),
 )
