@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Final
 
 from ...interp.observation import has_plain_interface
@@ -118,14 +119,15 @@ class Minimizer:
         return self.first.kind in (Kind.DIFFERS, Kind.GRADIENT) and self._fails_again()
 
     def _fails_again(self) -> bool:
-        """Compiled code that crashed did not record its input, so each input is tried alone."""
         if self._needs_one_input and not self.first.trials:
-            choices, finite = input_choices(self.first.case), needs_finite_inputs(Pipeline(self.stages))
-            drawn = (
-                draw_trial(self.program.module, choices, finite=finite) for _ in range(_INPUTS_TRIED_ALONE)
-            )
-            return any(self._keep_if_fails(self.stages, self.program, [each], only=True) for each in drawn)
+            return self._keep_with_one_input(self.stages, self.program)
         return self._keep_if_fails(self.stages, self.program, self.first.trials, only=self._needs_one_input)
+
+    def _keep_with_one_input(self, stages: Sequence[Stage], program: Program) -> bool:
+        """Compiled code that crashed did not record its input, so each input is tried alone."""
+        choices, finite = input_choices(self.first.case), needs_finite_inputs(Pipeline(stages))
+        drawn = (draw_trial(program.module, choices, finite=finite) for _ in range(_INPUTS_TRIED_ALONE))
+        return any(self._keep_if_fails(stages, program, [each], only=True) for each in drawn)
 
     @property
     def _needs_one_input(self) -> bool:
@@ -159,7 +161,7 @@ class Minimizer:
                     return
         else:
             for part in guilty.grouping.parts(failure):
-                if self._keep_if_fails([guilty], part, []):
+                if self._keep_program([guilty], part, None):
                     return
 
     def _drop_stages(self) -> None:
@@ -172,7 +174,9 @@ class Minimizer:
         if isinstance(self.program, RelayProgram):
             self._reduce_module(self.program.module, seconds)
         else:
-            self.program.minimize(self._keep_program, self._inputs_of_the_program, seconds)
+            self.program.minimize(
+                partial(self._keep_program, self.stages), self._inputs_of_the_program, seconds
+            )
         # The inputs that the reducer carried are not the witness if a drawn one took their place.
         if (inputs := self._inputs_of_the_program) and seconds > 0 and not self._needs_telling_inputs:
             minimize_inputs(self.program.module, inputs, self._keep_inputs, seconds=_SECONDS_FOR_INPUTS)
@@ -193,8 +197,11 @@ class Minimizer:
         with suppress(InputError):
             reduction.run()
 
-    def _keep_program(self, program: Program, inputs: Inputs) -> bool:
-        return self._keep_if_fails(self.stages, program, self._trials(inputs))
+    def _keep_program(self, stages: Sequence[Stage], program: Program, inputs: Inputs) -> bool:
+        if self._needs_one_input and inputs is None:
+            may_fail = not program.why_unreadable and self._failure_on(stages, program, [], only=False)
+            return bool(may_fail) and self._keep_with_one_input(stages, program)
+        return self._keep_if_fails(stages, program, self._trials(inputs), only=self._needs_one_input)
 
     def _keep_inputs(self, inputs: tuple[Value, ...]) -> bool:
         return self._keep_if_fails(self.stages, self.program, self._trials(inputs), only=True)

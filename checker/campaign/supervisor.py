@@ -247,7 +247,7 @@ class Supervisor:
         """Each failure gets one timeout for minimising, even after the search has ended."""
         patience = self._patience(failure.guilty)
         seconds = min(_PATIENCES_TO_MINIMISE * patience, max(self.remaining, patience))
-        causes = frozenset(self.triage.known_causes), frozenset(self.triage.findings)
+        causes = frozenset(self.triage.known_causes), self.triage.firm_causes
         task = (MinimizeInChild if in_child else Minimize)(failure, seconds, *causes)
         self.pool.submit(Job(task, partial(self._on_minimized, failure, in_child)))
 

@@ -36,6 +36,10 @@ class Triage:
     def seen(self) -> frozenset[Signature]:
         return frozenset({*self.waiting, *self.known_signatures})
 
+    @property
+    def firm_causes(self) -> frozenset[Cause]:
+        return frozenset(cause for cause, finding in self.findings.items() if _has_firm_cause(finding))
+
     def add_known(self, finding: Finding) -> None:
         self.known_causes.add(finding.cause)
         self.known_signatures.add(finding.signature)
@@ -143,7 +147,7 @@ class Triage:
             return False
         is_error = failure.kind in (Kind.CRASH, Kind.INVALID)
         earlier = self.findings.get(failure.cause)
-        return (earlier is not None and earlier.minimised) or (
+        return (earlier is not None and _has_firm_cause(earlier)) or (
             is_error and failure.cause in self.known_causes
         )
 

@@ -10,6 +10,7 @@ from typing import Any, Final
 import tvm_ffi
 from tvm import relax
 
+from ....interp.leaves import leaves
 from ....interp.values import Handle, Value
 from ....spec.errors import RelayError
 from ....spec.module import MAIN, Module
@@ -17,7 +18,14 @@ from ...subjects.compiler import Grouping
 from ...subjects.failure import Failure, Kind, Malformed
 from ...subjects.program import Program
 from ..single_calls import calls_alone
-from .contents import constructs_in, has_empty_operand, modules_of_one_call, oddities_in, operators_in
+from .contents import (
+    constructs_in,
+    has_empty_operand,
+    modules_of_one_call,
+    oddities_in,
+    operators_in,
+    options_of_last_call,
+)
 from .errors import WRONG_GRADIENT_TYPE, as_failure_of
 from .names import BUILD, FOLD, LEGALIZE
 from .passes import run_pipeline
@@ -86,7 +94,10 @@ class _OperatorGrouping(Grouping):
         return map(RelaxProgram, modules_of_one_call(_ir(failure)))
 
     def needs(self, failure: Failure) -> Iterable[str]:
-        return () if _error_key(failure) else _families(failure)[:-1]
+        """One rule may be wrong in several ways, each for an attribute or a dtype of its own."""
+        if _error_key(failure) or _is_about_emptiness(failure):
+            return ()
+        return [*_families(failure)[:-1], *options_of_last_call(_ir(failure))]
 
 
 class RuleGrouping(_OperatorGrouping):
@@ -110,16 +121,22 @@ class KernelGrouping(_OperatorGrouping):
         if key := _error_key(failure):
             # A build, and the folding of constants, make the same kernels as legalisation.
             return re.sub(rf"^({FOLD}|{LEGALIZE}):", f"{BUILD}:", key)
+        if _is_about_emptiness(failure):
+            # Kernels that share nothing else share the handling of empty loops.
+            return f"kernel: {_what(failure)} for an empty tensor"
         if constructs_in(module) & {"branches", "local functions", "several functions"}:
             return f"{BUILD}: {_what(failure)} that needs a branch or a call"
-        # Kernels that share nothing else share the handling of empty loops.
-        blamed = "an empty tensor" if has_empty_operand(module) else _families(failure)[-1]
-        return f"kernel: {_what(failure)} for {blamed}"
+        return f"kernel: {_what(failure)} for {_families(failure)[-1]}"
 
 
 def _ir(failure: Failure) -> Any:
     assert isinstance(failure.before, RelaxProgram)
     return failure.before.ir
+
+
+def _is_about_emptiness(failure: Failure) -> bool:
+    is_empty = (getattr(each, "size", 1) == 0 for each in leaves(tuple(failure.inputs or ())))
+    return failure.kind is Kind.DIFFERS and (has_empty_operand(_ir(failure)) or any(is_empty))
 
 
 def _symptom_after(name: str, module: Any) -> str | None:

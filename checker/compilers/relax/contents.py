@@ -11,6 +11,7 @@ from tvm import relax
 
 from ....spec.module import MAIN
 from ....spec.operators import OPERATORS
+from .call_options import with_defaults
 from .generate import operator_name, shape_of
 from .program import calls_in, has_local_functions, nodes_in, relax_functions
 
@@ -51,6 +52,15 @@ def oddities_in(module: Any) -> set[str]:
         }
         found |= {name for name, is_held in holds.items() if is_held}
     return found
+
+
+def options_of_last_call(module: Any) -> set[str]:
+    """Its attributes that need not differ from their defaults but do, and its floats other than float32."""
+    calls = [call for call in calls_in(module) if operator_name(call)][-1:]
+    dtypes = {
+        str(each.ty.dtype.dtype) for call in calls for each in call.args if shape_of(each.ty) is not None
+    }
+    return {name for call in calls for name, _ in with_defaults(call)} | (dtypes & {"float16", "float64"})
 
 
 def has_empty_operand(module: Any) -> bool:

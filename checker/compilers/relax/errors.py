@@ -19,6 +19,8 @@ _UNTYPED: Final = re.compile(r"(given .*|has type )(R\.Any|AnyType)|must contain
 
 # The files with a function for each operator. These fail in the same words, each for its own reason.
 _OPERATOR_RULES: Final = re.compile(r"_op_gradient\.py$|legalize_ops.(?!common)")
+# This file refuses operands for reasons that are the same for every operator.
+_SHARED_BY_RULES: Final = re.compile(r"relax.utils\.py$")
 
 _WORDS_KEPT: Final = 14
 _LONGEST_MESSAGE: Final = 600
@@ -35,7 +37,8 @@ def as_failure_of(stage: str, failure: type[RelayError] = Crash) -> Iterator[Non
         text = re.sub(r'ir\.Op\(.*?name="([\w.]+)".*?support_level=\d+\)', r"\1", str(error)).strip()
         frames = traceback.extract_tb(error.__traceback__)
         frame, file = frames[-1], Path(frames[-1].filename).name
-        rules = (f" in {each.name}" for each in frames if _OPERATOR_RULES.search(each.filename))
+        blamed = [] if _SHARED_BY_RULES.search(frame.filename) else frames
+        rules = (f" in {each.name}" for each in blamed if _OPERATOR_RULES.search(each.filename))
         message = f"{type(error).__name__}: {text[:_LONGEST_MESSAGE]}\nraised at {file}:{frame.lineno}"
         gist = (
             "a value has lost its type"

@@ -43,9 +43,12 @@ _NOT_DIFFERENTIATED: Final = frozenset(
         "plain blocks",
         "kernels",
         "match_cast",
+        "unknown sizes",
         "constants",
     }
 )
+# `LegalizeOps` leaves such calls alone, by design.
+_NOT_BUILT: Final = frozenset({"unknown sizes"})
 
 # Percentages of all programs. The others are drawn in our own language, which has recursion and effects.
 _FOR_CONTROL_FLOW: Final = 50
@@ -81,7 +84,9 @@ class RelaxGenerator(NativeGenerator):
         if drawn is None:
             return None
         module = run_pipeline(self.preparation, drawn[0]) if self.preparation else drawn[0]
-        return Drawn(RelaxProgram(module, operators=options.table), drawn[1])
+        program = RelaxProgram(module, operators=options.table)
+        program.drawn = program
+        return Drawn(program, drawn[1])
 
     def rewrite(self, before: Program, after: Program) -> str:
         # A pass that looks for operators may also clean up around them, which says little about its rules.
@@ -101,7 +106,7 @@ def _focus(stages: Sequence[RelaxHints]) -> Focus:
     return Focus(
         operators=tuple(name for name in RULES if attribute is None or _has_rule(name, attribute)),
         favoured=tuple(dict.fromkeys(each for stage in stages for each in stage.spoken_of)),
-        ruled_out=_NOT_DIFFERENTIATED if GRADIENT in names else frozenset(),
+        ruled_out=_NOT_DIFFERENTIATED if GRADIENT in names else _NOT_BUILT if BUILD in names else frozenset(),
         dtypes=FLOATS if GRADIENT in names else Focus.dtypes,
         alone=_ALONE.get(names[0], 0),
         has_rules=attribute is not None or names[0] == BUILD,

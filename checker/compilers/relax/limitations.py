@@ -16,7 +16,7 @@ from ...subjects.failure import Failure, Kind
 from ..undefined import undefined_cause
 from .names import BUILD, FOLD, GRADIENT, MAKE_KERNELS
 from .passes import Transform, run_pipeline
-from .program import calls_in
+from .program import RelaxProgram, calls_in
 
 
 class StatedLimit(NamedTuple):
@@ -77,6 +77,8 @@ class RelaxLimitations(Limitations):
         self.transform = transform
 
     def known_limitation(self, failure: Failure) -> str | None:
+        if _is_about_an_invalid_draw(failure):
+            return "the generator drew a program that is not known to be valid"
         if self.requires and failure.before and self._needs_earlier_passes(failure.kind, failure.before.ir):
             return f"it needs {self.requires} first"
         if failure.kind is Kind.CRASH:
@@ -110,6 +112,12 @@ class RelaxLimitations(Limitations):
             if any(call.op.name == f"relax.{found[1]}" and _has_no_kernel(call) for call in calls):
                 return "TVM has no kernel for such a layout or dilation (legalize_ops/nn.py and grad.py)"
         return None
+
+
+def _is_about_an_invalid_draw(failure: Failure) -> bool:
+    """TVM's type inference accepts some calls that no input satisfies. Only a failure is worth the test."""
+    drawn = failure.before.drawn if isinstance(failure.before, RelaxProgram) else None
+    return drawn is not None and failure.inputs is None and not drawn.can_return
 
 
 def _is_shrunk_grid(failure: Failure) -> bool:

@@ -18,6 +18,10 @@ _LARGEST_SHOWN: Final = 256
 _METADATA: Final = re.compile(r'metadata = tvm\.ir\.load_json\("""(.*?)"""\)\n', re.DOTALL)
 _COMMENTED_IMPORT: Final = re.compile(r"(?m)^ *# ((?:from|import) .*)\n(?: +\n)?")
 _CONSTANT: Final = re.compile(r'metadata\["([\w.]+)"\]\[(\d+)\]')
+# A kernel with a named size, and what `frontends/relax/files/namespaces.py` mends in TVM's printed text.
+_ONLY_WE_PARSE: Final = re.compile(
+    r'TypeVar\((?s:.*)@T\.prim_func|\.take_backward\(|R\.const\("|R\.(Callable|Tuple)\(.*[( ]T\.\w+[,)]'
+)
 
 
 def listing(module: Any, name: str = "Module") -> str:
@@ -68,10 +72,8 @@ def definition(module: Any, name: str) -> str:
     text = f"{imports(module)}\n{listing(module, name.title())}"
     with suppress(Exception):
         parsed = parse_input(text, "listing.py")
-        # We can read a kernel with a named size, but Python cannot run its text.
-        is_python = not ("TypeVar(" in text and "@T.prim_func" in text)
         if (
-            is_python
+            not _ONLY_WE_PARSE.search(text)
             and isinstance(parsed, RelaxInput)
             and tvm_ffi.structural_equal(parsed.ir_module, module)
         ):

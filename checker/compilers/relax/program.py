@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
-from typing import Any
+from typing import Any, Final
 
+import numpy as np
 import tvm
 import tvm_ffi
 from tvm import relax
@@ -13,16 +15,23 @@ from tvm import relax
 from ....frontends.relax import entry_names, from_relax, pure_packed_functions
 from ....frontends.relax.entry import has_open_parameters
 from ....frontends.relax.files.saved_json import load_json
-from ....spec.errors import InputError, TranslationError, TypeCheckError, Unsupported
+from ....interp import run
+from ....interp.leaves import leaves
+from ....spec.errors import InputError, RelayError, TranslationError, TypeCheckError, Unsupported
 from ....spec.module import MAIN, Module
 from ....spec.operators import OPERATORS, OperatorTable
+from ....spec.operators.choices import SeededChoices
 from ....spec.typecheck import typecheck
 from ....spec.types import Type
+from ...generate.inputs import Style, draw_inputs
 from ...subjects.failure import Malformed
 from ...subjects.program import Inputs, Program
 from .errors import as_failure_of, as_our_failure
 from .listing import listing
 from .reduction import Variant, minimize_module
+
+_TRIES_TO_RETURN: Final = 8
+_FUEL: Final = 10_000
 
 
 class RelaxProgram(Program):
@@ -49,6 +58,8 @@ class RelaxProgram(Program):
         self._source = source
         # True if we wrote it from a program of our own language.
         self.is_generated = False
+        # The program that this one is or was made from, if that was drawn in Relax.
+        self.drawn: RelaxProgram | None = source.drawn if source else None
 
     def output_of(self, name: str, ir: Any, entry: str | None = None) -> RelaxProgram:
         """The program that the pass `name` made of this one."""
@@ -88,6 +99,17 @@ class RelaxProgram(Program):
             if self.made_by and self._source and not self._source.why_unreadable:
                 raise
             raise TranslationError(f"our reading is ill-typed: {error.message}") from None
+
+    @cached_property
+    def can_return(self) -> bool:
+        """Whether we can read it, and it returns on one of a few inputs that have no empty tensor."""
+        for seed in () if self.why_unreadable else range(_TRIES_TO_RETURN):
+            with suppress(RelayError):
+                inputs = draw_inputs(self.module, SeededChoices(seed), Style.IN_DOMAIN)
+                if all(np.size(each) for each in leaves(tuple(inputs))):
+                    run(self.module, *inputs, fuel=_FUEL)
+                    return True
+        return False
 
     def _parameter_types(self) -> Sequence[Type | None] | None:
         """Where Relax leaves a parameter's rank or dtype open, the output is read as the input was."""
@@ -148,6 +170,9 @@ class RelaxProgram(Program):
 
         def fails(variant: Variant) -> bool:
             smaller = RelaxProgram(*variant, self.operators)
+            if self.can_return and not smaller.can_return:
+                # TVM accepts some calls that no input satisfies, and owes nothing on them.
+                return False
             kept = tuple(values.get((str(param.name), str(param.ty))) for param in smaller.function.params)
             known = inputs is not None and not any(each is None for each in kept)
             return still_fails(smaller, kept if known else None)

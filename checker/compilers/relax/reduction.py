@@ -13,6 +13,7 @@ import tvm
 import tvm_ffi
 from tvm import relax
 
+from .call_options import with_defaults
 from .editing import substituted
 
 # A module and the name of its entry.
@@ -49,7 +50,7 @@ def minimize_module(start: Variant, still_fails: Callable[[Variant], bool], seco
         except Exception:
             return False
         key = (tvm_ffi.structural_hash(variant[0]), variant[1])
-        if key in tried or _cost(variant[0]) >= _cost(best[0]):
+        if key in tried or not _is_simpler(variant[0], best[0]):
             return False
         tried.add(key)
         best = variant if still_fails(variant) else best
@@ -72,6 +73,20 @@ def minimize_module(start: Variant, still_fails: Callable[[Variant], bool], seco
     return best
 
 
+def _is_simpler(new: Any, old: Any) -> bool:
+    # Options are slow to count, so they only break ties.
+    costs = _cost(new), _cost(old)
+    return costs[0] < costs[1] or (costs[0] == costs[1] and _options(new) < _options(old))
+
+
+def _options(module: Any) -> int:
+    nodes: list[Any] = []
+    for _, function in module.functions_items():
+        if isinstance(function, relax.Function):
+            relax.analysis.post_order_visit(function, nodes.append)
+    return sum(1 for node in nodes if isinstance(node, relax.Call) for _ in with_defaults(node))
+
+
 def _cost(module: Any) -> tuple[int, ...]:
     nodes: list[Any] = []
     functions = [each for _, each in module.functions_items() if isinstance(each, relax.Function)]
@@ -86,6 +101,7 @@ def _cost(module: Any) -> tuple[int, ...]:
         len(params),
         sum(sum(_sizes(param)) for param in params),
         sum(len(function.attrs.keys()) for function in functions),
+        sum(map(_has_unusual_floats, params)),
     )
 
 
@@ -108,6 +124,11 @@ def _sequence(lines: Sequence[_Line], result: Any) -> Any:
 def _sizes(value: Any) -> list[int]:
     sizes = getattr(getattr(value.ty, "shape", None), "values", None) or ()
     return [int(size.value) for size in sizes if isinstance(size, tvm.tirx.IntImm)]
+
+
+def _has_unusual_floats(param: Any) -> bool:
+    dtype = getattr(getattr(param.ty, "dtype", None), "dtype", None)
+    return isinstance(param.ty, relax.TensorType) and str(dtype) in ("float16", "float64")
 
 
 def _is_large_constant(node: Any) -> bool:
@@ -304,6 +325,15 @@ def _as_parameter(operand: Any, added: list[Any]) -> Any:
     return added[-1]
 
 
+def _default_attributes(body: Any) -> Iterator[_Edit]:
+    lines = _lines(body)
+    for at, line in enumerate(lines):
+        if isinstance(line.binding, relax.VarBinding) and isinstance(line.binding.value, relax.Call):
+            for _, call in with_defaults(line.binding.value):
+                plainer = line._replace(binding=relax.VarBinding(line.binding.var, call))
+                yield _Edit(_sequence([*lines[:at], plainer, *lines[at + 1 :]], body.body))
+
+
 def _fewer_functions(module: Any, entry: str) -> Iterator[Candidate]:
     """Keep only what the entry reaches, or what one of its callees does, which becomes the entry."""
 
@@ -326,7 +356,7 @@ def _fewer_functions(module: Any, entry: str) -> Iterator[Candidate]:
 
 
 def _simpler_signatures(module: Any, entry: str) -> Iterator[Candidate]:
-    """Drop unused parameters and attributes, and make sizes smaller."""
+    """Drop unused parameters and attributes, make sizes smaller, and make floats float32."""
     function = module[entry]
     used = {var.id_ for var in relax.analysis.all_vars(function.body)}
     unused = [at for at, param in enumerate(function.params) if param.id_ not in used]
@@ -348,6 +378,17 @@ def _simpler_signatures(module: Any, entry: str) -> Iterator[Candidate]:
             for smaller in sorted({2, 3, size // 2})
             if 2 <= smaller < size
         )
+    if any(map(_has_unusual_floats, function.params)):
+        yield partial(_in_float32, module, entry)
+
+
+def _in_float32(module: Any, entry: str) -> Variant:
+    def retyped(param: Any) -> Any:
+        if not _has_unusual_floats(param):
+            return None
+        return relax.TensorType(param.ty.shape, "float32", param.ty.vdevice)
+
+    return relax.transform.UpdateParamType(retyped)(module), entry
 
 
 def _resized(module: Any, entry: str, size: int, smaller: int) -> Variant:
@@ -374,4 +415,5 @@ _STRATEGIES = (
     _strategy(_bindings_as_parameters, nested=True),
     _strategy(_constants_as_parameters, nested=False),
     _simpler_signatures,
+    _strategy(_default_attributes, nested=True),
 )

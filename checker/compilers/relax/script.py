@@ -66,6 +66,22 @@ def inputs():
     return [{inputs}]
 """
 
+_SOIL_MEMORY: Final = """\
+# Memory that is never written often holds zeros by luck. With glibc, this fills it with other bytes.
+import ctypes
+getattr(ctypes.CDLL(None), "mallopt", lambda *_: None)(-6, 0xB5)
+"""
+
+_CHECK_CALLS: Final = """\
+def check_call(call):
+    if isinstance(call, relax.Call) and isinstance(call.op, tvm.ir.GlobalVar):
+        if isinstance(after[call.op], relax.Function):
+            relax.analysis.derive_call_ret_type(after[call.op].ty, call, relax.BlockBuilder())
+for _, function in after.functions_items():
+    if isinstance(function, relax.Function):
+        relax.analysis.post_order_visit(function, check_call)
+"""
+
 _EXPECT_AN_ERROR: Final = """\
 start()
 try:
@@ -155,7 +171,8 @@ class PassScripts(_RelaxScripts):
         else:
             expected = f"# The reference result, from relayspec.\nexpected = {expected}\n"
         running = _running(reference.ir, reference.function, failure.inputs or ())
-        return self._script(failure, modules, setup, running, expected, _comparing(failure, steps))
+        soiling = _SOIL_MEMORY * isinstance(failure.actual, Handle)
+        return self._script(failure, modules, setup, running, expected, soiling, _comparing(failure, steps))
 
     def _default_call(self, before: Program, after: Program | None) -> PassCall | None:
         """TVM's pass without arguments, if that does just what the pass at hand did."""
@@ -260,6 +277,7 @@ def _form_checks(failure: Failure, entry: str, *, keeps_signature: bool) -> list
         return checks
     # TVM's own check lets this output through.
     old, new = f"before[{entry!r}]", f"after[{entry!r}]"
+    checks += _CHECK_CALLS.splitlines()
     if keeps_signature:
         return [*checks, f'assert {old}.ty.is_base_of({new}.ty), "the type changed"']
     return [*checks, 'tvm.compile(relax.transform.LambdaLift()(after), "llvm")']

@@ -2,10 +2,13 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
+import relayspec as rs
 from relayspec.checker.campaign.triage import Triage
 from relayspec.checker.compare.status import Status
+from relayspec.checker.compare.trial import Trial
 from relayspec.checker.findings.cause import cause_of
 from relayspec.checker.findings.finding import finding_from
 from relayspec.checker.properties.pipeline_check import CheckSettings, check_pipeline
@@ -147,3 +150,96 @@ def test_an_unconfirmed_finding_does_not_displace_one_of_another_operator():
         finding = finding_from(stages, programs_of(module)[0], outcome("Gradient", module), "")
         triage.record(finding, replace(finding, minimised=True, unconfirmed="its script did not show it"))
     assert len(triage.new_findings(final=True)) == 2
+
+
+def minimised(passes, module):
+    (finding,) = rs.validate(module, passes, jobs=0).findings
+    return finding
+
+
+def test_a_wrong_kernel_needs_only_the_attributes_and_the_dtype_that_make_it_wrong():
+    parameters = 'x: R.Tensor((2, 3), "float16"), w: R.Tensor((3,), "float16")'
+    finding = minimised("LegalizeOps", main(parameters, "R.nn.layer_norm(x, w, w, [1], 0.5, center=False)"))
+    assert finding.cause.needs == ("center",)
+    resized = main('x: R.Tensor((1, 1, 2, 2), "float64")', "R.image.resize2d(x, (3, 3))")
+    assert cause("LegalizeOps", resized).needs == ("float64",)
+
+
+def test_operators_that_refuse_unknown_sizes_in_one_place_have_one_cause():
+    unknown = 'x: R.Tensor(dtype="float32", ndim=1)'
+    first, second = (dataflow(unknown, line) for line in ("R.atan2(x, x)", "R.meshgrid((x, x))"))
+    assert cause("FoldConstant", first) == cause("FoldConstant", second)
+
+
+def test_empty_inputs_have_one_cause_and_the_script_shows_the_unwritten_result():
+    def failure_of(line):
+        module, empty = main('x: R.Tensor((2, "n"), "float32")', line), np.zeros((2, 0), "float32")
+        stage, trials = select("LegalizeOps")[0], [Trial((empty,), 0)]
+        return stage, check_pipeline(stage, programs_of(module)[0], SeededChoices(0), trials=trials).failure
+
+    stage, failure = failure_of("R.sum(x, axis=1)")
+    assert cause_of(stage, failure) == cause_of(*failure_of("R.std(x, axis=1)"))
+    assert shows(stage.scripts.reproducer(failure), failure.kind)
+
+
+def test_a_crash_on_a_drawn_program_that_no_input_satisfies_is_no_finding():
+    def status(columns):
+        module = dataflow(f'x: R.Tensor(({columns}, "k"), "float32")', "R.reshape(x, (3, x.ty.shape[1]))")
+        (program,) = programs_of(module)
+        program.drawn = program
+        return check_pipeline(select("Gradient")[0], program, SeededChoices(0)).status
+
+    assert (status(3), status(2)) == (Status.FAILED, Status.UNSUPPORTED)
+
+
+def test_minimising_keeps_a_program_that_can_return():
+    module = dataflow('x: R.Tensor((3, "k"), "float32")', "R.reshape(x, (3, x.ty.shape[1]))")
+    assert "x: R.Tensor((3, k)" in minimised("Gradient", module).native["program"].text
+
+
+def test_the_script_of_a_call_that_tvm_prints_and_cannot_parse_runs():
+    module = main(X, 'R.grad.take_backward(x, x, R.const([2, 1, 0], "int64"), axis=-1)')
+    failure = outcome("LegalizeOps", module).failure
+    assert shows(select("LegalizeOps")[0].scripts.reproducer(failure), failure.kind)
+
+
+def test_the_script_shows_a_call_that_no_longer_fits_its_callee():
+    module = ir_module(f"""
+@R.function
+def second({X}) -> R.Tensor((2, 3), "float32"):
+    return x
+
+@R.function
+def main({X}):
+    out = Module.second(x)
+    return out
+""")
+    failure = outcome("LazyGetInput", module).failure
+    assert shows(select("LazyGetInput")[0].scripts.reproducer(failure), failure.kind)
+
+
+def test_compiled_code_that_dies_keeps_its_input_while_it_is_minimised():
+    module = ir_module(f"""
+@R.function
+def main(flag: R.Tensor((), "bool"), {X}):
+    y = R.sum(x)
+    if flag:
+        a = R.negative(y)
+        out = y
+    else:
+        b = R.negative(y)
+        out = y
+    return out
+""")
+    (finding,) = rs.validate(module, "build", jobs=1).findings
+    assert finding.nodes < finding.original_nodes and finding.inputs and not finding.unconfirmed
+
+
+def test_a_cause_is_tried_again_until_a_script_has_shown_it():
+    stages, module = stages_of(select("Gradient")[0]), dataflow(X, "R.triu(x)")
+    failure = finding_from(stages, programs_of(module)[0], outcome("Gradient", module), "")
+    for unconfirmed, is_retried in (("its script did not show it", True), ("", False)):
+        triage = Triage()
+        triage.record(failure, replace(failure, minimised=True, unconfirmed=unconfirmed))
+        triage.add(failure)
+        assert (triage.take(spare_time=True, only_required=False) is not None) == is_retried
