@@ -8,9 +8,9 @@ from typing import Any, Final, NoReturn
 from ....spec.errors import Stuck
 from ....spec.operators import Attribute, Operand, Operator, Term
 from ....spec.operators.kernel_calls import KERNEL
-from ....spec.syntax import Var
+from ....spec.syntax import OpCall
 from ....spec.tir.syntax import Kernel
-from ....spec.types import UNIT, TensorType, Type
+from ....spec.types import UNIT, TensorType, TupleType, Type
 from ..builder import BlockBuilder, Size
 
 ALLOCATE: Final = "memory.allocate"
@@ -54,9 +54,13 @@ def kill(builder: BlockBuilder, variable: Term) -> Term:
 
 
 def as_new_tensor(builder: BlockBuilder, result: Term) -> Term:
-    """An operator's result, copied if its reading is just an operand, since either may be written."""
-    is_operand = isinstance(result.expr, Var) and isinstance(result.type, TensorType)
-    return result.apply("copy") if is_operand and has_memory(builder) else result
+    """An operator's result, copied where its reading is an operand or a constant, since it may be written."""
+    if not has_memory(builder) or isinstance(result.expr, OpCall):
+        return result
+    if isinstance(result.type, TupleType):
+        whole = builder.bind(result)
+        return builder.pack([as_new_tensor(builder, whole[at]) for at in range(len(result.type.fields))])
+    return result.apply("copy") if isinstance(result.type, TensorType) else result
 
 
 def _emit(builder: BlockBuilder, name: str, *operands: Term, **attrs: Any) -> Term:

@@ -31,9 +31,13 @@ def _adaptive_pool(call: RelaxCall, data: Term) -> Term:
 
 @operator(*_named("nn.max_pool{}d", "nn.avg_pool{}d"))
 def _pool(call: RelaxCall, data: Term) -> Term:
+    pooled = _without_late_windows(call, data, data.apply(call.name, **_our_attributes(call)))
+    return relayout(pooled, call.attrs.layout, call.attrs.out_layout)
+
+
+def _without_late_windows(call: RelaxCall, data: Term, pooled: Term) -> Term:
     """With `ceil_mode`, a last window that starts past the data is dropped, as in PyTorch."""
     builder, attrs = call.builder, call.attrs
-    pooled = data.apply(call.name, **_our_attributes(call))
     for axis, window in zip(
         pooled_axes(attrs) if attrs.ceil_mode else (), windows(attrs, attrs.pool_size), strict=False
     ):
@@ -42,7 +46,7 @@ def _pool(call: RelaxCall, data: Term) -> Term:
         kept = builder.if_less(start, builder.sizes(data)[axis], count, count - 1)
         if isinstance(kept, Term) or kept != count:
             pooled = cut(pooled, axis, 0, kept, 1, builder)
-    return relayout(pooled, attrs.layout, attrs.out_layout)
+    return pooled
 
 
 @operator("grad.max_pool2d_backward", "grad.avg_pool2d_backward")
@@ -52,6 +56,9 @@ def _pool_backward(call: RelaxCall, upstream: Term, data: Term) -> Term:
     upstream = relayout(upstream, call.attrs.out_layout, call.attrs.layout)
     pooled = data.apply(op.removesuffix("_grad"), **attrs)
     if call.attrs.ceil_mode and not identical(upstream.shape, pooled.shape):
+        builder, kept = call.builder, _without_late_windows(call, data, pooled)
+        for given, owed in zip(builder.sizes(upstream), builder.sizes(kept), strict=True):
+            builder.require(builder.scalar(given).apply("equal", owed), "a gradient has the wrong shape")
         widths = [(0, int(axis in pooled_axes(call.attrs))) for axis in range(data.rank)]
         upstream = upstream.apply("nn.pad", 0, pad_width=widths).apply("slice_like", pooled)
     return upstream.apply(op, data, **attrs)

@@ -42,10 +42,10 @@ def _index_tensor(call: RelaxCall, data: Term, indices: Term) -> Term:
 def _index_put(call: RelaxCall, data: Term, indices: Term, values: Term) -> Term:
     places = _coordinates(call.builder, data, list(indices) if indices.type.parts else [indices])
     updates = values.cast(data.dtype).broadcast_to(data.apply("gather_nd", places))
-    return _scatter(data, places, updates, "add" if call.attrs.accumulate else "update")
+    return scatter(data, places, updates, "add" if call.attrs.accumulate else "update")
 
 
-def _scatter(data: Term, places: Term, updates: Term, mode: str) -> Term:
+def scatter(data: Term, places: Term, updates: Term, mode: str) -> Term:
     dtype = "int64" if data.dtype == "bool" else data.dtype
     return data.cast(dtype).apply("scatter_nd", places, updates.cast(dtype), mode=mode).cast(data.dtype)
 
@@ -67,9 +67,9 @@ def _scatter_elements(call: RelaxCall, data: Term, indices: Term, updates: Term)
     """With "mean", an element becomes the mean of itself and all its updates, as in PyTorch."""
     places, mode = _along(call.builder, data, indices, call.attrs.axis), call.attrs.reduction
     if mode != "mean":
-        return _scatter(data, places, updates, mode)
-    counts = _scatter(data.apply("ones_like"), places, updates.apply("ones_like"), "add")
-    return _scatter(data, places, updates, "add") / counts
+        return scatter(data, places, updates, mode)
+    counts = scatter(data.apply("ones_like"), places, updates.apply("ones_like"), "add")
+    return scatter(data, places, updates, "add") / counts
 
 
 @operator("slice_scatter")
@@ -77,9 +77,7 @@ def _slice_scatter(call: RelaxCall, data: Term, source: Term, *bounds: Term) -> 
     builder = call.builder
     start, end, step = map(builder.as_size, bounds)
     places = cut(positions(data), call.attrs.axis, start, end, step, builder).apply("expand_dims", axis=0)
-    return _scatter(data.apply("reshape", newshape=[-1]), places, source, "update").apply(
-        "reshape_like", data
-    )
+    return scatter(data.apply("reshape", newshape=[-1]), places, source, "update").apply("reshape_like", data)
 
 
 @operator("take")

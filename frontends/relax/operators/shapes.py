@@ -9,6 +9,7 @@ import numpy as np
 from ....spec.operators import Term
 from ..builder import is_static
 from .registry import RelaxCall, operator
+from .scattering import scatter
 
 
 @operator("shape_of")
@@ -98,7 +99,7 @@ def _layout_transform(call: RelaxCall, data: Term) -> Term:
     places = [builder.broadcast_to(each.cast("int64"), sizes) for each in targets]
     padding = builder.scalar(call.attrs.pad_value or 0, data.dtype)
     padded = builder.zeros(call.attrs.index_map.shape(sizes), data.dtype).apply("full_like", padding)
-    return padded.apply("scatter_nd", builder.pack(places).apply("stack", axis=0), data, mode="update")
+    return scatter(padded, builder.pack(places).apply("stack", axis=0), data, "update")
 
 
 @operator("inspect.tensor_shape_i", "inspect.tensor_stride_i")

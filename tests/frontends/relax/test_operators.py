@@ -41,6 +41,7 @@ CASES = [
     ("n,m", "R.tile(a, [2])", lambda a: np.tile(a, 2)),
     ("n,m", "R.permute_dims(a)", np.transpose),
     ("n,m", "R.layout_transform(a, lambda i, j: (j, i))", np.transpose),
+    ("n,", "R.layout_transform(R.const([True, True, False, False]), lambda i: (i % 2, i // 2))", lambda a: np.array([[True, False], [True, False]])),
     ("n,m", "R.layout_transform(a, lambda i, j: (j // 2, i, j % 2), pad_value=7)", lambda a: np.pad(a, ((0, 0), (0, 1)), constant_values=7).reshape(3, 3, 2).transpose(1, 0, 2)),
     ("n,m", "R.strided_slice(a, [1], [1], [n + 1])", lambda a: a[:, 1:4]),
     ("n,m", "R.strided_slice(a, [0, -1], [-1, 9], [-9, 0], [-1, -2])", lambda a: a[::-1, 9:0:-2]),
