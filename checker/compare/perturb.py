@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 import random
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, reduce
+from functools import cache, partial, reduce
 from typing import Any, Final
 
 import numpy as np
@@ -81,8 +81,9 @@ class Perturbation:
     def _rounded_differently(
         self, operator: Operator, attrs: Settings, operands: tuple[Value, ...], plain: list[Tensor]
     ) -> list[Tensor]:
+        move = partial(self._moved_operand, even_if_short=self._may_hide_cancellation(operator, plain[0]))
         try:
-            wide = leaves(in_float64(operator, attrs, map_leaves(self._moved_operand, operands)))
+            wide = leaves(in_float64(operator, attrs, map_leaves(move, operands)))
         except Trap:
             return plain
         if [each.shape for each in wide] != [each.shape for each in plain]:
@@ -95,11 +96,19 @@ class Perturbation:
             results.append(np.asarray(exact.astype(usual.dtype)))
         return results
 
-    def _moved_operand(self, operand: Tensor) -> Tensor:
+    def _may_hide_cancellation(self, operator: Operator, result: Tensor) -> bool:
+        """Whether a call may add rounded terms, such as thirds of short numbers, unseen by any run."""
+        is_unseen = is_float(result) and (self.unknown_kernels or result.dtype == np.float64)
+        adds = is_unseen and not operator.traits.elementwise
+        return adds and not _is_short(result.astype(np.float64), result.dtype).all()
+
+    def _moved_operand(self, operand: Tensor, *, even_if_short: bool) -> Tensor:
         if not is_float(operand):
             return operand
         wide = operand.astype(np.float64)
-        return self._moved(wide, operand.dtype, abs(wide), _is_short(wide, operand.dtype))
+        return self._moved(
+            wide, operand.dtype, abs(wide), not even_if_short and _is_short(wide, operand.dtype)
+        )
 
     def _moved_result(self, result: Tensor, dtype: np.dtype[Any], call: _Call) -> Tensor:
         scale = abs(result)
