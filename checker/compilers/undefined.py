@@ -62,6 +62,22 @@ def undefined_cause(failure: Failure, *, only_constants: bool = False) -> str | 
     return None
 
 
+def is_within_tolerance(failure: Failure) -> bool:
+    """Whether the results differ by no more than another compiler's kernels may."""
+    wrong = (
+        _wrong_elements(failure) if failure.kind is Kind.DIFFERS and failure.tolerance is not None else None
+    )
+    return (
+        wrong is not None
+        and _dtypes(failure.expected) == _dtypes(failure.actual)
+        and not any(map(np.any, wrong))
+    )
+
+
+def _dtypes(value: Value) -> list[object]:
+    return [each.dtype for each in leaves(value)]
+
+
 def fatal_in_run(module: Module, inputs: Sequence[Value]) -> str | None:
     """What would kill compiled code on these inputs, although the source returns."""
     calls = record(module, inputs, FUEL).calls

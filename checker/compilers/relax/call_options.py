@@ -19,7 +19,7 @@ def with_defaults(call: Any) -> Iterator[tuple[str, Any]]:
     """Each attribute that can be reset to its default without changing the call's type, and the new call."""
     if (defaults := _default_attributes(call)) is None:
         return
-    fields = {name: getattr(call.attrs, name) for name in field_names(type(call.attrs))}
+    fields = {name: getattr(call.attrs, name) for name in field_names(call.attrs.__class__)}
     for name in fields:
         with suppress(Exception):  # The other attributes may not fit the default.
             attrs = tvm.ir.make_node(
@@ -37,7 +37,7 @@ def _default_attributes(call: Any) -> Any:
         return None
     with suppress(Exception):  # Not every operator has a function that takes its attributes by name.
         function = attrgetter(call.op.name.removeprefix("relax."))(relax.op)
-        names, parameters = field_names(type(call.attrs)), inspect.signature(function).parameters
+        names, parameters = field_names(call.attrs.__class__), inspect.signature(function).parameters
         operands = zip((each for each in parameters if each not in names), call.args, strict=False)
         required = (each for each in names if each in parameters and _has_no_default(parameters[each]))
         return function(**dict(operands), **{each: getattr(call.attrs, each) for each in required}).attrs

@@ -11,10 +11,14 @@ import tvm_ffi
 from tvm import relax
 
 from ....interp.leaves import leaves
+from ....interp.recorder import record
+from ....spec.types import float_limits
+from ...compare.perturb import is_float
 from ...subjects.compiler import Limitations
 from ...subjects.failure import Failure, Kind
-from ..undefined import undefined_cause
-from .names import BUILD, FOLD, GRADIENT, MAKE_KERNELS
+from ..undefined import FUEL, is_within_tolerance, undefined_cause
+from .contracts import Contract
+from .names import BUILD, CONVERT_LAYOUT, FOLD, GRADIENT, MAKE_KERNELS
 from .passes import Transform, run_pipeline
 from .program import RelaxProgram, calls_in
 
@@ -54,6 +58,12 @@ STATED_LIMITS: Final = (
         "_op_gradient.py",
     ),
     StatedLimit(
+        (CONVERT_LAYOUT,),
+        r"Unsupported initial layout",
+        "ConvertLayout takes no operand whose layout is split already",
+        "op/nn/pooling.cc",
+    ),
+    StatedLimit(
         MAKE_KERNELS,
         r"_norm: only support float32",
         "this normalisation takes float32 and float16 only",
@@ -69,11 +79,14 @@ _NOT_LOWERED: Final = re.compile(r"(?s)CodeGenVM cannot emit.*?\bR\.((?:nn|grad)
 
 
 class RelaxLimitations(Limitations):
-    """`name` is that of TVM's own pass, or None for a user's. `requires` is from the pass's contract."""
+    """`name` is that of TVM's own pass, or None for a user's."""
 
-    def __init__(self, name: str | None, requires: str = "", transform: Transform | None = None) -> None:
+    def __init__(
+        self, name: str | None, contract: Contract | None = None, transform: Transform | None = None
+    ) -> None:
         self.name = name
-        self.requires = requires
+        self.requires = contract.requires if contract else ""
+        self.precision = contract.precision if contract else None
         self.transform = transform
 
     def known_limitation(self, failure: Failure) -> str | None:
@@ -83,6 +96,10 @@ class RelaxLimitations(Limitations):
             return f"it needs {self.requires} first"
         if failure.kind is Kind.CRASH:
             return self._stated_limit(failure)
+        if self.precision and _leaves_the_range_of(self.precision, failure):
+            return f"a value is too large for {self.precision}, to which the pass may round"
+        if self.name == FOLD and is_within_tolerance(failure):
+            return "constants are folded by TVM's kernels, which round in their own way (fold_constant.cc)"
         if self.name in MAKE_KERNELS and (
             cause := undefined_cause(failure, only_constants=self.name == FOLD)
         ):
@@ -117,7 +134,17 @@ class RelaxLimitations(Limitations):
 def _is_about_an_invalid_draw(failure: Failure) -> bool:
     """TVM's type inference accepts some calls that no input satisfies. Only a failure is worth the test."""
     drawn = failure.before.drawn if isinstance(failure.before, RelaxProgram) else None
-    return drawn is not None and failure.inputs is None and not drawn.can_return
+    has_returned = failure.inputs is not None and not (drawn and drawn.why_unreadable)
+    return drawn is not None and not has_returned and not drawn.can_return
+
+
+def _leaves_the_range_of(dtype: str, failure: Failure) -> bool:
+    """Whether the source meets a float that overflows that dtype, on the input that shows a difference."""
+    if failure.kind is not Kind.DIFFERS or failure.inputs is None:
+        return False
+    calls, largest = record(failure.program, failure.inputs, FUEL).calls, float(float_limits(dtype).max)
+    tensors = (each for call in calls for each in leaves((*call.operands, call.result)) if is_float(each))
+    return any((np.isfinite(each) & (abs(each.astype(np.float64)) > largest)).any() for each in tensors)
 
 
 def _is_shrunk_grid(failure: Failure) -> bool:

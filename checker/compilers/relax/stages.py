@@ -137,7 +137,7 @@ class RelaxPass(_RelaxStage, Transformer):
         self.contract = contract_of(builtin, *names)
         self.hints = RelaxHints(builtin, transform, call.arguments if call else "", self.contract.requires)
         self.relation = ContractRelation(self.contract, arguments, transform)
-        self.limitations = RelaxLimitations(builtin, self.contract.requires, transform)
+        self.limitations = RelaxLimitations(builtin, self.contract, transform)
         self.grouping = (
             KernelGrouping(on_constants=builtin == FOLD)
             if builtin in (FOLD, LEGALIZE)

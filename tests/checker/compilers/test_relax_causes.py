@@ -8,6 +8,7 @@ import pytest
 import relayspec as rs
 from relayspec.checker.campaign.triage import Triage
 from relayspec.checker.compare.status import Status
+from relayspec.checker.compare.tolerance import tolerance_of
 from relayspec.checker.compare.trial import Trial
 from relayspec.checker.findings.cause import cause_of
 from relayspec.checker.findings.finding import finding_from
@@ -243,3 +244,51 @@ def test_a_cause_is_tried_again_until_a_script_has_shown_it():
         triage.record(failure, replace(failure, minimised=True, unconfirmed=unconfirmed))
         triage.add(failure)
         assert (triage.take(spare_time=True, only_required=False) is not None) == is_retried
+
+
+def test_a_pass_that_may_round_to_float16_may_overflow_it():
+    module = dataflow(
+        'x: R.Tensor((1, 2), "float32"), w: R.Tensor((2, 1), "float32")', "R.nn.relu(R.matmul(x, w))"
+    )
+    # In float16 the first product is -inf, which hides the second.
+    trial = Trial((np.array([[-1e5, 6e4]], "float32"), np.array([[1e-3], [6e4]], "float32")), 0)
+    stage, (program,) = select("ToMixedPrecision")[0], programs_of(module)
+    assert "too large for float16" in check_pipeline(stage, program, SeededChoices(0), trials=[trial]).reason
+
+
+@pytest.mark.parametrize(
+    "result", ["R.shape_to_tensor(R.shape([2, 3]))", "R.split(x, [2])[0]", "R.meshgrid((x,))[0]"]
+)
+def test_the_result_of_an_operator_may_be_overwritten_in_place(result):
+    module = dataflow('x: R.Tensor((2,), "int64"), y: R.Tensor((2,), "int64")', f"R.add({result}, y)")
+    assert outcome("DataflowUseInplaceCalls", module).failure is None
+
+
+def test_a_gradient_of_pooling_must_have_the_pooled_shape():
+    def status(width):
+        parameters = f'g: R.Tensor((1, 1, 1, {width}), "float32"), x: R.Tensor((1, 1, 1, 2), "float32")'
+        line = "R.grad.max_pool2d_backward(g, x, padding=(0, 1, 0, 0), ceil_mode=True)"
+        return outcome("LegalizeOps", main(parameters, line)).status
+
+    assert (status(3), status(2)) == (Status.PASSED, Status.INCONCLUSIVE)
+
+
+def test_a_layout_that_convert_layout_says_it_does_not_take_is_no_failure():
+    module = dataflow('x: R.Tensor((1, 1, 1, 1, 2), "float32")', 'R.nn.avg_pool2d(x, layout="NCHW2c")')
+    assert (
+        outcome('ConvertLayout({"relax.nn.conv2d": ["NHWC", "OHWI"]})', module).status is Status.UNSUPPORTED
+    )
+
+
+def test_a_folded_constant_may_round_as_a_kernel_does():
+    module = dataflow("", 'R.nn.log_softmax(R.const([2, -3], "float64"))')
+    assert "round in their own way" in outcome("FoldConstant", module).reason
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_rounded_terms_that_cancel_may_leave_a_remainder(dtype):
+    parameters = f'g: R.Tensor((1, 1, 1, 5), "{dtype}"), x: R.Tensor((1, 1, 1, 7), "{dtype}")'
+    (program,) = programs_of(main(parameters, "R.grad.avg_pool2d_backward(g, x, (1, 3))"))
+    inputs = np.array([[[[1.25, 0.25, -1.5, 0.5, 1]]]], dtype), np.zeros((1, 1, 1, 7), dtype)
+    bound = tolerance_of(program.module, inputs)[0, 0, 0, 2]
+    assert np.finfo(dtype).eps / 10 < bound < np.finfo(dtype).eps * 200
