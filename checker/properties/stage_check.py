@@ -212,7 +212,9 @@ class StageCheck:
         outcome = results.equivalence(self.samples.of(target))
         if outcome.failure and self._has_new_kernels(stage, reference, target):
             as_compiled = results.compiled(partial(_result_of, target))
-            outcome = outcome if as_compiled.failure else as_compiled
+            # Only the first comparison explains a trap, and only the second names an element that is far off.
+            gave_no_value = outcome.failure.actual is None or isinstance(outcome.failure.actual, Handle)
+            outcome = outcome if as_compiled.failure and gave_no_value else as_compiled
         if outcome.status is Status.INCONCLUSIVE and Skip.TARGET_TOO_SLOW in outcome.reason and not is_ours:
             return compare_compiled(stage, sides, self.samples, self.settings)
         if is_ours or outcome.changed:

@@ -292,3 +292,10 @@ def test_rounded_terms_that_cancel_may_leave_a_remainder(dtype):
     inputs = np.array([[[[1.25, 0.25, -1.5, 0.5, 1]]]], dtype), np.zeros((1, 1, 1, 7), dtype)
     bound = tolerance_of(program.module, inputs)[0, 0, 0, 2]
     assert np.finfo(dtype).eps / 10 < bound < np.finfo(dtype).eps * 200
+
+
+def test_a_wrong_kernel_is_reported_at_an_element_that_rounding_does_not_explain():
+    (program,) = programs_of(main('x: R.Tensor((2,), "float32")', "R.log_add_exp(x, R.zeros_like(x))"))
+    trial = Trial((np.array([-46, 1000], "float32"),), 0)
+    found = check_pipeline(select("LegalizeOps")[0], program, SeededChoices(0), trials=[trial])
+    assert "at [1]: 1000.0 against inf" in found.failure.message
