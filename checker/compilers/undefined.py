@@ -31,6 +31,7 @@ CAST: Final = "a float cast to an integer that cannot hold it (codegen_llvm.cc e
 DIVISION: Final = "an integer division by zero or that overflows (codegen_llvm.cc emits sdiv and srem)"
 NAN: Final = "a NaN in a comparison (codegen_llvm.cc emits ordered comparisons)"
 IDENTITY: Final = "an extreme that is infinite (tirx/op/op.cc starts from the last finite value)"
+HALF: Final = "a float16 sum that overflows on the way (topi/reduction.h adds in the operand's dtype)"
 INDEX: Final = "an index out of range (topi/transform.h checks none)"
 
 _COMPARING: Final = ("maximum", "minimum", "clip", "nn.relu", "not_equal", "sign")
@@ -136,6 +137,9 @@ def _undefined_elements(
         yield from ((CAST, spread(~_holds(result, np.trunc(each)))) for each in converted)
         if result.itemsize >= 4:
             yield OVERFLOW, _overflows(operator, attrs, operands, result)
+    if result.dtype == np.float16 and (traits.averages or operator.name == "variance"):
+        terms = abs(operands[0].astype(np.float64)) ** (2 if operator.name == "variance" else 1)
+        yield HALF, np.asarray(terms.sum() > float(float_limits(result.dtype).max))
     extreme = _EXTREMES.get(operator.name, -np.inf if traits.selects_maximum else None)
     compared = operands if extreme or operator.name in _COMPARING else converted * (result.dtype == bool)
     yield from ((NAN, spread(np.isnan(each))) for each in compared if is_float_dtype(each.dtype))

@@ -105,8 +105,17 @@ def _target(after: RelaxProgram, like: Any, body: Callable[[list[Any]], Any]) ->
     try:
         return _with_adapter(after, like, body)
     except Exception as error:
+        _require_adaptable(after, like)
         message = f"the output cannot be called as the pass's contract says: {error}"
         raise Malformed(message, rule="breaks its contract") from None
+
+
+def _require_adaptable(program: RelaxProgram, like: Any) -> None:
+    """TVM's builder refuses some types that its own inference gives. That is no fault of the pass."""
+    try:
+        _with_adapter(program, like, lambda params: relax.Tuple(list(map(_emit, params))))
+    except Exception as error:
+        raise Unsupported(f"no function with these parameters can be built: {error}") from None
 
 
 def _reference(before: RelaxProgram, like: Any, body: Callable[[list[Any]], Any]) -> RelaxProgram:

@@ -299,3 +299,23 @@ def test_a_wrong_kernel_is_reported_at_an_element_that_rounding_does_not_explain
     trial = Trial((np.array([-46, 1000], "float32"),), 0)
     found = check_pipeline(select("LegalizeOps")[0], program, SeededChoices(0), trials=[trial])
     assert "at [1]: 1000.0 against inf" in found.failure.message
+
+
+def test_a_float16_sum_may_overflow_on_the_way():
+    (program,) = programs_of(main('x: R.Tensor((2,), "float16")', "R.std(x)"))
+    trial = Trial((np.array([-408, 0], "float16"),), 0)
+    assert (
+        "float16 sum" in check_pipeline(select("build")[0], program, SeededChoices(0), trials=[trial]).reason
+    )
+
+
+def test_a_pass_is_not_blamed_for_a_parameter_that_the_builder_refuses():
+    parameter = 'x: R.Tensor(("n", "T.if_then_else(n % 2 == 0, n // 2, n)"), "float32")'
+    module = ir_module(f"""
+@R.function
+def main({parameter}):
+    R.func_attr({{"num_input": 1}})
+    return x
+""")
+    found = outcome("BundleModelParams", module)
+    assert found.status is Status.INCONCLUSIVE and "can be built" in found.reason
