@@ -94,10 +94,10 @@ finish(False)
 
 _RUN_THE_REFERENCE: Final = """\
 try:
-    expected = leaves(load({module})[{entry!r}](*inputs()))
+    expected, ran_before = leaves(load({module})[{entry!r}](*inputs())), True
 except Exception as error:
     print("TVM cannot run the module before the pass, so the reference result is used:", error)
-    expected = {expected}
+    expected, ran_before = {expected}, False
 """
 
 _COMPARE: Final = """\
@@ -166,13 +166,15 @@ class PassScripts(_RelaxScripts):
         steps += ["function(*inputs())"] * isinstance(failure.actual, Handle)
         steps.append("actual = leaves(function(*inputs()))")
         expected = array_list(leaves(failure.expected))
-        if failure.kind is Kind.DIFFERS and self.builtin not in SHARE_FAULTS_WITH_BUILD:
+        runs_before = failure.kind is Kind.DIFFERS and self.builtin not in SHARE_FAULTS_WITH_BUILD
+        if runs_before:
             expected = _RUN_THE_REFERENCE.format(module=names[0], entry=reference.entry, expected=expected)
         else:
             expected = f"# The reference result, from relayspec.\nexpected = {expected}\n"
         running = _running(reference.ir, reference.function, failure.inputs or ())
         soiling = _SOIL_MEMORY * isinstance(failure.actual, Handle)
-        return self._script(failure, modules, setup, running, expected, soiling, _comparing(failure, steps))
+        comparing = _comparing(failure, steps, error_shows="ran_before" if runs_before else "True")
+        return self._script(failure, modules, setup, running, expected, soiling, comparing)
 
     def _default_call(self, before: Program, after: Program | None) -> PassCall | None:
         """TVM's pass without arguments, if that does just what the pass at hand did."""
@@ -289,7 +291,13 @@ def _expecting_an_error(failure: Failure, steps: Sequence[str]) -> str:
     return _EXPECT_AN_ERROR.format(steps=indent("\n".join(steps or ["pass"]), "    "), test=test)
 
 
-def _comparing(failure: Failure, steps: Sequence[str], tolerances: Iterable[Value] | None = None) -> str:
+def _comparing(
+    failure: Failure,
+    steps: Sequence[str],
+    tolerances: Iterable[Value] | None = None,
+    error_shows: str = "True",
+) -> str:
+    """`error_shows` is the script's test of whether an exception is the pass's doing."""
     if not all(isinstance(each, np.ndarray) for each in leaves(failure.actual)):
         # The output gave no value in our interpreter, so compiled code may raise or give anything.
         steps = [
@@ -297,7 +305,7 @@ def _comparing(failure: Failure, steps: Sequence[str], tolerances: Iterable[Valu
             indent("\n".join(steps), "    "),
             "except Exception:",
             "    traceback.print_exc()",
-            "    finish(True)",
+            f"    finish({error_shows})",
         ]
     return "\n".join([agree_function(failure, tolerances), "start()", *steps, _COMPARE])
 

@@ -319,3 +319,14 @@ def main({parameter}):
 """)
     found = outcome("BundleModelParams", module)
     assert found.status is Status.INCONCLUSIVE and "can be built" in found.reason
+
+
+@pytest.mark.parametrize(
+    ("parameters", "shape", "is_shown"), [("", "(2, 2)", True), ("s: R.Shape([2, 2])", "s", False)]
+)
+def test_an_error_confirms_a_trap_only_if_tvm_runs_the_module_before_the_pass(parameters, shape, is_shown):
+    ones = 'R.const([1, 1, 1, 1], "int64")'
+    module = dataflow(parameters, f'R.add(R.reshape({ones}, {shape}), R.const([[0], [3]], "int64"))')
+    subject = select("DataflowUseInplaceCalls")[0]
+    failure = outcome("DataflowUseInplaceCalls", module).failure
+    assert shows(stages_of(subject)[-1].scripts.reproducer(failure), failure.kind) == is_shown
