@@ -4,7 +4,7 @@ import numpy as np
 
 from relayspec.syntax import Constant
 
-from ..rewrite import attrs_of, call, is_call, is_float, permutation, rewrite, scalar, shape
+from ..rewrite import attrs_of, call, dtype, is_call, is_float, permutation, rewrite, scalar, shape
 
 IMAGE = (1, 2, 2, 2)
 
@@ -17,6 +17,8 @@ def widths(attrs):
 def spatial_padding(module, pad):
     """The padding of an NCHW image by `nn.pad`, as top, left, bottom, right, or None."""
     attrs = attrs_of(module, pad)
+    if len(attrs.pad_width) != 4:
+        return None
     batch, channels, (top, bottom), (left, right) = attrs.pad_width
     is_spatial = not any((*batch, *channels)) and min(top, bottom, left, right) >= 0
     return (top, left, bottom, right) if is_spatial and attrs.pad_mode == "constant" else None
@@ -69,6 +71,8 @@ def parallel_products_merge(node, module, guarded):
         left, right = node.args
         first, second = attrs_of(module, left), attrs_of(module, right)
         if left.args[0] is not right.args[0] or first.out_dtype or second.out_dtype:
+            return None
+        if any(dtype(module, each.args[1]) != dtype(module, node) for each in node.args):
             return None
         if (
             shape(module, left.args[1]) != shape(module, right.args[1])
