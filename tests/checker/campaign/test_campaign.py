@@ -62,7 +62,7 @@ def test_two_causes_are_two_findings_however_often_they_show():
             raise ValueError(f"{size(module)} nodes")
         return wrong.write_dropping_dce(module)
 
-    report = check(faulty, programs=130, options=SMALL)
+    report = check(faulty, programs=200, options=SMALL)
     assert sorted(finding.kind for finding in report.findings) == ["crash", "differs"]
     assert report.total.verdicts["failed"] > 10
 
