@@ -13,7 +13,7 @@ import numpy as np
 
 from ...interp.entry import run_main
 from ...interp.evaluator import Evaluator
-from ...interp.kernels import compute
+from ...interp.kernels import call_kernel, compute
 from ...interp.leaves import leaves
 from ...interp.recorder import OperatorCall, record
 from ...interp.values import Value
@@ -21,8 +21,10 @@ from ...spec.errors import OutOfFuel, Trap
 from ...spec.module import Module
 from ...spec.operators import Operator, Settings
 from ...spec.syntax import Constant, Expr, Let, OpCall, Projection, Tuple, walk
+from ...spec.tir.syntax import Kernel
 from ...spec.types import Tensor, float_limits, is_float_dtype
 from ..subjects.failure import Failure, Kind
+from .kernel_casts import with_other_casts
 
 FUEL: Final = 10_000
 
@@ -106,8 +108,11 @@ class _Arbitrary(Evaluator):
 
     def apply_operator(self, node: OpCall, operands: Sequence[Value]) -> Value:
         result = super().apply_operator(node, operands)
-        tensors = all(isinstance(each, np.ndarray) for each in (*operands, result))
-        if not tensors or (self.among is not None and node not in self.among):
+        if self.among is not None and node not in self.among:
+            return result
+        if isinstance(kernel := node.attrs.get("kernel"), Kernel):
+            return self._with_other_casts(node, kernel, operands, result)
+        if not all(isinstance(each, np.ndarray) for each in (*operands, result)):
             return result
         operator = self.module.operators[node.op]
         for cause, mask in _undefined_elements(operator, operator.settings(node.attrs), operands, result):
@@ -115,6 +120,17 @@ class _Arbitrary(Evaluator):
                 self.cause = self.cause or cause
                 result = np.where(mask, self._other(result), result)
         return result
+
+    def _with_other_casts(
+        self, node: OpCall, kernel: Kernel, operands: Sequence[Value], result: Value
+    ) -> Value:
+        if (other := with_other_casts(kernel, self.variant)) == kernel:
+            return result
+        call = OpCall(node.op, node.args, {**node.attrs, "kernel": other})
+        changed = call_kernel(self.module.operators[node.op], call, operands, None)
+        if not all(_same(*pair).all() for pair in zip(leaves(result), leaves(changed), strict=True)):
+            self.cause = self.cause or CAST
+        return changed
 
     def _other(self, result: Tensor) -> Tensor:
         if result.dtype.kind == "b":

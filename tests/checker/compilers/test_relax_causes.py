@@ -10,9 +10,11 @@ from relayspec.checker.campaign.triage import Triage
 from relayspec.checker.compare.status import Status
 from relayspec.checker.compare.tolerance import tolerance_of
 from relayspec.checker.compare.trial import Trial
+from relayspec.checker.compilers.undefined import CAST, undefined_cause
 from relayspec.checker.findings.cause import cause_of
 from relayspec.checker.findings.finding import finding_from
 from relayspec.checker.properties.pipeline_check import CheckSettings, check_pipeline
+from relayspec.checker.subjects.failure import Failure, Kind
 from relayspec.checker.subjects.pipeline import stages_of
 from relayspec.spec.operators.choices import SeededChoices
 from tests.checker.scripts import shows
@@ -330,3 +332,17 @@ def test_an_error_confirms_a_trap_only_if_tvm_runs_the_module_before_the_pass(pa
     subject = select("DataflowUseInplaceCalls")[0]
     failure = outcome("DataflowUseInplaceCalls", module).failure
     assert shows(stages_of(subject)[-1].scripts.reproducer(failure), failure.kind) == is_shown
+
+
+@pytest.mark.parametrize(("second", "is_excused"), [(2, True), (3, False)])
+def test_a_cast_inside_a_kernel_is_undefined_only_where_the_float_does_not_fit(second, is_excused):
+    module = tvm.relax.transform.LegalizeOps()(main('x: R.Tensor((2,), "float32")', 'R.astype(x, "uint8")'))
+    failure = Failure(
+        Kind.DIFFERS,
+        "",
+        programs_of(module)[0].module,
+        inputs=(np.float32([-1, 2]),),
+        expected=np.uint8([255, 2]),
+        actual=np.uint8([0, second]),
+    )
+    assert undefined_cause(failure) == (CAST if is_excused else None)
