@@ -7,9 +7,11 @@ from types import SimpleNamespace
 import numpy as np
 
 import relayspec as rs
+from relayspec import Module
 from relayspec.syntax import (
     ANY,
     Constant,
+    Expr,
     OpCall,
     Projection,
     TensorType,
@@ -21,6 +23,8 @@ from relayspec.syntax import (
 
 # By their sets and names, such as "first.clips_merge".
 REWRITES = {}
+
+CONVOLUTIONS = ("nn.conv1d", "nn.conv2d", "nn.conv3d")
 
 _FAR = 1 << 62
 
@@ -183,3 +187,19 @@ def sliced(data, ranges):
         end=tuple(end if end >= 0 else -_FAR for end in ends),
         strides=tuple(each.step if len(each) > 1 else (1 if each.step > 0 else -1) for each in ranges),
     )
+
+
+def is_same(first: Expr, second: Expr) -> bool:
+    """Whether they are one node, or equal scalars other than zero, which has two signs."""
+    return first is second or (bool(scalar(first)) and scalar(first) == scalar(second))
+
+
+def is_plain(module: Module, product: OpCall) -> bool:
+    """Whether a convolution or a matrix product keeps to one dtype, and no operand is empty."""
+    same = all(dtype(module, each) == dtype(module, product) for each in product.args)
+    return same and all(0 not in shape(module, each) for each in product.args)
+
+
+def parts_of(node: Expr, op: str) -> tuple[Expr, ...]:
+    """The tensors that a call of `op` joins, or none if it is no such call on a literal tuple."""
+    return tuple(node.args[0].fields) if is_call(node, op) and isinstance(node.args[0], Tuple) else ()

@@ -110,9 +110,11 @@ class CodeReader:
 
     def _joined(self, strings: set[str]) -> list[str]:
         """The names that the code can put together, as `f"{op}_transpose"` and `f"nn.conv{rank}d"` do."""
+        if len(strings) < 2:
+            return []
         pieces = "|".join(re.escape(each) for each in strings if 0 < len(each) <= _MAX_WORD)
         joined = re.compile(rf"({pieces})[1-3]?({pieces})({pieces})?")
-        return [name for name in self.names if joined.fullmatch(name)] if len(strings) > 1 else []
+        return [name for name in self.names if joined.fullmatch(name)]
 
     def read_pattern(self, value: object) -> Pattern | None:
         """The pattern in a string, a float, a tuple or a small object of the user's, if there is one."""

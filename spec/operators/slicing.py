@@ -112,10 +112,8 @@ def _draw_plain_slice(source: Draw, data: TensorType) -> Proposal:
             bounds.append((begin, end, source.pick((1, 1, 2))))
         else:
             bounds.append((0, size, 1))
-    return [data], dict(zip(("begin", "end", "strides"), zip(*bounds, strict=True), strict=True)) | {
-        "axes": None,
-        "slice_mode": "end",
-    }
+    begins, ends, strides = zip(*bounds, strict=True)
+    return [data], {"begin": begins, "end": ends, "strides": strides, "axes": None, "slice_mode": "end"}
 
 
 def _draw_strided_slice(source: Draw) -> Proposal:

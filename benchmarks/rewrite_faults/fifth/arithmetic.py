@@ -16,16 +16,12 @@ from ..rewrite import (
     is_float,
     is_half,
     is_integer,
+    is_same,
     rewrite,
     scalar,
 )
 
 OR_EQUAL = {"less": "less_equal", "greater": "greater_equal"}
-
-
-def is_same(first: Expr, second: Expr) -> bool:
-    """Whether they are one node, or equal scalars other than zero, which has two signs."""
-    return first is second or (bool(scalar(first)) and scalar(first) == scalar(second))
 
 
 @rewrite({"x": (8,), "y": (8,)}, "less_equal(subtract(exp(%x), exp(%y)), 0f)", exact=True)

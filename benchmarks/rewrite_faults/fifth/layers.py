@@ -8,6 +8,7 @@ from relayspec import Module
 from relayspec.syntax import Constant, Expr, OpCall, Tuple
 
 from ..rewrite import (
+    CONVOLUTIONS,
     amended,
     attrs_of,
     call,
@@ -15,6 +16,7 @@ from ..rewrite import (
     is_call,
     is_float,
     is_half,
+    is_plain,
     like,
     picked,
     reduced_axes,
@@ -23,14 +25,7 @@ from ..rewrite import (
     shape,
 )
 
-CONVOLUTIONS = ("nn.conv1d", "nn.conv2d", "nn.conv3d")
 ADAPTIVE_POOLS = ("nn.adaptive_avg_pool1d", "nn.adaptive_avg_pool2d", "nn.adaptive_avg_pool3d")
-
-
-def is_plain(module: Module, product: OpCall) -> bool:
-    """Whether a convolution or a matrix product keeps to one dtype, and no operand is empty."""
-    same = all(dtype(module, each) == dtype(module, product) for each in product.args)
-    return same and all(0 not in shape(module, each) for each in product.args)
 
 
 def has_default_layouts(module: Module, conv: OpCall) -> bool:

@@ -12,6 +12,7 @@ from ..rewrite import (
     is_call,
     is_integer,
     like,
+    parts_of,
     permutation,
     picked,
     reduced_axes,
@@ -19,11 +20,6 @@ from ..rewrite import (
     scalar,
     shape,
 )
-
-
-def parts_of(node: Expr, op: str) -> tuple[Expr, ...]:
-    """The tensors that a call of `op` joins, or none if it is no such call on a literal tuple."""
-    return tuple(node.args[0].fields) if is_call(node, op) and isinstance(node.args[0], Tuple) else ()
 
 
 def written(module: Module, store: OpCall) -> list[range] | None:

@@ -16,6 +16,7 @@ from ..rewrite import (
     is_float,
     is_half,
     is_integer,
+    is_same,
     like,
     reduced_axes,
     rewrite,
@@ -24,11 +25,6 @@ from ..rewrite import (
 )
 
 BELOW, ABOVE, EQUALITIES = ("less", "less_equal"), ("greater", "greater_equal"), ("equal", "not_equal")
-
-
-def is_same(first: Expr, second: Expr) -> bool:
-    """Whether they are one node, or equal scalars other than zero, which has two signs."""
-    return first is second or (bool(scalar(first)) and scalar(first) == scalar(second))
 
 
 def reduced_count(module: Module, node: OpCall) -> int:

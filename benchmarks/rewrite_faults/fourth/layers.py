@@ -8,6 +8,7 @@ from relayspec import Module
 from relayspec.syntax import Constant, Expr, OpCall, Projection, Tuple
 
 from ..rewrite import (
+    CONVOLUTIONS,
     aligned,
     amended,
     attrs_of,
@@ -16,6 +17,7 @@ from ..rewrite import (
     is_call,
     is_float,
     is_half,
+    is_plain,
     like,
     picked,
     reduced_axes,
@@ -24,14 +26,6 @@ from ..rewrite import (
     shape,
     sliced,
 )
-
-CONVOLUTIONS = ("nn.conv1d", "nn.conv2d", "nn.conv3d")
-
-
-def is_plain(module: Module, product: OpCall) -> bool:
-    """Whether a convolution or a matrix product keeps to one dtype, and no operand is empty."""
-    same = all(dtype(module, each) == dtype(module, product) for each in product.args)
-    return same and all(0 not in shape(module, each) for each in product.args)
 
 
 def is_below(module: Module, indices: Expr, limit: int) -> bool:

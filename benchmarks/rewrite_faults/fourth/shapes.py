@@ -13,6 +13,7 @@ from ..rewrite import (
     call,
     dtype,
     is_call,
+    parts_of,
     permutation,
     picked,
     rewrite,
@@ -20,11 +21,6 @@ from ..rewrite import (
     shape,
     sliced,
 )
-
-
-def parts_of(node: Expr, op: str) -> tuple[Expr, ...]:
-    """The tensors that a call of `op` joins, or none if it is no such call on a literal tuple."""
-    return tuple(node.args[0].fields) if is_call(node, op) and isinstance(node.args[0], Tuple) else ()
 
 
 def converted(value: np.ndarray, *dtypes: str) -> bytes:

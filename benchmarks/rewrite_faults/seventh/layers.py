@@ -4,13 +4,14 @@ from relayspec import Module
 from relayspec.syntax import Expr, OpCall, Tuple
 
 from ..rewrite import (
+    CONVOLUTIONS,
     aligned,
     amended,
     attrs_of,
     call,
-    dtype,
     is_call,
     is_half,
+    is_plain,
     like,
     permutation,
     rewrite,
@@ -18,15 +19,8 @@ from ..rewrite import (
     shape,
 )
 
-CONVOLUTIONS = ("nn.conv1d", "nn.conv2d", "nn.conv3d")
 POOLS = tuple(f"nn.{kind}_pool{count}d" for kind in ("max", "avg") for count in (1, 2, 3))
 SELU_SCALE = 1.0507009873554805
-
-
-def is_plain(module: Module, product: OpCall) -> bool:
-    """Whether a convolution or a matrix product keeps to one dtype, and no operand is empty."""
-    same = all(dtype(module, each) == dtype(module, product) for each in product.args)
-    return same and all(0 not in shape(module, each) for each in product.args)
 
 
 def differing_attrs(module: Module, first: OpCall, second: OpCall) -> set[str]:

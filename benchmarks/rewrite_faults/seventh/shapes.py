@@ -15,6 +15,7 @@ from ..rewrite import (
     dtype,
     is_call,
     is_integer,
+    parts_of,
     permutation,
     rewrite,
     scalar,
@@ -22,11 +23,6 @@ from ..rewrite import (
 )
 
 ARITHMETIC = ("add", "subtract", "multiply", "maximum", "minimum")
-
-
-def parts_of(node: Expr, op: str) -> tuple[Expr, ...]:
-    """The tensors that a call of `op` joins, or none if it is no such call on a literal tuple."""
-    return tuple(node.args[0].fields) if is_call(node, op) and isinstance(node.args[0], Tuple) else ()
 
 
 @rewrite(

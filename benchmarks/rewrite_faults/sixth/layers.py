@@ -6,6 +6,7 @@ from relayspec import Module
 from relayspec.syntax import Constant, Expr, OpCall
 
 from ..rewrite import (
+    CONVOLUTIONS,
     amended,
     attrs_of,
     call,
@@ -13,20 +14,14 @@ from ..rewrite import (
     is_call,
     is_float,
     is_half,
+    is_plain,
     picked,
     reduced_axes,
     rewrite,
     shape,
 )
 
-CONVOLUTIONS = ("nn.conv1d", "nn.conv2d", "nn.conv3d")
 POOL_GRADIENTS = ("nn.avg_pool1d_grad", "nn.avg_pool2d_grad", "nn.avg_pool3d_grad")
-
-
-def is_plain(module: Module, product: OpCall) -> bool:
-    """Whether a convolution or a matrix product keeps to one dtype, and no operand is empty."""
-    same = all(dtype(module, each) == dtype(module, product) for each in product.args)
-    return same and all(0 not in shape(module, each) for each in product.args)
 
 
 def has_plain_layouts(module: Module, conv: OpCall) -> bool:
