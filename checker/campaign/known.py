@@ -50,7 +50,7 @@ class KnownList:
                 self._move(entry, self.fixed)
             case Returned(Checked(finding=Finding() as now)):
                 listed = self.plan.attach(entry)
-                if _fails_alike(listed, now):
+                if _fails_alike(listed, self.plan.attach(now)):
                     # Its cause is worked out afresh, since the list may come from another release.
                     self.triage.add_known(now)
                     self._move(entry, self.failing, replace(listed, cause=now.cause))
@@ -76,7 +76,7 @@ def _fails_alike(listed: Finding, now: Finding) -> bool:
         return False
     if now.kind is Kind.CRASH:
         return _exception_name(now) == _exception_name(listed)
-    return not now.cause.needs or now.cause.makes == operators_made(listed.failure())
+    return not now.cause.needs or operators_made(now.failure()) == operators_made(listed.failure())
 
 
 def _exception_name(finding: Finding) -> str:
