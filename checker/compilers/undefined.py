@@ -1,43 +1,41 @@
-"""Where our semantics defines a result and TVM's kernels do not, and whether a failure depends on that.
-
-Each case names the place in TVM's source that states it. Everything else is compared, including infinities
-and 8- and 16-bit integers, which wrap.
-"""
+"""Whether a failure depends on a result that TVM's kernels leave undefined."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
-from typing import Final
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any, Final
 
 import numpy as np
 
 from ...interp.entry import run_main
 from ...interp.evaluator import Evaluator
-from ...interp.kernels import call_kernel, compute
+from ...interp.kernels import compute
 from ...interp.leaves import leaves
 from ...interp.recorder import OperatorCall, record
+from ...interp.tir.calls import KERNEL_CALLS
+from ...interp.tir.nests import Nest, Reduction
+from ...interp.tir.primitives import DIVISIONS
+from ...interp.tir.vectorised import Box, VectorisedMachine
 from ...interp.values import Value
-from ...spec.errors import OutOfFuel, Trap
+from ...spec.errors import LimitError, OutOfFuel, Trap
 from ...spec.module import Module
-from ...spec.operators import Operator, Settings
 from ...spec.syntax import Constant, Expr, Let, OpCall, Projection, Tuple, walk
-from ...spec.tir.syntax import Kernel
-from ...spec.types import Tensor, float_limits, is_float_dtype
+from ...spec.tir.syntax import Apply, Kernel, Literal
+from ...spec.tir.syntax import walk as walk_kernel
+from ...spec.types import INTEGERS, Tensor, float_limits, is_float_dtype
 from ..subjects.failure import Failure, Kind
-from .kernel_casts import with_other_casts
+from .undefined_elements import (
+    CAST,
+    DIVISION,
+    INDEX,
+    overflows_in_division,
+    undefined_in_call,
+    undefined_in_primitive,
+)
 
 FUEL: Final = 10_000
-
-OVERFLOW: Final = "overflow of a 32- or 64-bit integer (codegen_llvm.cc emits nsw and nuw arithmetic)"
-CAST: Final = "a float cast to an integer that cannot hold it (codegen_llvm.cc emits fptosi and fptoui)"
-DIVISION: Final = "an integer division by zero or that overflows (codegen_llvm.cc emits sdiv and srem)"
-NAN: Final = "a NaN in a comparison (codegen_llvm.cc emits ordered comparisons)"
-IDENTITY: Final = "an extreme that is infinite (tirx/op/op.cc starts from the last finite value)"
-HALF: Final = "a float16 sum that overflows on the way (topi/reduction.h adds in the operand's dtype)"
-INDEX: Final = "an index out of range (topi/transform.h checks none)"
-
-_COMPARING: Final = ("maximum", "minimum", "clip", "nn.relu", "not_equal", "sign")
-_EXTREMES: Final = {"max": -np.inf, "argmax": -np.inf, "min": np.inf, "argmin": np.inf}
 
 
 def undefined_cause(failure: Failure, *, only_constants: bool = False) -> str | None:
@@ -51,18 +49,31 @@ def undefined_cause(failure: Failure, *, only_constants: bool = False) -> str | 
     among = {call.node for call in _constant_calls(module)} if only_constants else None
     unexplained = _wrong_elements(failure)
     for variant in range(3):
-        evaluator = _Arbitrary(module, variant, among)
+        replacer = _Replacer(variant)
         try:
-            result = list(leaves(run_main(evaluator, failure.inputs)))
-        except (Trap, OutOfFuel):
-            return evaluator.cause
-        if evaluator.cause is None or unexplained is None:
+            result = list(leaves(run_main(_ReplacingEvaluator(module, replacer, among), failure.inputs)))
+        except (Trap, OutOfFuel, LimitError):
+            return replacer.first_cause
+        if replacer.first_cause is None or unexplained is None:
             continue
         for wrong, right, found in zip(unexplained, leaves(failure.expected), result, strict=True):
             wrong &= _same(right, found) if right.shape == found.shape else False
         if not any(wrong.any() for wrong in unexplained):
-            return evaluator.cause
+            return replacer.first_cause
     return None
+
+
+def has_undefined_constant_cast(module: Module) -> bool:
+    """Whether a call on constants casts a float to an integer that cannot hold it."""
+    for call in _constant_calls(module):
+        if all(isinstance(each, np.ndarray) for each in (*call.operands, call.result)):
+            operator = module.operators[call.node.op]
+            found = undefined_in_call(
+                operator, operator.settings(call.node.attrs), call.operands, call.result
+            )
+            if any(cause == CAST and mask.any() for cause, mask in found):
+                return True
+    return False
 
 
 def is_within_tolerance(failure: Failure) -> bool:
@@ -84,7 +95,7 @@ def _dtypes(value: Value) -> list[object]:
 def fatal_in_run(module: Module, inputs: Sequence[Value]) -> str | None:
     """What would kill compiled code on these inputs, although the source returns."""
     calls = record(module, inputs, FUEL).calls
-    return DIVISION if any(_overflows_in_division(module, call).any() for call in calls) else None
+    return DIVISION if any(_overflows_in_division(module, call) for call in calls) else None
 
 
 def fatal_in_constants(module: Module) -> str | None:
@@ -92,111 +103,98 @@ def fatal_in_constants(module: Module) -> str | None:
     for call in _constant_calls(module):
         if call.result is None:
             return DIVISION if module.operators[call.node.op].traits.divides else INDEX
-        if _overflows_in_division(module, call).any():
+        if _overflows_in_division(module, call):
             return DIVISION
     return None
 
 
-class _Arbitrary(Evaluator):
-    """Replaces each undefined element by another value. `cause` names the first such element."""
+class _Replacer:
+    """Replaces undefined elements by other values. `causes` are those that it has met, in order."""
 
-    def __init__(self, module: Module, variant: int, among: Collection[OpCall] | None) -> None:
-        super().__init__(module, FUEL)
+    def __init__(self, variant: int) -> None:
         self.variant = variant
-        self.among = among
-        self.cause: str | None = None
+        self.causes: dict[str, None] = {}
 
-    def apply_operator(self, node: OpCall, operands: Sequence[Value]) -> Value:
-        result = super().apply_operator(node, operands)
-        if self.among is not None and node not in self.among:
-            return result
-        if isinstance(kernel := node.attrs.get("kernel"), Kernel):
-            return self._with_other_casts(node, kernel, operands, result)
-        if not all(isinstance(each, np.ndarray) for each in (*operands, result)):
-            return result
-        operator = self.module.operators[node.op]
-        for cause, mask in _undefined_elements(operator, operator.settings(node.attrs), operands, result):
+    @property
+    def first_cause(self) -> str | None:
+        return next(iter(self.causes), None)
+
+    def replace(self, result: Tensor, undefined: Iterable[tuple[str, Tensor]]) -> Tensor:
+        for cause, mask in undefined:
             if mask.any():
-                self.cause = self.cause or cause
+                self.causes[cause] = None
                 result = np.where(mask, self._other(result), result)
         return result
 
-    def _with_other_casts(
-        self, node: OpCall, kernel: Kernel, operands: Sequence[Value], result: Value
-    ) -> Value:
-        if (other := with_other_casts(kernel, self.variant)) == kernel:
-            return result
-        call = OpCall(node.op, node.args, {**node.attrs, "kernel": other})
-        changed = call_kernel(self.module.operators[node.op], call, operands, None)
-        if not all(_same(*pair).all() for pair in zip(leaves(result), leaves(changed), strict=True)):
-            self.cause = self.cause or CAST
-        return changed
-
     def _other(self, result: Tensor) -> Tensor:
+        """Variants 0, 1 and 2 give 0 or 1, the largest value and the least."""
         if result.dtype.kind == "b":
             return np.asarray(~result)
         limits = float_limits(result.dtype) if is_float_dtype(result.dtype) else np.iinfo(result.dtype)
         return np.asarray((result == 0, limits.max, limits.min)[self.variant], result.dtype)
 
 
-def _undefined_elements(
-    operator: Operator, attrs: Settings, operands: Sequence[Tensor], result: Tensor
-) -> Iterator[tuple[str, Tensor]]:
-    """Causes, each with a mask of the elements of the result that it leaves undefined."""
-    traits = operator.traits
+class _ReplacingEvaluator(Evaluator):
+    """With `among`, only the results of those calls are replaced."""
 
-    def spread(mask: Tensor) -> Tensor:
-        return mask if traits.elementwise else np.asarray(mask.any())
+    def __init__(self, module: Module, replacer: _Replacer, among: Collection[OpCall] | None) -> None:
+        super().__init__(module, FUEL)
+        self.replacer = replacer
+        self.among = among
 
-    converted = [operands[at] for at in traits.converts if is_float_dtype(operands[at].dtype)]
-    if result.dtype.kind in "iu":
-        yield from ((CAST, spread(~_holds(result, np.trunc(each)))) for each in converted)
-        if result.itemsize >= 4:
-            yield OVERFLOW, _overflows(operator, attrs, operands, result)
-    if result.dtype == np.float16 and (traits.averages or operator.name == "variance"):
-        terms = abs(operands[0].astype(np.float64)) ** (2 if operator.name == "variance" else 1)
-        yield HALF, np.asarray(terms.sum() > float(float_limits(result.dtype).max))
-    extreme = _EXTREMES.get(operator.name, -np.inf if traits.selects_maximum else None)
-    compared = operands if extreme or operator.name in _COMPARING else converted * (result.dtype == bool)
-    yield from ((NAN, spread(np.isnan(each))) for each in compared if is_float_dtype(each.dtype))
-    if extreme:
-        yield IDENTITY, result == extreme if is_float_dtype(result.dtype) else spread(operands[0] == extreme)
+    def apply_operator(self, node: OpCall, operands: Sequence[Value]) -> Value:
+        if self.among is not None and node not in self.among:
+            return super().apply_operator(node, operands)
+        if node.op in KERNEL_CALLS:
+            return _run_kernel(node, operands, self.replacer)
+        result = super().apply_operator(node, operands)
+        if not all(isinstance(each, np.ndarray) for each in (*operands, result)):
+            return result
+        operator = self.module.operators[node.op]
+        undefined = undefined_in_call(operator, operator.settings(node.attrs), operands, result)
+        return self.replacer.replace(result, undefined)
 
 
-def _holds(result: Tensor, exact: Tensor) -> Tensor:
-    limits = np.iinfo(result.dtype)
-    wide = np.asarray(exact, np.float64)
-    return np.asarray((float(limits.min) <= wide) & (wide < float(limits.max + 1)))
+class _ReplacingMachine(VectorisedMachine):
+    def __init__(self, replacer: _Replacer, *, widened: bool) -> None:
+        super().__init__(widened=widened)
+        self.replacer = replacer
+
+    def reduce(self, nest: Nest, reduction: Reduction, box: Box, serial: Sequence[int]) -> bool:
+        """A reduction in one step would pass by `compute`."""
+        return False
+
+    def compute(self, node: Apply, values: Sequence[Any]) -> Any:
+        result = np.asarray(super().compute(node, values))
+        undefined = undefined_in_primitive(node.primitive, [np.asarray(each) for each in values], result)
+        return self.replacer.replace(result, undefined)[()]
 
 
-def _overflows(operator: Operator, attrs: Settings, operands: Sequence[Tensor], result: Tensor) -> Tensor:
-    """Where the exact result, or a partial one in some order of accumulation, leaves the dtype."""
-    traits = operator.traits
-    if traits.averages:
-        return np.asarray(~_holds(result, np.abs(operands[0].astype(np.float64)).sum()))
-    if not traits.wraps:
-        return np.asarray(False)
-    wide = Settings(**vars(attrs) | {key: "float64" for key in ("dtype", "out_dtype") if key in vars(attrs)})
-    is_index = [
-        bool(traits.linear_in) and not any(at in group for group in traits.linear_in)
-        for at in range(len(operands))
-    ]
-    variants = (np.positive,) if traits.elementwise else (np.positive, np.abs)
-    fits = np.asarray(True)
-    for variant in variants:
-        floats = [
-            each if kept else variant(each.astype(np.float64))
-            for each, kept in zip(operands, is_index, strict=True)
-        ]
-        fits = fits & _holds(result, operator.evaluate(wide, [np.asarray(each) for each in floats]))
-    return np.asarray(~fits)
+def _run_kernel(node: OpCall, operands: Sequence[Value], replacer: _Replacer) -> Value:
+    return KERNEL_CALLS[node.op](node.attrs["kernel"], *operands, partial(_ReplacingMachine, replacer))
 
 
-def _overflows_in_division(module: Module, call: OperatorCall) -> Tensor:
-    if not module.operators[call.node.op].traits.divides or call.operands[0].dtype.kind != "i":
-        return np.asarray(False)
-    dividend, divisor = call.operands
-    return np.asarray((dividend == np.iinfo(dividend.dtype).min) & (divisor == -1))
+def _overflows_in_division(module: Module, call: OperatorCall) -> bool:
+    if module.operators[call.node.op].traits.divides:
+        return bool(overflows_in_division(*call.operands).any())
+    if not isinstance(kernel := call.node.attrs.get("kernel"), Kernel) or not _may_divide_by_minus_one(
+        kernel
+    ):
+        return False
+    replacer = _Replacer(0)
+    with suppress(Trap, LimitError):
+        _run_kernel(call.node, call.operands, replacer)
+    return DIVISION in replacer.causes
+
+
+def _may_divide_by_minus_one(kernel: Kernel) -> bool:
+    """Most kernels divide only indices by sizes, and need not be run a second time."""
+    divisors = (
+        node.operands[1]
+        for node in walk_kernel(kernel.body)
+        if isinstance(node, Apply) and node.primitive in DIVISIONS and node.dtype in INTEGERS
+    )
+    return any(not isinstance(each, Literal) or each.value == -1 for each in divisors)
 
 
 def _wrong_elements(failure: Failure) -> list[Tensor] | None:

@@ -16,12 +16,14 @@ from .memory import Array, Memory, allocate
 from .vectorised import VectorisedMachine
 
 Tensors = Sequence[Tensor]
+# A class of machines, or anything else that makes one, given `widened`.
+NewMachine = Callable[..., Machine]
 
 
 def call_tir(
-    kernel: Kernel, inputs: Tensors, outputs: Tensors, machine_class: type[Machine] = VectorisedMachine
+    kernel: Kernel, inputs: Tensors, outputs: Tensors, new_machine: NewMachine = VectorisedMachine
 ) -> tuple[Tensor, ...]:
-    machine = _machine(kernel, [*inputs, *outputs], machine_class)
+    machine = _machine(kernel, [*inputs, *outputs], new_machine)
     params = kernel.params[len(inputs) :]
     results = [allocate(like.shape, machine.dtypes[p.dtype]) for p, like in zip(params, outputs, strict=True)]
     try:
@@ -46,9 +48,9 @@ def call_tir_inplace(
     written: Tensors,
     storages: Tensors,
     offsets: Tensors,
-    machine_class: type[Machine] = VectorisedMachine,
+    new_machine: NewMachine = VectorisedMachine,
 ) -> tuple[Tensor, ...]:
-    machine = _machine(kernel, values, machine_class)
+    machine = _machine(kernel, values, new_machine)
     arguments = []
     for position, (param, value) in enumerate(zip(kernel.params, values, strict=True)):
         start, length = int(offsets[position]), value.size * np.dtype(param.dtype).itemsize
@@ -114,8 +116,8 @@ def _flags(array: Array) -> Tensor:
     return np.ones(array.shape, bool) if array.memory.written is None else array.part_of(array.memory.written)
 
 
-def _machine(kernel: Kernel, tensors: Tensors, machine_class: type[Machine]) -> Machine:
-    return machine_class(widened=is_widened(kernel, [DTYPE_NAMES[each.dtype] for each in tensors]))
+def _machine(kernel: Kernel, tensors: Tensors, new_machine: NewMachine) -> Machine:
+    return new_machine(widened=is_widened(kernel, [DTYPE_NAMES[each.dtype] for each in tensors]))
 
 
 def _naming(kernel: Kernel, error: Trap | LimitError) -> Exception:

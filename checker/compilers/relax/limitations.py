@@ -16,7 +16,8 @@ from ....spec.types import float_limits
 from ...compare.perturb import is_float
 from ...subjects.compiler import Limitations
 from ...subjects.failure import Failure, Kind
-from ..undefined import FUEL, is_within_tolerance, undefined_cause
+from ..undefined import FUEL, has_undefined_constant_cast, is_within_tolerance, undefined_cause
+from ..undefined_elements import CAST
 from .contracts import Contract
 from .names import BUILD, CONVERT_LAYOUT, FOLD, GRADIENT, MAKE_KERNELS
 from .passes import Transform, run_pipeline
@@ -75,6 +76,7 @@ STATED_LIMITS: Final = (
     StatedLimit(MAKE_KERNELS, r"Divide by zero", "a division by a constant zero", "const_fold.h"),
 )
 
+_NOT_AN_INTEGER: Final = re.compile(r"out of bounds for|exceeds m(ax|in)imum|negative value|to integer")
 _NOT_LOWERED: Final = re.compile(r"(?s)CodeGenVM cannot emit.*?\bR\.((?:nn|grad)\.\w+)\(")
 
 
@@ -124,6 +126,9 @@ class RelaxLimitations(Limitations):
         for limit in STATED_LIMITS:
             if self.name in limit.stages and re.search(limit.words, failure.message):
                 return f"{limit.summary} ({limit.source})"
+        is_refused = self.name in MAKE_KERNELS and _NOT_AN_INTEGER.search(failure.message)
+        if is_refused and has_undefined_constant_cast(failure.program):
+            return f"undefined in TVM: {CAST}"
         if self.name == BUILD and failure.before and (found := _NOT_LOWERED.search(failure.message)):
             calls = [call for call in calls_in(failure.before.ir) if isinstance(call.op, tvm.ir.Op)]
             if any(call.op.name == f"relax.{found[1]}" and _has_no_kernel(call) for call in calls):

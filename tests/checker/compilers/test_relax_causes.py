@@ -10,11 +10,9 @@ from relayspec.checker.campaign.triage import Triage
 from relayspec.checker.compare.status import Status
 from relayspec.checker.compare.tolerance import tolerance_of
 from relayspec.checker.compare.trial import Trial
-from relayspec.checker.compilers.undefined import CAST, undefined_cause
 from relayspec.checker.findings.cause import cause_of
 from relayspec.checker.findings.finding import finding_from
 from relayspec.checker.properties.pipeline_check import CheckSettings, check_pipeline
-from relayspec.checker.subjects.failure import Failure, Kind
 from relayspec.checker.subjects.pipeline import stages_of
 from relayspec.spec.operators.choices import SeededChoices
 from tests.checker.scripts import shows
@@ -334,15 +332,8 @@ def test_an_error_confirms_a_trap_only_if_tvm_runs_the_module_before_the_pass(pa
     assert shows(stages_of(subject)[-1].scripts.reproducer(failure), failure.kind) == is_shown
 
 
-@pytest.mark.parametrize(("second", "is_excused"), [(2, True), (3, False)])
-def test_a_cast_inside_a_kernel_is_undefined_only_where_the_float_does_not_fit(second, is_excused):
-    module = tvm.relax.transform.LegalizeOps()(main('x: R.Tensor((2,), "float32")', 'R.astype(x, "uint8")'))
-    failure = Failure(
-        Kind.DIFFERS,
-        "",
-        programs_of(module)[0].module,
-        inputs=(np.float32([-1, 2]),),
-        expected=np.uint8([255, 2]),
-        actual=np.uint8([0, second]),
-    )
-    assert undefined_cause(failure) == (CAST if is_excused else None)
+def test_a_wrong_rewrite_that_makes_new_operators_stays_known(tmp_path):
+    module = main(f'{X}, w: R.Tensor((3,), "float32")', "R.nn.layer_norm(x, w, w, [1], center=False)")
+    (found,) = rs.validate(module, "LegalizeOps", save=tmp_path, jobs=1).findings
+    again = rs.validate(module, "LegalizeOps", known=tmp_path, jobs=1)
+    assert (again.findings, [each.cause for each in again.known]) == ([], [found.cause])

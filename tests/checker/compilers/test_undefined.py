@@ -32,6 +32,8 @@ def difference(body, given, wrong_field=None):
         ("greater(add(%x, %x), 0)", np.int32(1 << 30), "overflow"),
         ("sum(%x)", np.int32([1 << 30, 1 << 30, -(1 << 30)]), "overflow"),
         ("add(%x, %x)", np.int32(1 << 29), None),
+        ("subtract(%x, 1i64)", np.int64(-(1 << 63)), "overflow"),
+        ("subtract(%x, 1i64)", np.int64((1 << 63) - 1), None),
         ("add(%x, %x)", np.uint8(200), None),
         ("multiply(%x, %x)", np.int16(300), None),
         ('cast(%x, dtype="int8")', np.int32(300), None),

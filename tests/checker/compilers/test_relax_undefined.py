@@ -1,0 +1,73 @@
+"""What TVM leaves undefined raises no alarm, whether a call or a kernel computes it."""
+
+import numpy as np
+import pytest
+
+import relayspec as rs
+from relayspec.checker.compare.status import Status
+from relayspec.checker.compilers.undefined import fatal_in_run, undefined_cause
+from relayspec.checker.properties.pipeline_check import CheckSettings, check_pipeline
+from relayspec.checker.subjects.failure import Failure, Kind
+from relayspec.spec.operators.choices import SeededChoices
+from tests.relax_scripts import main, tvm
+
+pytest.importorskip("tvm")
+
+from relayspec.checker.compilers.relax import programs_of, select
+
+LEAST = -(1 << 31)
+
+
+def as_kernels(call, given):
+    module = main(f'x: R.Tensor({given.shape}, "{given.dtype}")', call)
+    return programs_of(tvm.relax.transform.LegalizeOps()(module))[0].module
+
+
+def outcome(passes, module):
+    settings = CheckSettings(inputs=3)
+    return check_pipeline(select(passes)[0], programs_of(module)[0], SeededChoices(0), settings=settings)
+
+
+# The first row of each input gives an undefined result, and the others do not.
+@pytest.mark.parametrize("rows", [2, 200], ids=["element by element", "vectorised"])
+@pytest.mark.parametrize(
+    ("call", "first", "others", "cause"),
+    [
+        ('R.astype(x, "uint8")', np.float32([-1]), [2], "cast"),
+        ("R.add(x, x)", np.int32([1 << 30]), [1], "overflow"),
+        ("R.negative(x)", np.int32([LEAST]), [1], "overflow"),
+        ("R.sum(x, 1)", np.int32([1 << 30, 1 << 30]), [1, 2], "overflow"),
+        ("R.left_shift(x, x)", np.int32([40]), [1], "shift"),
+        ("R.nn.relu(R.log(x))", np.float32([-1]), [2], "NaN"),
+        ("R.max(R.log(x), 1)", np.float32([-1, 2]), [2, 3], "NaN"),
+        ('R.astype(R.log(x), "bool")', np.float32([-1]), [2], "NaN"),
+    ],
+)
+def test_a_kernel_is_excused_only_where_it_is_undefined(call, first, others, cause, rows):
+    given = np.array([first, *[others] * (rows - 1)], first.dtype)
+    module = as_kernels(call, given)
+    expected = rs.run(module, given)
+
+    def excuse_for(row):
+        actual = expected.copy()
+        actual[row] = expected[row] == 0
+        return undefined_cause(Failure(Kind.DIFFERS, "", module, None, (given,), expected, actual))
+
+    assert cause in excuse_for(0)
+    assert excuse_for(1) is None
+
+
+def test_a_kernel_that_would_die_in_a_division_is_not_run():
+    module = as_kernels("R.floor_divide(x, R.flip(x, 0))", np.int32([0, 0]))
+    assert "division" in fatal_in_run(module, [np.int32([LEAST, -1])])
+    assert fatal_in_run(module, [np.int32([LEAST + 1, -1])]) is None
+
+
+def test_tvm_may_refuse_a_constant_whose_cast_is_undefined():
+    found = outcome("LegalizeOps", main("", 'R.astype(R.const(-1.25, "float32"), "uint8")'))
+    assert found.status is Status.UNSUPPORTED and "cast" in found.reason
+
+
+def test_the_gradient_of_a_mean_of_no_targets_is_nan_as_the_mean_is():
+    call = 'R.grad.nll_loss_backward(R.const(1.0), x, R.const([0, 0], "int64"), ignore_index=0)'
+    assert outcome("LegalizeOps", main('x: R.Tensor((2, 3), "float32")', call)).failure is None
