@@ -12,7 +12,7 @@ import numpy as np
 from ...interp.entry import run_main
 from ...interp.evaluator import Evaluator
 from ...interp.kernels import compute
-from ...interp.leaves import leaves
+from ...interp.leaves import leaves, map_leaves
 from ...interp.recorder import OperatorCall, record
 from ...interp.tir.calls import KERNEL_CALLS
 from ...interp.tir.nests import Nest, Reduction
@@ -22,7 +22,7 @@ from ...interp.values import Value
 from ...spec.errors import LimitError, OutOfFuel, Trap
 from ...spec.module import Module
 from ...spec.syntax import Constant, Expr, Let, OpCall, Projection, Tuple, walk
-from ...spec.tir.syntax import Apply, Kernel, Literal
+from ...spec.tir.syntax import Apply, Kernel, Literal, Sort
 from ...spec.tir.syntax import walk as walk_kernel
 from ...spec.types import INTEGERS, Tensor, float_limits, is_float_dtype
 from ..subjects.failure import Failure, Kind
@@ -30,6 +30,8 @@ from .undefined_elements import (
     CAST,
     DIVISION,
     INDEX,
+    NAN,
+    Masks,
     overflows_in_division,
     undefined_in_call,
     undefined_in_primitive,
@@ -65,15 +67,11 @@ def undefined_cause(failure: Failure, *, only_constants: bool = False) -> str | 
 
 def has_undefined_constant_cast(module: Module) -> bool:
     """Whether a call on constants casts a float to an integer that cannot hold it."""
-    for call in _constant_calls(module):
-        if all(isinstance(each, np.ndarray) for each in (*call.operands, call.result)):
-            operator = module.operators[call.node.op]
-            found = undefined_in_call(
-                operator, operator.settings(call.node.attrs), call.operands, call.result
-            )
-            if any(cause == CAST and mask.any() for cause, mask in found):
-                return True
-    return False
+    return any(
+        cause == CAST and mask.any()
+        for call in _constant_calls(module)
+        for cause, mask in _undefined_in(module, call.node, call.operands, call.result)
+    )
 
 
 def is_within_tolerance(failure: Failure) -> bool:
@@ -120,11 +118,12 @@ class _Replacer:
         return next(iter(self.causes), None)
 
     def replace(self, result: Tensor, undefined: Iterable[tuple[str, Tensor]]) -> Tensor:
+        replaced = result
         for cause, mask in undefined:
             if mask.any():
                 self.causes[cause] = None
-                result = np.where(mask, self._other(result), result)
-        return result
+                replaced = np.where(mask, self._other(result), replaced)
+        return replaced
 
     def _other(self, result: Tensor) -> Tensor:
         """Variants 0, 1 and 2 give 0 or 1, the largest value and the least."""
@@ -148,11 +147,14 @@ class _ReplacingEvaluator(Evaluator):
         if node.op in KERNEL_CALLS:
             return _run_kernel(node, operands, self.replacer)
         result = super().apply_operator(node, operands)
-        if not all(isinstance(each, np.ndarray) for each in (*operands, result)):
-            return result
-        operator = self.module.operators[node.op]
-        undefined = undefined_in_call(operator, operator.settings(node.attrs), operands, result)
-        return self.replacer.replace(result, undefined)
+        undefined = partial(_undefined_in, self.module, node, operands)
+        return map_leaves(lambda each: self.replacer.replace(each, undefined(each)), result)
+
+
+def _undefined_in(module: Module, node: OpCall, operands: Sequence[Value], result: Value) -> Masks:
+    if all(isinstance(each, np.ndarray) for each in (*operands, result)):
+        operator = module.operators[node.op]
+        yield from undefined_in_call(operator, operator.settings(node.attrs), operands, result)
 
 
 class _ReplacingMachine(VectorisedMachine):
@@ -168,6 +170,14 @@ class _ReplacingMachine(VectorisedMachine):
         result = np.asarray(super().compute(node, values))
         undefined = undefined_in_primitive(node.primitive, [np.asarray(each) for each in values], result)
         return self.replacer.replace(result, undefined)[()]
+
+    def sort(self, sort: Sort) -> None:
+        super().sort(sort)
+        undefined = [(NAN, np.asarray(np.isnan(self.arrays[sort.source].read_all(sort.source)).any()))]
+        for name in filter(None, (sort.values, sort.indices)):
+            self.arrays[name].write_all(
+                name, self.replacer.replace(self.arrays[name].read_all(name), undefined)
+            )
 
 
 def _run_kernel(node: OpCall, operands: Sequence[Value], replacer: _Replacer) -> Value:

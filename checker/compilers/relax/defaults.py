@@ -38,7 +38,7 @@ _IN_ORDER: Final = (
     "Normalize,NormalizeGlobalVar,RealizeVDevice,AllocateWorkspace,ComputePrimValue,AttachGlobalSymbol",
     "ToNonDataflow,ConvertToDataflow",
     "ToNonDataflow,LazySetOutput",
-    "LiftTransformParams,LazyTransformParams",
+    "LiftTransformParams,ToNonDataflow,RemovePurityChecking,LazyTransformParams",
     f"{LEGALIZE},AnnotateTIROpPattern,FuseOps,FuseTIR",
     f"{LEGALIZE},AttachAttrLayoutFreeBuffers,SplitLayoutRewritePreproc,SpecializePrimFuncBasedOnCallSite",
     f"{LEGALIZE},RewriteDataflowReshape,ToNonDataflow,RemovePurityChecking,CallTIRRewrite,"

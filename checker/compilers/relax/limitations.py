@@ -18,8 +18,9 @@ from ...subjects.compiler import Limitations
 from ...subjects.failure import Failure, Kind
 from ..undefined import FUEL, has_undefined_constant_cast, is_within_tolerance, undefined_cause
 from ..undefined_elements import CAST
+from .constant_operands import is_about_a_constant_operand
 from .contracts import Contract
-from .names import BUILD, CONVERT_LAYOUT, FOLD, GRADIENT, MAKE_KERNELS
+from .names import BUILD, CONVERT_LAYOUT, FOLD, GRADIENT, MAKE_KERNELS, MIXED_PRECISION
 from .passes import Transform, run_pipeline
 from .program import RelaxProgram, calls_in
 
@@ -73,9 +74,17 @@ STATED_LIMITS: Final = (
     StatedLimit(
         MAKE_KERNELS, r"Cannot reduce a 0 dim Tensor", "some reductions take no scalars", "reduction.h"
     ),
+    StatedLimit(MAKE_KERNELS, r"Unsupported input dtype", "sorting takes only some dtypes", "sort.cc"),
+    StatedLimit(
+        MAKE_KERNELS,
+        r"(?s)AssertionError.*in _grad_take_backward",
+        "the gradient of take needs a vector of indices",
+        "legalize_ops/grad.py",
+    ),
     StatedLimit(MAKE_KERNELS, r"Divide by zero", "a division by a constant zero", "const_fold.h"),
 )
 
+_ALWAYS_CAST: Final = 0
 _NOT_AN_INTEGER: Final = re.compile(r"out of bounds for|exceeds m(ax|in)imum|negative value|to integer")
 _NOT_LOWERED: Final = re.compile(r"(?s)CodeGenVM cannot emit.*?\bR\.((?:nn|grad)\.\w+)\(")
 
@@ -96,8 +105,12 @@ class RelaxLimitations(Limitations):
             return "the generator drew a program that is not known to be valid"
         if self.requires and failure.before and self._needs_earlier_passes(failure.kind, failure.before.ir):
             return f"it needs {self.requires} first"
+        if self.name == MIXED_PRECISION and failure.before and _has_other_products(failure.before.ir):
+            return "ToMixedPrecision takes products and convolutions of float32 only (transform.py)"
         if failure.kind is Kind.CRASH:
             return self._stated_limit(failure)
+        if self.name == GRADIENT and is_about_a_constant_operand(failure):
+            return "Gradient takes a fill value and the weights of nll_loss for constants (_op_gradient.py)"
         if self.precision and _leaves_the_range_of(self.precision, failure):
             return f"a value is too large for {self.precision}, to which the pass may round"
         if self.name == FOLD and is_within_tolerance(failure):
@@ -152,6 +165,14 @@ def _leaves_the_range_of(dtype: str, failure: Failure) -> bool:
     return any((np.isfinite(each) & (abs(each.astype(np.float64)) > largest)).any() for each in tensors)
 
 
+def _has_other_products(module: Any) -> bool:
+    """Whether a call that `ToMixedPrecision` always casts has an operand or a result that is not float32."""
+    calls = (call for call in calls_in(module) if isinstance(call.op, tvm.ir.Op))
+    cast = (call for call in calls if call.op.get_attr("TMixedPrecisionPolicy") == _ALWAYS_CAST)
+    types = (each.ty for call in cast for each in (call, *call.args))
+    return any(isinstance(each, relax.TensorType) and str(each.dtype.dtype) != "float32" for each in types)
+
+
 def _is_shrunk_grid(failure: Failure) -> bool:
     """Whether the program calls `affine_grid`, and its results differ only in the seventh digit."""
     calls = calls_in(failure.before.ir) if failure.before and failure.kind is Kind.DIFFERS else []
@@ -160,7 +181,7 @@ def _is_shrunk_grid(failure: Failure) -> bool:
     pairs = zip(leaves(failure.expected), leaves(failure.actual), strict=False)
     return all(
         np.shape(right) == np.shape(found)
-        and np.allclose(right, found, 0, 1e-6 * np.abs(right).max(initial=0))
+        and np.allclose(right, found, 0, 1e-6 * abs(right[np.isfinite(right)]).max(initial=0), equal_nan=True)
         for right, found in pairs
     )
 

@@ -11,6 +11,7 @@ GRADIENT: Final = "Gradient"
 FOLD: Final = "FoldConstant"
 LEGALIZE: Final = "LegalizeOps"
 CONVERT_LAYOUT: Final = "ConvertLayout"
+MIXED_PRECISION: Final = "ToMixedPrecision"
 LIFT: Final = "LambdaLift"
 
 MAKE_KERNELS: Final = (BUILD, FOLD, LEGALIZE)

@@ -57,13 +57,14 @@ def _nll_loss_backward(
 ) -> Term:
     _require_matching(call, predictions, targets, weights)
     wide, axis = upstream.widened(), _class_axis(predictions)
-    _, classes, weight = _targets(call, wide.dtype, targets, weights)
+    counts, classes, weight = _targets(call, wide.dtype, targets, weights)
     share = wide / weight.apply("sum") if call.attrs.reduction == "mean" else wide
     # A mean of no targets is 0 / 0, and so is its slope.
     slope = (-weight * share).apply("expand_dims", axis=axis)
     builder, sizes = call.builder, call.builder.sizes(predictions)
     # Reading each class traps on one that is out of range, as the loss does.
-    classes = builder.count_to(sizes[axis]).apply("take", classes, mode="fast")
+    checked = builder.count_to(sizes[axis]).apply("take", classes, mode="fast")
+    classes = counts.where(checked, targets.cast("int64"))
     every_class = builder.coordinates(sizes)[axis]
     is_target = classes.apply("expand_dims", axis=axis).apply("equal", every_class)
     return is_target.where(slope, 0).cast(predictions.dtype)

@@ -5,6 +5,7 @@ import pytest
 
 import relayspec as rs
 from relayspec.checker.compare.status import Status
+from relayspec.checker.compare.trial import Trial
 from relayspec.checker.compilers.undefined import fatal_in_run, undefined_cause
 from relayspec.checker.properties.pipeline_check import CheckSettings, check_pipeline
 from relayspec.checker.subjects.failure import Failure, Kind
@@ -41,6 +42,7 @@ def outcome(passes, module):
         ("R.nn.relu(R.log(x))", np.float32([-1]), [2], "NaN"),
         ("R.max(R.log(x), 1)", np.float32([-1, 2]), [2, 3], "NaN"),
         ('R.astype(R.log(x), "bool")', np.float32([-1]), [2], "NaN"),
+        ("R.greater(R.log(x), R.log(x))", np.float32([-1]), [2], "NaN"),
     ],
 )
 def test_a_kernel_is_excused_only_where_it_is_undefined(call, first, others, cause, rows):
@@ -68,6 +70,28 @@ def test_tvm_may_refuse_a_constant_whose_cast_is_undefined():
     assert found.status is Status.UNSUPPORTED and "cast" in found.reason
 
 
-def test_the_gradient_of_a_mean_of_no_targets_is_nan_as_the_mean_is():
-    call = 'R.grad.nll_loss_backward(R.const(1.0), x, R.const([0, 0], "int64"), ignore_index=0)'
+@pytest.mark.parametrize("ignored", [0, 1])
+def test_the_gradient_of_a_mean_of_no_targets_is_nan_as_the_mean_is(ignored):
+    call = f'R.grad.nll_loss_backward(R.const(1.0), x, R.const({[ignored] * 2}, "int64"), ignore_index={ignored})'
     assert outcome("LegalizeOps", main('x: R.Tensor((2, 3), "float32")', call)).failure is None
+
+
+@pytest.mark.parametrize(
+    ("call", "given"),
+    [
+        ("R.sort(x)", [2, np.nan, 1, 0]),
+        ("R.topk(x, k=2)", [np.nan, 2, 1, 0]),
+        ("R.median(x)", [2, np.nan, 1, 0, 5]),
+        ("R.bucketize(x, R.const([0.0, 1.0]))", [np.nan, 2]),
+        ('R.scatter_elements(x, R.const([0, 0], "int64"), x, reduction="max")', [1, np.nan]),
+        ("R.nn.conv1d_transpose(x, x)", [[[1, np.inf]]]),
+        ("R.std(x)", [3e19, -3e19, 0, 0]),
+    ],
+)
+@pytest.mark.parametrize("passes", ["build", "LegalizeOps,build"])
+def test_values_that_tvm_leaves_undefined_raise_no_alarm(passes, call, given):
+    given = np.float32(given)
+    (program,) = programs_of(main(f'x: R.Tensor({given.shape}, "float32")', call))
+    trials, settings = [Trial((given,))], CheckSettings(inputs=1)
+    found = check_pipeline(select(passes)[0], program, SeededChoices(0), trials=trials, settings=settings)
+    assert found.failure is None

@@ -1,0 +1,64 @@
+"""A limit that TVM states for a pass excuses the failures that depend on it, and no others."""
+
+import pytest
+
+from relayspec.checker.compare.status import Status
+from relayspec.checker.properties.pipeline_check import CheckSettings, check_pipeline
+from relayspec.spec.operators.choices import SeededChoices
+from tests.relax_scripts import main, tvm
+
+pytest.importorskip("tvm")
+
+from relayspec.checker.compilers.relax import programs_of, select
+
+X = 'x: R.Tensor((2, 2), "float32")'
+LOSS = 'R.nn.nll_loss({}, R.const([0, 1], "int64"), R.sum(x, 0))'.format
+
+
+def outcome(passes, parameters, line):
+    module = tvm.relax.transform.ConvertToDataflow(1)(main(parameters, line))
+    settings = CheckSettings(inputs=5)
+    return check_pipeline(select(passes)[0], programs_of(module)[0], SeededChoices(0), settings=settings)
+
+
+@pytest.mark.parametrize(
+    ("passes", "parameters", "line", "reason"),
+    [
+        ("Gradient", X, "R.full_like(x, R.sum(x))", "fill value"),
+        ("Gradient", X, "R.add(x, R.full((2, 2), R.sum(x)))", "fill value"),
+        ("Gradient", X, LOSS("x"), "weights of nll_loss"),
+        ("ToMixedPrecision", 'x: R.Tensor((2, 2), "int64")', "R.add(R.matmul(x, x), x)", "float32 only"),
+        ("ToMixedPrecision", 'x: R.Tensor((2, 2), "float64")', "R.add(R.matmul(x, x), x)", "float32 only"),
+        ("build", 'x: R.Tensor((2,), "int8")', "R.sort(x)", "only some dtypes"),
+        ("LegalizeOps", X, 'R.grad.take_backward(x, x, R.const([[0, 1], [1, 0]], "int64"))', "vector"),
+    ],
+)
+def test_a_stated_limit_is_unsupported(passes, parameters, line, reason):
+    found = outcome(passes, parameters, line)
+    assert found.status is Status.UNSUPPORTED and reason in found.reason
+
+
+@pytest.mark.parametrize(
+    ("passes", "parameters", "line"),
+    [
+        ("Gradient", X, LOSS("R.cumsum(x, 1, exclusive=True)")),
+        (
+            "ToMixedPrecision",
+            f'{X}, i: R.Tensor((2,), "int64")',
+            "R.outer(R.sum(x, 0), R.astype(i, 'float32'))",
+        ),
+    ],
+)
+def test_a_bug_beside_a_stated_limit_is_found(passes, parameters, line):
+    assert outcome(passes, parameters, line).status is Status.FAILED
+
+
+def test_lazy_parameters_need_a_module_without_dataflow_blocks():
+    relax = tvm.relax
+    module = relax.transform.ConvertToDataflow(1)(
+        main(f'{X}, w: R.Tensor((2, 2), "float32")', "R.add(x, R.exp(w))")
+    )
+    module["main"] = module["main"].with_attr("num_input", 1)
+    subject = select("LiftTransformParams,LazyTransformParams")[0]
+    found = check_pipeline(subject, programs_of(module)[0], SeededChoices(0))
+    assert found.status is Status.UNSUPPORTED and "ToNonDataflow" in found.reason
