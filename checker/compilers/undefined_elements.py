@@ -15,7 +15,7 @@ from ...interp.tir.primitives import DIVISIONS, FUNCTIONS
 from ...spec.operators import Operator, Settings
 from ...spec.types import Tensor, float_limits, is_float_dtype
 
-OVERFLOW: Final = "overflow of a 32- or 64-bit integer (codegen_llvm.cc emits nsw and nuw arithmetic)"
+OVERFLOW: Final = "overflow of an integer of four or eight bytes (codegen_llvm.cc emits nsw and nuw)"
 CAST: Final = "a float cast to an integer that cannot hold it (codegen_llvm.cc emits fptosi and fptoui)"
 DIVISION: Final = "an integer division by zero or that overflows (codegen_llvm.cc emits sdiv and srem)"
 SHIFT: Final = "a shift by a distance outside the width (codegen_llvm.cc emits shl, ashr and lshr)"

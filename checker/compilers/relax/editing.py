@@ -1,8 +1,8 @@
-"""Substitution in Relax functions."""
+"""Replacing variables and calls in Relax functions."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from tvm import relax
@@ -26,3 +26,22 @@ class _Substitution(relax.PyExprMutator):  # type: ignore[misc]
 def substituted(function: Any, replaced: Mapping[Any, Any]) -> Any:
     """The function in normal form, with each use of a variable in `replaced` replaced by its value."""
     return _Substitution(replaced).visit_expr(function)
+
+
+@relax.expr_functor.mutator
+class _CallChanger(relax.PyExprMutator):  # type: ignore[misc]
+    def __init__(self, module: Any, change: Callable[[Any], Any]) -> None:
+        super().__init__(module)
+        self.change = change
+
+    def visit_call_(self, call: Any) -> Any:
+        return self.change(self.visit_expr_post_order(call))
+
+
+def with_calls_changed(module: Any, change: Callable[[Any], Any]) -> Any:
+    """A copy of the module in normal form, with `change(call)` in place of each call."""
+    changed, changer = module.clone(), _CallChanger(module, change)
+    for name, function in module.functions_items():
+        if isinstance(function, relax.Function):
+            changed[name] = changer.visit_expr(function)
+    return changed

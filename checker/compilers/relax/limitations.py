@@ -18,11 +18,11 @@ from ...subjects.compiler import Limitations
 from ...subjects.failure import Failure, Kind
 from ..undefined import FUEL, has_undefined_constant_cast, is_within_tolerance, undefined_cause
 from ..undefined_elements import CAST
-from .constant_operands import is_about_a_constant_operand
 from .contracts import Contract
 from .names import BUILD, CONVERT_LAYOUT, FOLD, GRADIENT, MAKE_KERNELS, MIXED_PRECISION
 from .passes import Transform, run_pipeline
 from .program import RelaxProgram, calls_in
+from .stated_differences import is_about_a_constant_operand, is_about_a_shrunk_grid
 
 
 class StatedLimit(NamedTuple):
@@ -119,8 +119,8 @@ class RelaxLimitations(Limitations):
             cause := undefined_cause(failure, only_constants=self.name == FOLD)
         ):
             return f"undefined in TVM: {cause}"
-        if self.name in MAKE_KERNELS and _is_shrunk_grid(failure):
-            return "affine_grid shrinks its grid by 1e-7 (topi/image/grid_sample.py)"
+        if self.name in MAKE_KERNELS and is_about_a_shrunk_grid(failure):
+            return "affine_grid shrinks its grid by a ten-millionth (topi/image/grid_sample.py)"
         return None
 
     def _needs_earlier_passes(self, kind: Kind, module: Any) -> bool:
@@ -171,19 +171,6 @@ def _has_other_products(module: Any) -> bool:
     cast = (call for call in calls if call.op.get_attr("TMixedPrecisionPolicy") == _ALWAYS_CAST)
     types = (each.ty for call in cast for each in (call, *call.args))
     return any(isinstance(each, relax.TensorType) and str(each.dtype.dtype) != "float32" for each in types)
-
-
-def _is_shrunk_grid(failure: Failure) -> bool:
-    """Whether the program calls `affine_grid`, and its results differ only in the seventh digit."""
-    calls = calls_in(failure.before.ir) if failure.before and failure.kind is Kind.DIFFERS else []
-    if not any(getattr(call.op, "name", None) == "relax.image.affine_grid" for call in calls):
-        return False
-    pairs = zip(leaves(failure.expected), leaves(failure.actual), strict=False)
-    return all(
-        np.shape(right) == np.shape(found)
-        and np.allclose(right, found, 0, 1e-6 * abs(right[np.isfinite(right)]).max(initial=0), equal_nan=True)
-        for right, found in pairs
-    )
 
 
 def _has_no_kernel(call: Any) -> bool:

@@ -102,11 +102,6 @@ def test_errors_in_the_rules_of_two_operators_are_two_causes():
     assert cause("Gradient", dataflow(images, "R.nn.conv2d(x, w)")).key.endswith(" in conv2d_grad")
 
 
-def test_the_grid_that_tvm_shrinks_on_purpose_is_no_failure():
-    module = main("", 'R.image.affine_grid(R.const([[[1, 1, -2], [0, 1, -1]]], "float32"), (2, 2))')
-    assert "shrinks its grid" in outcome("LegalizeOps", module).reason
-
-
 def test_the_script_of_a_kernel_with_a_named_size_runs():
     module = main('x: R.Tensor(("n", "n"), "float32")', "R.concat((x, x), axis=1)")
     found = outcome("LegalizeOps,SpecializePrimFuncBasedOnCallSite", module)

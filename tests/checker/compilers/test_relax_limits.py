@@ -13,6 +13,7 @@ from relayspec.checker.compilers.relax import programs_of, select
 
 X = 'x: R.Tensor((2, 2), "float32")'
 LOSS = 'R.nn.nll_loss({}, R.const([0, 1], "int64"), R.sum(x, 0))'.format
+GRID = 'R.image.affine_grid(R.const([[[1, 1, -2], [0, 1, -1]]], "float32"), (2, 2))'
 
 
 def outcome(passes, parameters, line):
@@ -29,6 +30,8 @@ def outcome(passes, parameters, line):
         ("Gradient", X, LOSS("x"), "weights of nll_loss"),
         ("ToMixedPrecision", 'x: R.Tensor((2, 2), "int64")', "R.add(R.matmul(x, x), x)", "float32 only"),
         ("ToMixedPrecision", 'x: R.Tensor((2, 2), "float64")', "R.add(R.matmul(x, x), x)", "float32 only"),
+        ("LegalizeOps", "", GRID, "shrinks its grid"),
+        ("build", "", f"R.floor({GRID})", "shrinks its grid"),
         ("build", 'x: R.Tensor((2,), "int8")', "R.sort(x)", "only some dtypes"),
         ("LegalizeOps", X, 'R.grad.take_backward(x, x, R.const([[0, 1], [1, 0]], "int64"))', "vector"),
     ],
@@ -42,6 +45,7 @@ def test_a_stated_limit_is_unsupported(passes, parameters, line, reason):
     ("passes", "parameters", "line"),
     [
         ("Gradient", X, LOSS("R.cumsum(x, 1, exclusive=True)")),
+        ("LegalizeOps", 'w: R.Tensor((2,), "float32")', f"R.nn.layer_norm({GRID}, w, w, [3], center=False)"),
         (
             "ToMixedPrecision",
             f'{X}, i: R.Tensor((2,), "int64")',

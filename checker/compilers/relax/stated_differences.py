@@ -1,0 +1,95 @@
+"""Whether a wrong result is one that TVM's source says it gives.
+
+The program is changed to do what TVM states, and the failure must then go away.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from functools import partial
+from typing import Any, Final
+
+import numpy as np
+from tvm import relax
+
+from ....interp import run
+from ....interp.leaves import leaves, with_leaves
+from ....spec.errors import Trap
+from ....spec.module import Module
+from ....spec.operators.choices import SeededChoices
+from ...compare.status import Status
+from ...gradcheck.check import check_gradient
+from ...subjects.failure import Failure, Kind
+from ...subjects.subject import CotangentMode
+from ..undefined import is_within_tolerance
+from .editing import with_calls_changed
+from .loss import LossGradient
+from .program import RelaxProgram, calls_in
+
+_NOT_DIFFERENTIATED: Final = {"relax.full": 1, "relax.full_like": 1, "relax.nn.nll_loss": 2}
+# A point of the grid is off by 1e-7 times each of up to three elements of the matrix, and is then rounded.
+_GRID_ERROR: Final = 1e-6
+
+
+def is_about_a_constant_operand(failure: Failure) -> bool:
+    """Whether the gradients are right, if the operands that TVM does not differentiate count as constants."""
+    if failure.kind is not Kind.GRADIENT or not (failure.before and failure.after) or failure.inputs is None:
+        return False
+    if (source := _changed(failure, _NOT_DIFFERENTIATED, _with_no_grad)) is None:
+        return False
+    verdict = check_gradient(
+        source,
+        LossGradient().sides(failure.before, failure.after).target.module,
+        failure.inputs,
+        SeededChoices(0),
+        cotangent_mode=CotangentMode.PARAMETER,
+        upstream=failure.upstream,
+        exact=False,
+        strict_kinks=False,
+    )
+    return verdict.status is not Status.DIFFERS
+
+
+def _with_no_grad(call: Any) -> Any:
+    at = _NOT_DIFFERENTIATED[call.op.name]
+    args = [relax.op.grad.no_grad(each) if index == at else each for index, each in enumerate(call.args)]
+    return relax.Call(call.op, args, call.attrs, call.ty_args)
+
+
+def is_about_a_shrunk_grid(failure: Failure) -> bool:
+    """Whether the results differ by no more than they move when `affine_grid` is off in the seventh digit."""
+    if failure.kind is not Kind.DIFFERS or failure.inputs is None or failure.tolerance is None:
+        return False
+    bounds = leaves(failure.tolerance)
+    for error in (_GRID_ERROR, -_GRID_ERROR):
+        if (source := _changed(failure, ["relax.image.affine_grid"], partial(_off_by, error))) is None:
+            return False
+        try:
+            moved = leaves(run(source, *failure.inputs))
+        except Trap:
+            return True
+        with np.errstate(all="ignore"):
+            pairs = zip(moved, leaves(failure.expected), bounds, strict=True)
+            bounds = [np.fmax(bound, abs(new * 1.0 - old) + bound) for new, old, bound in pairs]
+    return is_within_tolerance(replace(failure, tolerance=with_leaves(failure.tolerance, bounds)))
+
+
+def _off_by(error: float, call: Any) -> Any:
+    op, matrices = relax.op, call.args[0]
+    largest = op.max(op.abs(op.where(op.isfinite(matrices), matrices, op.zeros_like(matrices))))
+    return op.add(call, op.multiply(largest, relax.const(error, str(matrices.ty.dtype.dtype))))
+
+
+def _changed(failure: Failure, operators: Collection[str], change: Callable[[Any], Any]) -> Module | None:
+    """The reading of the program with `change` applied to each call of these operators, if it has any."""
+    before = failure.before
+    assert isinstance(before, RelaxProgram)
+
+    def is_chosen(call: Any) -> bool:
+        return getattr(call.op, "name", None) in operators
+
+    if before.why_unreadable or not any(map(is_chosen, calls_in(before.ir))):
+        return None
+    module = with_calls_changed(before.ir, lambda call: change(call) if is_chosen(call) else call)
+    return RelaxProgram(module, before.entry, before.operators).module
