@@ -67,6 +67,7 @@ class RelaxGenerator(NativeGenerator):
         self.focus = _focus(stages)
         self.preparation = _missing_passes(stages)
         self.is_users = None in names
+        self.reads_every_program = BUILD in names or GRADIENT in names
         is_about_control = self.is_users or names[-1] in REARRANGING
         self.share = _FOR_CONTROL_FLOW if is_about_control else 75 if BUILD in names else _FOR_OPERATORS
 
@@ -86,7 +87,7 @@ class RelaxGenerator(NativeGenerator):
         module = run_pipeline(self.preparation, drawn[0]) if self.preparation else drawn[0]
         program = RelaxProgram(module, operators=options.table)
         program.drawn = program
-        return Drawn(program, drawn[1])
+        return None if self.reads_every_program and program.why_unreadable else Drawn(program, drawn[1])
 
     def rewrite(self, before: Program, after: Program) -> str:
         # A pass that looks for operators may also clean up around them, which says little about its rules.

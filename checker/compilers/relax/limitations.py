@@ -84,6 +84,8 @@ STATED_LIMITS: Final = (
     StatedLimit(MAKE_KERNELS, r"Divide by zero", "a division by a constant zero", "const_fold.h"),
 )
 
+INVALID_DRAW: Final = "the generator drew a program that is not known to be valid"
+
 _ALWAYS_CAST: Final = 0
 _NOT_AN_INTEGER: Final = re.compile(r"out of bounds for|exceeds m(ax|in)imum|negative value|to integer")
 _NOT_LOWERED: Final = re.compile(r"(?s)CodeGenVM cannot emit.*?\bR\.((?:nn|grad)\.\w+)\(")
@@ -102,7 +104,7 @@ class RelaxLimitations(Limitations):
 
     def known_limitation(self, failure: Failure) -> str | None:
         if _is_about_an_invalid_draw(failure):
-            return "the generator drew a program that is not known to be valid"
+            return INVALID_DRAW
         if self.requires and failure.before and self._needs_earlier_passes(failure.kind, failure.before.ir):
             return f"it needs {self.requires} first"
         if self.name == MIXED_PRECISION and failure.before and _has_other_products(failure.before.ir):
@@ -152,8 +154,7 @@ class RelaxLimitations(Limitations):
 def _is_about_an_invalid_draw(failure: Failure) -> bool:
     """TVM's type inference accepts some calls that no input satisfies. Only a failure is worth the test."""
     drawn = failure.before.drawn if isinstance(failure.before, RelaxProgram) else None
-    has_returned = failure.inputs is not None and not (drawn and drawn.why_unreadable)
-    return drawn is not None and not has_returned and not drawn.can_return
+    return drawn is not None and failure.inputs is None and not drawn.can_return
 
 
 def _leaves_the_range_of(dtype: str, failure: Failure) -> bool:

@@ -25,7 +25,7 @@ from .contracts import contract_of
 from .driver import RelaxCompiler
 from .errors import as_failure_of, as_our_failure
 from .hints import RelaxHints
-from .limitations import RelaxLimitations
+from .limitations import INVALID_DRAW, RelaxLimitations
 from .names import BUILD, FOLD, GRADIENT, LEGALIZE, PREFIX, REARRANGING
 from .outside_calls import require_no_outside_calls
 from .passes import Transform, arguments_by_name, builtin_name, call_with, known_name, make_pass, run_pipeline
@@ -173,7 +173,11 @@ class RelaxPass(_RelaxStage, Transformer):
         if self.transform is None:
             raise Unsupported("the pass cannot be run again")
         name = self.builtin or self.label
-        return program.output_of(name, _applied(name, self.transform, program.ir))
+        output = program.output_of(name, _applied(name, self.transform, program.ir))
+        # TVM's type inference accepts some calls that we refuse. Compiled, they may write outside a tensor.
+        if program.drawn and not output.same_ir(program) and program.drawn.why_unreadable:
+            raise Unsupported(INVALID_DRAW)
+        return output
 
     def control(self) -> Control | None:
         return Control(_WithoutCleanUp(self), CLEAN_UP) if self._usage.called else None

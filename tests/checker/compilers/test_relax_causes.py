@@ -188,6 +188,15 @@ def test_a_crash_on_a_drawn_program_that_no_input_satisfies_is_no_finding():
     assert (status(3), status(2)) == (Status.FAILED, Status.UNSUPPORTED)
 
 
+def test_a_drawn_program_that_we_refuse_is_not_compiled_and_is_no_error_of_ours():
+    parameters = 'g: R.Tensor((3,), "float32"), x: R.Tensor((1, 1, 2, 2), "float32")'
+    (program,) = programs_of(dataflow(parameters, "R.grad.avg_pool2d_backward(g, x)"))
+    program.drawn = program
+    found = check_pipeline(select("LegalizeOps")[0], program, SeededChoices(0))
+    assert (found.status, found.internal_error) == (Status.UNSUPPORTED, False)
+    assert "not known to be valid" in found.reason
+
+
 def test_minimising_keeps_a_program_that_can_return():
     module = dataflow('x: R.Tensor((3, "k"), "float32")', "R.reshape(x, (3, x.ty.shape[1]))")
     assert "x: R.Tensor((3, k)" in minimised("Gradient", module).native["program"].text

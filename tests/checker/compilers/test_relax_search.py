@@ -45,6 +45,14 @@ def test_nearly_every_draw_gives_a_module_that_we_can_read():
     assert sum(not RelaxProgram(each).why_unreadable for each in usual_modules()) > 135
 
 
+def test_attention_gets_no_operand_of_unknown_shape():
+    """TVM's type inference would end the process."""
+    focus = Focus(operators=("nn.attention",), favoured=("unknown sizes",))
+    calls = [call for each in modules(60, focus) for call in calls_in(each)]
+    operands = [each for call in calls if operator_name(call) == "nn.attention" for each in call.args]
+    assert operands and all(each.ty.shape is not None for each in operands)
+
+
 def test_modules_hold_what_relax_passes_look_for():
     held = set().union(*map(constructs_in, usual_modules()))
     assert held >= {"branches", "local functions", "several functions", "match_cast", "shape values"}

@@ -13,6 +13,7 @@ import tvm
 import tvm_ffi
 from tvm import relax
 
+from .....spec.errors import Unsupported
 from .....spec.operators.choices import Choices
 
 T = TypeVar("T")
@@ -77,6 +78,12 @@ def shape_of(type_: Any) -> tuple[Size, ...] | None:
         return None
     sizes = (int(each.value) if isinstance(each, tvm.tirx.IntImm) else each for each in type_.shape.values)
     return tuple(sizes) if type_.dtype is not None else None
+
+
+def _kills_type_inference(expr: Any) -> bool:
+    """TVM reads the sizes of attention's operands without checking that they have any."""
+    name = getattr(expr.op, "name", "") if isinstance(expr, relax.Call) else ""
+    return name.startswith("relax.nn.attention") and any(shape_of(each.ty) is None for each in expr.args)
 
 
 def _key(shape: Sequence[Size]) -> list[object]:
@@ -266,6 +273,8 @@ class Body:
         return self.emit(self.apply(operator, *operands, **attrs))
 
     def emit(self, expr: Any, *, is_output: bool = False) -> Value:
+        if _kills_type_inference(expr):
+            raise Unsupported("attention needs operands of known shape")
         expr = self.draft.builder.normalize(expr)
         value = Value.of(self._variable(expr.ty, is_output), expr)
         self._add(value, expr)
