@@ -22,7 +22,7 @@ from .contracts import Contract
 from .names import BUILD, CONVERT_LAYOUT, FOLD, GRADIENT, MAKE_KERNELS, MIXED_PRECISION
 from .passes import Transform, run_pipeline
 from .program import RelaxProgram, calls_in
-from .stated_differences import is_about_a_constant_operand, is_about_a_shrunk_grid
+from .stated_differences import is_about_a_shrunk_grid, is_about_loss_weights
 
 
 class StatedLimit(NamedTuple):
@@ -111,8 +111,8 @@ class RelaxLimitations(Limitations):
             return "ToMixedPrecision takes products and convolutions of float32 only (transform.py)"
         if failure.kind is Kind.CRASH:
             return self._stated_limit(failure)
-        if self.name == GRADIENT and is_about_a_constant_operand(failure):
-            return "Gradient takes a fill value and the weights of nll_loss for constants (_op_gradient.py)"
+        if self.name == GRADIENT and is_about_loss_weights(failure):
+            return "no gradient is available for the weights of nll_loss (_op_gradient.py)"
         if self.precision and _leaves_the_range_of(self.precision, failure):
             return f"a value is too large for {self.precision}, to which the pass may round"
         if self.name == FOLD and is_within_tolerance(failure):

@@ -5,7 +5,7 @@ The program is changed to do what TVM states, and the failure must then go away.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any, Final
@@ -27,16 +27,15 @@ from .editing import with_calls_changed
 from .loss import LossGradient
 from .program import RelaxProgram, calls_in
 
-_NOT_DIFFERENTIATED: Final = {"relax.full": 1, "relax.full_like": 1, "relax.nn.nll_loss": 2}
 # A point of the grid is off by 1e-7 times each of up to three elements of the matrix, and is then rounded.
 _GRID_ERROR: Final = 1e-6
 
 
-def is_about_a_constant_operand(failure: Failure) -> bool:
-    """Whether the gradients are right, if the operands that TVM does not differentiate count as constants."""
+def is_about_loss_weights(failure: Failure) -> bool:
+    """Whether the gradients are right, if the weights of `nn.nll_loss` count as constants."""
     if failure.kind is not Kind.GRADIENT or not (failure.before and failure.after) or failure.inputs is None:
         return False
-    if (source := _changed(failure, _NOT_DIFFERENTIATED, _with_no_grad)) is None:
+    if (source := _changed(failure, "relax.nn.nll_loss", _with_constant_weights)) is None:
         return False
     verdict = check_gradient(
         source,
@@ -51,10 +50,9 @@ def is_about_a_constant_operand(failure: Failure) -> bool:
     return verdict.status is not Status.DIFFERS
 
 
-def _with_no_grad(call: Any) -> Any:
-    at = _NOT_DIFFERENTIATED[call.op.name]
-    args = [relax.op.grad.no_grad(each) if index == at else each for index, each in enumerate(call.args)]
-    return relax.Call(call.op, args, call.attrs, call.ty_args)
+def _with_constant_weights(call: Any) -> Any:
+    predictions, targets, *weights = call.args
+    return relax.Call(call.op, [predictions, targets, *map(relax.op.grad.no_grad, weights)], call.attrs)
 
 
 def is_about_a_shrunk_grid(failure: Failure) -> bool:
@@ -63,7 +61,7 @@ def is_about_a_shrunk_grid(failure: Failure) -> bool:
         return False
     bounds = leaves(failure.tolerance)
     for error in (_GRID_ERROR, -_GRID_ERROR):
-        if (source := _changed(failure, ["relax.image.affine_grid"], partial(_off_by, error))) is None:
+        if (source := _changed(failure, "relax.image.affine_grid", partial(_off_by, error))) is None:
             return False
         try:
             moved = leaves(run(source, *failure.inputs))
@@ -81,13 +79,13 @@ def _off_by(error: float, call: Any) -> Any:
     return op.add(call, op.multiply(largest, relax.const(error, str(matrices.ty.dtype.dtype))))
 
 
-def _changed(failure: Failure, operators: Collection[str], change: Callable[[Any], Any]) -> Module | None:
-    """The reading of the program with `change` applied to each call of these operators, if it has any."""
+def _changed(failure: Failure, operator: str, change: Callable[[Any], Any]) -> Module | None:
+    """The reading of the program with `change` applied to each call of the operator, if it has any."""
     before = failure.before
     assert isinstance(before, RelaxProgram)
 
     def is_chosen(call: Any) -> bool:
-        return getattr(call.op, "name", None) in operators
+        return getattr(call.op, "name", None) == operator
 
     if before.why_unreadable or not any(map(is_chosen, calls_in(before.ir))):
         return None

@@ -309,7 +309,8 @@ def test_a_float16_sum_may_overflow_on_the_way():
     (program,) = programs_of(main('x: R.Tensor((2,), "float16")', "R.std(x)"))
     trial = Trial((np.array([-408, 0], "float16"),), 0)
     assert (
-        "float16 sum" in check_pipeline(select("build")[0], program, SeededChoices(0), trials=[trial]).reason
+        "overflows on the way"
+        in check_pipeline(select("build")[0], program, SeededChoices(0), trials=[trial]).reason
     )
 
 

@@ -25,8 +25,6 @@ def outcome(passes, parameters, line):
 @pytest.mark.parametrize(
     ("passes", "parameters", "line", "reason"),
     [
-        ("Gradient", X, "R.full_like(x, R.sum(x))", "fill value"),
-        ("Gradient", X, "R.add(x, R.full((2, 2), R.sum(x)))", "fill value"),
         ("Gradient", X, LOSS("x"), "weights of nll_loss"),
         ("ToMixedPrecision", 'x: R.Tensor((2, 2), "int64")', "R.add(R.matmul(x, x), x)", "float32 only"),
         ("ToMixedPrecision", 'x: R.Tensor((2, 2), "float64")', "R.add(R.matmul(x, x), x)", "float32 only"),
