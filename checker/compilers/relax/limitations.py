@@ -17,9 +17,9 @@ from ...compare.perturb import is_float
 from ...subjects.compiler import Limitations
 from ...subjects.failure import Failure, Kind
 from ..undefined import FUEL, has_undefined_constant_cast, is_within_tolerance, undefined_cause
-from ..undefined_elements import CAST
+from ..undefined_elements import CAST, OVERFLOW
 from .contracts import Contract
-from .names import BUILD, CONVERT_LAYOUT, FOLD, GRADIENT, MAKE_KERNELS, MIXED_PRECISION
+from .names import BUILD, CONVERT_LAYOUT, FOLD, GRADIENT, MAKE_KERNELS, MATMUL_ORDER, MIXED_PRECISION
 from .passes import Transform, run_pipeline
 from .program import RelaxProgram, calls_in
 from .stated_differences import is_about_a_shrunk_grid, is_about_loss_weights
@@ -121,6 +121,9 @@ class RelaxLimitations(Limitations):
             cause := undefined_cause(failure, only_constants=self.name == FOLD)
         ):
             return f"undefined in TVM: {cause}"
+        # In another order, a product that overflowed may be computed in the wider `out_dtype` of the next.
+        if self.name == MATMUL_ORDER and undefined_cause(failure) == OVERFLOW:
+            return f"undefined in TVM: {OVERFLOW}"
         if self.name in MAKE_KERNELS and is_about_a_shrunk_grid(failure):
             return "affine_grid shrinks its grid by a ten-millionth (topi/image/grid_sample.py)"
         return None

@@ -11,6 +11,7 @@ GRADIENT: Final = "Gradient"
 FOLD: Final = "FoldConstant"
 LEGALIZE: Final = "LegalizeOps"
 CONVERT_LAYOUT: Final = "ConvertLayout"
+MATMUL_ORDER: Final = "AdjustMatmulOrder"
 MIXED_PRECISION: Final = "ToMixedPrecision"
 LIFT: Final = "LambdaLift"
 

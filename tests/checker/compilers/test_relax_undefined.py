@@ -65,6 +65,18 @@ def test_a_kernel_that_would_die_in_a_division_is_not_run():
     assert fatal_in_run(module, [np.int32([LEAST + 1, -1])]) is None
 
 
+@pytest.mark.parametrize(("dtype", "status"), [("int32", Status.UNSUPPORTED), ("int8", Status.FAILED)])
+def test_reordered_products_may_avoid_an_overflow_only_if_it_is_undefined(dtype, status):
+    ones = f'R.const([[1, 1], [1, 1]], "{dtype}")'
+    module = main(f'x: R.Tensor((8, 2), "{dtype}")', f'R.matmul(R.matmul(x, {ones}), {ones}, "int64")')
+    (program,) = programs_of(tvm.relax.transform.ConvertToDataflow(1)(module))
+    trial = Trial((np.full((8, 2), np.iinfo(dtype).max, dtype),))
+    assert (
+        check_pipeline(select("AdjustMatmulOrder")[0], program, SeededChoices(0), trials=[trial]).status
+        is status
+    )
+
+
 def test_tvm_may_refuse_a_constant_whose_cast_is_undefined():
     found = outcome("LegalizeOps", main("", 'R.astype(R.const(-1.25, "float32"), "uint8")'))
     assert found.status is Status.UNSUPPORTED and "cast" in found.reason
