@@ -117,9 +117,6 @@ class Perturbation:
             is_function = call.operator.traits.elementwise and len(call.operands) == 1
             is_function |= call.operator.name in _LOGARITHMS_OF_SUMS
             floor = 1.0 if is_function and self.has_absolute_errors else 0.0
-            if getattr(call.attrs, "method", None) == "bicubic":
-                # A weight near zero is a difference of larger terms, so its error counts for a whole pixel.
-                floor = float(abs(call.operands[0][np.isfinite(call.operands[0])]).max(initial=0))
             scale = np.maximum(scale, 0.0 if call.operator.traits.exact else floor)
         if self.unknown_kernels or dtype == np.float64:
             # No wider run shows the error of a long sum here. Equal terms all round the same way.

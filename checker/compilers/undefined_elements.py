@@ -39,6 +39,7 @@ _COMPARING: Final = (
     "argsort",
     "topk",
 )
+_PRODUCTS: Final = ("prod", "cumprod")
 _EXTREMES: Final = {"max": -np.inf, "argmax": -np.inf, "min": np.inf, "argmin": np.inf}
 
 Masks: TypeAlias = Iterator[tuple[str, Tensor]]
@@ -131,7 +132,7 @@ def _overflows(operator: Operator, attrs: Settings, operands: Sequence[Tensor], 
 def _overflows_on_the_way(
     operator: Operator, attrs: Settings, operands: Sequence[Tensor], result: Tensor
 ) -> Tensor:
-    if not (operator.traits.wraps or _divides_a_sum(operator)):
+    if not (operator.traits.wraps or operator.name in _PRODUCTS or _divides_a_sum(operator)):
         return np.asarray(False)
     finite = [np.asarray(np.where(np.isfinite(each), each, np.zeros_like(each))) for each in operands]
     return np.asarray(
@@ -145,7 +146,7 @@ def _divides_a_sum(operator: Operator) -> bool:
 
 def _largest_partial_result(operator: Operator, attrs: Settings, operands: Sequence[Tensor]) -> Tensor:
     """A bound on what is accumulated into each element, in any order."""
-    if operator.name == "prod":
+    if operator.name in _PRODUCTS:
         return _in_float64(operator, attrs, operands, lambda each: np.maximum(abs(each), 1))
     total = _in_float64(operator, attrs, operands, np.positive if operator.name == "variance" else np.abs)
     terms = (

@@ -19,7 +19,17 @@ from ...subjects.failure import Failure, Kind
 from ..undefined import FUEL, has_undefined_constant_cast, is_within_tolerance, undefined_cause
 from ..undefined_elements import CAST, OVERFLOW
 from .contracts import Contract
-from .names import BUILD, CONVERT_LAYOUT, FOLD, GRADIENT, MAKE_KERNELS, MATMUL_ORDER, MIXED_PRECISION
+from .kernel_rounding import is_rounding_of_kernels
+from .names import (
+    BUILD,
+    CONVERT_LAYOUT,
+    FOLD,
+    GRADIENT,
+    LEGALIZE,
+    MAKE_KERNELS,
+    MATMUL_ORDER,
+    MIXED_PRECISION,
+)
 from .passes import Transform, run_pipeline
 from .program import RelaxProgram, calls_in
 from .stated_differences import is_about_a_shrunk_grid, is_about_loss_weights
@@ -115,17 +125,20 @@ class RelaxLimitations(Limitations):
             return "no gradient is available for the weights of nll_loss (_op_gradient.py)"
         if self.precision and _leaves_the_range_of(self.precision, failure):
             return f"a value is too large for {self.precision}, to which the pass may round"
-        if self.name == FOLD and is_within_tolerance(failure):
-            return "constants are folded by TVM's kernels, which round in their own way (fold_constant.cc)"
-        if self.name in MAKE_KERNELS and (
-            cause := undefined_cause(failure, only_constants=self.name == FOLD)
-        ):
-            return f"undefined in TVM: {cause}"
         # In another order, a product that overflowed may be computed in the wider `out_dtype` of the next.
         if self.name == MATMUL_ORDER and undefined_cause(failure) == OVERFLOW:
             return f"undefined in TVM: {OVERFLOW}"
-        if self.name in MAKE_KERNELS and is_about_a_shrunk_grid(failure):
+        return self._limit_of_kernels(failure) if self.name in MAKE_KERNELS else None
+
+    def _limit_of_kernels(self, failure: Failure) -> str | None:
+        if self.name == FOLD and is_within_tolerance(failure):
+            return "constants are folded by TVM's kernels, which round in their own way (fold_constant.cc)"
+        if cause := undefined_cause(failure, only_constants=self.name == FOLD):
+            return f"undefined in TVM: {cause}"
+        if is_about_a_shrunk_grid(failure):
             return "affine_grid shrinks its grid by a ten-millionth (topi/image/grid_sample.py)"
+        if self.name != LEGALIZE and is_rounding_of_kernels(failure):
+            return "the results differ only by the rounding errors of TVM's kernels"
         return None
 
     def _needs_earlier_passes(self, kind: Kind, module: Any) -> bool:

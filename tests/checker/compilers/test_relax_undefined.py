@@ -1,4 +1,4 @@
-"""What TVM leaves undefined raises no alarm, whether a call or a kernel computes it."""
+"""What TVM's kernels leave undefined, or only round differently, raises no alarm."""
 
 import numpy as np
 import pytest
@@ -27,6 +27,15 @@ def as_kernels(call, given):
 def outcome(passes, module):
     settings = CheckSettings(inputs=3)
     return check_pipeline(select(passes)[0], programs_of(module)[0], SeededChoices(0), settings=settings)
+
+
+def built(call, *given, passes="build"):
+    parameters = ", ".join(
+        f'{name}: R.Tensor({x.shape}, "{x.dtype}")' for name, x in zip("xyz", given, strict=False)
+    )
+    (program,) = programs_of(main(parameters, call))
+    trials, settings = [Trial(given)], CheckSettings(inputs=1)
+    return check_pipeline(select(passes)[0], program, SeededChoices(0), trials=trials, settings=settings)
 
 
 # The first row of each input gives an undefined result, and the others do not.
@@ -102,8 +111,23 @@ def test_the_gradient_of_a_mean_of_no_targets_is_nan_as_the_mean_is(ignored):
 )
 @pytest.mark.parametrize("passes", ["build", "LegalizeOps,build"])
 def test_values_that_tvm_leaves_undefined_raise_no_alarm(passes, call, given):
-    given = np.float32(given)
-    (program,) = programs_of(main(f'x: R.Tensor({given.shape}, "float32")', call))
-    trials, settings = [Trial((given,))], CheckSettings(inputs=1)
-    found = check_pipeline(select(passes)[0], program, SeededChoices(0), trials=trials, settings=settings)
-    assert found.failure is None
+    assert built(call, np.float32(given), passes=passes).failure is None
+
+
+def test_a_kernel_may_round_at_steps_that_our_reading_does_not_have():
+    query, keys = np.float16([[[[0, -0.2]]]]), np.float16([[[[0.1, 0]], [[0.4, -0.2]]]])
+    attention = built("R.nn.attention(x, y, z)", query, keys, np.float16([[[[1]], [[-1]]]]))
+    image, grid = np.float32([[[[0.2, 0], [-0.8, -0.1]]]]), np.float32([[[[1.3]], [[-1.5]]]])
+    sampling = built('R.image.grid_sample(x, y, "bicubic", padding_mode="border")', image, grid)
+    assert (attention.failure, sampling.failure) == (None, None)
+
+
+@pytest.mark.parametrize(
+    ("call", "given"),
+    [
+        ("R.nn.group_norm(x, R.const([1.0]), R.const([0.0]), 1, 1, [2])", [[[1000.1, 1000.2]]]),
+        ("R.log_add_exp(x, x)", [100, 1]),
+    ],
+)
+def test_a_kernel_that_loses_a_whole_element_is_wrong(call, given):
+    assert built(call, np.float32(given)).status is Status.FAILED

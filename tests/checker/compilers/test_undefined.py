@@ -51,6 +51,7 @@ def difference(body, given, wrong_field=None):
         ("topk(log(%x), k=1).1", np.float32([-1, 2]), "NaN"),
         ("sum(%x)", np.float16([6e4, 6e4, -6e4]), "sum"),
         ("prod(%x)", np.float16([300, 300, 0.01]), "sum"),
+        ("take(cumprod(%x), 2)", np.float16([300, 300, 0]), "sum"),
         ("mean(%x)", np.float16([6e4, 6e4]), "sum"),
         ("mean(%x)", np.float16([3e4, 3e4]), None),
         # Only the first row's sum overflows, and both are wrong.
