@@ -19,8 +19,9 @@ from ...subjects.relation import Relation, Sides
 from .contracts import Contract
 from .lazy_parameters import made_eager
 from .loss import ADJOINT_SUFFIX
+from .nodes import relax_functions
 from .passes import Transform
-from .program import RelaxProgram, relax_functions
+from .program import RelaxProgram
 
 _ADAPTER: Final = "relayspec_entry"
 _TRANSFORM: Final = "transform_params"

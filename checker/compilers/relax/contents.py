@@ -13,7 +13,7 @@ from ....spec.module import MAIN
 from ....spec.operators import OPERATORS
 from .call_options import with_defaults
 from .generate import operator_name, shape_of
-from .program import calls_in, has_local_functions, nodes_in, relax_functions
+from .nodes import calls_in, has_local_functions, nodes_in, relax_functions
 
 
 def operators_in(module: Any) -> list[str]:

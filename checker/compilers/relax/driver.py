@@ -26,8 +26,9 @@ from .generator import RelaxGenerator
 from .hints import RelaxHints, our_operators
 from .installation import tvm_versions
 from .names import BUILD
+from .nodes import has_local_functions
 from .outside_calls import require_no_outside_calls
-from .program import RelaxProgram, has_local_functions, restore
+from .program import RelaxProgram, restore
 from .script import SHARED_IMPORTS
 
 

@@ -7,6 +7,8 @@ from typing import Any
 
 from tvm import relax
 
+from .nodes import relax_functions
+
 
 @relax.expr_functor.mutator
 class _Substitution(relax.PyExprMutator):  # type: ignore[misc]
@@ -41,7 +43,6 @@ class _CallChanger(relax.PyExprMutator):  # type: ignore[misc]
 def with_calls_changed(module: Any, change: Callable[[Any], Any]) -> Any:
     """A copy of the module in normal form, with `change(call)` in place of each call."""
     changed, changer = module.clone(), _CallChanger(module, change)
-    for name, function in module.functions_items():
-        if isinstance(function, relax.Function):
-            changed[name] = changer.visit_expr(function)
+    for name, function in relax_functions(module).items():
+        changed[name] = changer.visit_expr(function)
     return changed

@@ -22,8 +22,9 @@ from ...subjects.program import Program
 from .generate import RULES, Focus, draw_module, operator_name
 from .hints import RelaxHints, relax_operators
 from .names import BUILD, CONVERT_LAYOUT, FOLD, GRADIENT, LEGALIZE, REARRANGING
+from .nodes import calls_in, relax_functions
 from .passes import run_pipeline
-from .program import RelaxProgram, calls_in, relax_functions, restore
+from .program import RelaxProgram, restore
 
 # The attribute under which an operator has a rule of its own for a pass.
 _RULE_ATTRIBUTES: Final = {

@@ -28,7 +28,7 @@ from ...generate import Options
 from ...subjects.compiler import GeneratorHints
 from .generate import RULES
 from .names import BUILD, CONVERT_LAYOUT, FOLD, GRADIENT, LEGALIZE
-from .program import calls_in
+from .nodes import calls_in
 
 _NOT_TRANSLATED: Final = (
     "data",

@@ -30,8 +30,9 @@ from .names import (
     MATMUL_ORDER,
     MIXED_PRECISION,
 )
+from .nodes import calls_in
 from .passes import Transform, run_pipeline
-from .program import RelaxProgram, calls_in
+from .program import RelaxProgram
 from .stated_differences import is_about_a_shrunk_grid, is_about_loss_weights
 
 

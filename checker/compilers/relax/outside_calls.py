@@ -15,7 +15,7 @@ from tvm import relax
 
 from ....frontends.relax.mappings import PACKED
 from ....spec.errors import Unsupported
-from .program import nodes_in
+from .nodes import nodes_in
 
 # None of these takes the name of another function.
 _KNOWN: Final = re.compile(

@@ -28,6 +28,7 @@ from ...subjects.failure import Malformed
 from ...subjects.program import Inputs, Program
 from .errors import as_failure_of, as_our_failure
 from .listing import listing
+from .nodes import nodes_in, relax_functions
 from .reduction import Variant, minimize_module
 
 _TRIES_TO_RETURN: Final = 8
@@ -215,26 +216,3 @@ def entries_of(ir: Any) -> list[str]:
 def _is_group(function: Any) -> bool:
     """Whether a function only marks calls for fusion or for an outside compiler. Passes may replace it."""
     return any(mark in function.attrs for mark in ("Primitive", "Composite", "Codegen"))
-
-
-def relax_functions(ir: Any) -> dict[str, Any]:
-    """A module's Relax functions by name. Kernels and external functions are left out."""
-    return {
-        str(name.name_hint): each for name, each in ir.functions_items() if isinstance(each, relax.Function)
-    }
-
-
-def nodes_in(ir: Any) -> list[Any]:
-    """Every expression in a module's Relax functions."""
-    nodes: list[Any] = []
-    for function in relax_functions(ir).values():
-        relax.analysis.post_order_visit(function.body, nodes.append)
-    return nodes
-
-
-def calls_in(ir: Any) -> list[Any]:
-    return [node for node in nodes_in(ir) if isinstance(node, relax.Call)]
-
-
-def has_local_functions(ir: Any) -> bool:
-    return any(isinstance(node, relax.Function) for node in nodes_in(ir))

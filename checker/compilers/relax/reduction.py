@@ -15,6 +15,7 @@ from tvm import relax
 
 from .call_options import with_defaults
 from .editing import substituted
+from .nodes import calls_in, nodes_in, relax_functions
 
 # A module and the name of its entry.
 Variant: TypeAlias = tuple[Any, str]
@@ -80,18 +81,11 @@ def _is_simpler(new: Any, old: Any) -> bool:
 
 
 def _options(module: Any) -> int:
-    nodes: list[Any] = []
-    for _, function in module.functions_items():
-        if isinstance(function, relax.Function):
-            relax.analysis.post_order_visit(function, nodes.append)
-    return sum(1 for node in nodes if isinstance(node, relax.Call) for _ in with_defaults(node))
+    return sum(1 for call in calls_in(module) for _ in with_defaults(call))
 
 
 def _cost(module: Any) -> tuple[int, ...]:
-    nodes: list[Any] = []
-    functions = [each for _, each in module.functions_items() if isinstance(each, relax.Function)]
-    for function in functions:
-        relax.analysis.post_order_visit(function, nodes.append)
+    nodes, functions = nodes_in(module), relax_functions(module).values()
     params = [param for function in functions for param in function.params]
     return (
         sum(len(_lines(node)) for node in nodes if isinstance(node, relax.SeqExpr)),
@@ -198,7 +192,7 @@ def _from_edits(
     edits: Callable[[Any], Iterator[_Edit]], *, nested: bool, module: Any, entry: str
 ) -> Iterator[Candidate]:
     """Each edit of each function, with and without the bindings that it leaves unused."""
-    names = [str(var.name_hint) for var, each in module.functions_items() if isinstance(each, relax.Function)]
+    names = list(relax_functions(module))
     for name in sorted(names, key=lambda each: each != entry) if nested else [entry]:
         body = module[name].body
         for edit in _at_every_depth(edits, body) if nested else edits(body):

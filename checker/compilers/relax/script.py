@@ -27,9 +27,10 @@ from .adapters import ContractRelation
 from .bug_report import bug_report
 from .listing import definition
 from .names import BUILD, GRADIENT, SHARE_FAULTS_WITH_BUILD
+from .nodes import has_local_functions
 from .outside_calls import outside_call
 from .passes import call_with, make_pass, makes_a_pass
-from .program import RelaxProgram, has_local_functions
+from .program import RelaxProgram
 
 _NO_TORCH: Final = 'sys.modules["torch"] = None  # TVM would spend seconds importing it.\n'
 _IMPORTS: Final = "import numpy as np\nimport tvm, tvm_ffi\nfrom tvm import relax\n"

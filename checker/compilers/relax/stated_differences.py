@@ -25,7 +25,8 @@ from ...subjects.subject import CotangentMode
 from ..undefined import is_within_tolerance
 from .editing import with_calls_changed
 from .loss import LossGradient
-from .program import RelaxProgram, calls_in
+from .nodes import calls_in
+from .program import RelaxProgram
 
 # A point of the grid is off by 1e-7 times each of up to three elements of the matrix, and is then rounded.
 _GRID_ERROR: Final = 1e-6

@@ -1,0 +1,30 @@
+"""The functions, expressions and calls of a Relax module."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tvm import relax
+
+
+def relax_functions(ir: Any) -> dict[str, Any]:
+    """A module's Relax functions by name. Kernels and external functions are left out."""
+    return {
+        str(name.name_hint): each for name, each in ir.functions_items() if isinstance(each, relax.Function)
+    }
+
+
+def nodes_in(ir: Any) -> list[Any]:
+    """Every expression in a module's Relax functions."""
+    nodes: list[Any] = []
+    for function in relax_functions(ir).values():
+        relax.analysis.post_order_visit(function.body, nodes.append)
+    return nodes
+
+
+def calls_in(ir: Any) -> list[Any]:
+    return [node for node in nodes_in(ir) if isinstance(node, relax.Call)]
+
+
+def has_local_functions(ir: Any) -> bool:
+    return any(isinstance(node, relax.Function) for node in nodes_in(ir))
