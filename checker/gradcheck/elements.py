@@ -13,15 +13,16 @@ from typing import Final
 
 import numpy as np
 
-from ...interp.leaves import leaves
+from ...interp.leaves import leaves, map_leaves
 from ...interp.values import Value
 from ...spec.errors import LimitError, OutOfFuel, Trap
 from ...spec.types import Tensor
-from ..compare.perturb import is_float, perturbations
+from ..compare.perturb import Perturbation, is_float, perturbations, widened
 from ..compare.status import Skip
 from ..compare.tolerance import MARGIN, Agreement, Tolerance, Unchecked, distance
 from .finite_differences import UnknownDerivative
 from .oracle import ForwardRun, Oracle, form_mismatch
+from .tangent import TANGENT_ERROR
 
 # Up to so many elements, each has a direction of its own.
 _FEW_ELEMENTS: Final = 48
@@ -141,13 +142,17 @@ class ElementCheck:
             self._widen(1)
             with suppress(Trap, OutOfFuel, LimitError, UnknownDerivative):
                 rerun = self.oracle.run(directions, perturbation, off_ties=not self.strict_kinks)
-                oracle_moved = np.maximum(oracle_moved, MARGIN * self._movement(rerun, slopes))
+                oracle_moved = np.maximum(oracle_moved, MARGIN * self._movement(rerun, slopes, perturbation))
         return allowed(), oracle_moved
 
-    def _movement(self, rerun: ForwardRun, slopes: Tensor) -> Tensor:
+    def _movement(self, rerun: ForwardRun, slopes: Tensor, perturbation: Perturbation) -> Tensor:
         if form_mismatch(self.upstream, rerun.result):
             return np.full(slopes.shape, np.inf)
-        return distance(slopes, rerun.slopes(self.upstream))
+        # The weighted sum rounds too. Fields of the result may share a tangent, whose own error then cancels.
+        weights = map_leaves(
+            lambda each: widened(each) * (1 + TANGENT_ERROR * perturbation.noise(each.shape)), self.upstream
+        )
+        return distance(slopes, rerun.slopes(weights))
 
     def _cut(self, elements: range) -> tuple[list[range], Tensor]:
         """In a block, an element weighs more the less tolerance it has, so that a large one hides none."""

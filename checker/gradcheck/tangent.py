@@ -13,7 +13,7 @@ from ...spec.operators import Operator, Settings
 from ...spec.types import Tensor
 from ..compare.perturb import Perturbation, in_float64, widened
 
-_TANGENT_ERROR: Final = 8 * float(np.finfo(np.float64).eps)
+TANGENT_ERROR: Final = 8 * float(np.finfo(np.float64).eps)
 
 
 class Tangent:
@@ -115,7 +115,7 @@ class Call:
         """In a perturbed run, the tangent with the error that float64 may have given it."""
         if self.perturbation is None or tangent is ZERO:
             return tangent
-        return tangent.times(1 + _TANGENT_ERROR * self.perturbation.noise(tangent.slopes.shape[:-1]))
+        return tangent.times(1 + TANGENT_ERROR * self.perturbation.noise(tangent.slopes.shape[:-1]))
 
 
 # Gets the call and a tangent per operand (a tuple of them for a tuple). Its answer broadcasts to the result.

@@ -224,3 +224,18 @@ def test_a_large_upstream_may_overflow_the_gradient():
 def test_an_infinity_where_nothing_is_large_differs_across_dtypes():
     header, body = "def @main(%x: float32)", 'exp(cast(%x, dtype="float64"))'
     assert check(f"{header} {{ {body} }}", f"{header} {{ ({body}, (1f / 0f,)) }}", 2).status == "differs"
+
+
+def test_terms_that_cancel_between_the_fields_of_a_result_are_no_difference():
+    """The oracle adds 15.38, 1.3e-6, -15.38 and 7.8e-7 in that order, and is the one that loses digits."""
+    source = rs.parse("def @main(%x: float64, %w: Tensor[(2), float64]) { let %y = %x * %w; (%y, %y) }")
+    inputs = np.float64(0), np.float64([30.76096814740705, 4.4463126746910836e-07])
+    verdict = check_gradient(
+        source,
+        rs.vjp(source),
+        [np.asarray(each) for each in inputs],
+        SeededChoices(0),
+        cotangent_mode=CotangentMode.PARAMETER,
+        upstream=(np.float64([0.5, 3]), np.float64([-0.5, 1.75])),
+    )
+    assert verdict.status == "passed"
