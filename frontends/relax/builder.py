@@ -178,7 +178,7 @@ class BlockBuilder(Builder):
     def require_sizes(self, tensor: Term, sizes: Sequence[Size], message: str) -> None:
         """Trap unless the tensor starts with these sizes, where broadcasting would let a misfit through."""
         for own, owed in zip(self.sizes(tensor), sizes, strict=False):
-            if not is_static([own, owed]):
+            if not is_static([own, owed]) or own != owed:
                 self.require(self.scalar(own).apply("equal", owed), message)
 
 

@@ -60,7 +60,9 @@ def is_about_a_shrunk_grid(failure: Failure) -> bool:
     """Whether the results differ by no more than they move when `affine_grid` is off in the seventh digit."""
     if failure.kind is not Kind.DIFFERS or failure.inputs is None or failure.tolerance is None:
         return False
-    bounds = leaves(failure.tolerance)
+    expected, actual, bounds = leaves(failure.expected), leaves(failure.actual), leaves(failure.tolerance)
+    if list(map(np.shape, expected)) != list(map(np.shape, actual)):
+        return False
     for error in (_GRID_ERROR, -_GRID_ERROR):
         if (source := _changed(failure, "relax.image.affine_grid", partial(_off_by, error))) is None:
             return False
@@ -69,9 +71,14 @@ def is_about_a_shrunk_grid(failure: Failure) -> bool:
         except Trap:
             return True
         with np.errstate(all="ignore"):
-            pairs = zip(moved, leaves(failure.expected), bounds, strict=True)
-            bounds = [np.fmax(bound, abs(new * 1.0 - old) + bound) for new, old, bound in pairs]
-    return is_within_tolerance(replace(failure, tolerance=with_leaves(failure.tolerance, bounds)))
+            for at, (new, old) in enumerate(zip(moved, expected, strict=True)):
+                bounds[at] = np.fmax(bounds[at], abs(new * 1.0 - old) + bounds[at])
+                # The grid may be moved into or out of the domain of a later call.
+                actual[at] = np.where(np.isnan(new) != np.isnan(old), old, actual[at])
+    tolerance = with_leaves(failure.tolerance, bounds)
+    return is_within_tolerance(
+        replace(failure, actual=with_leaves(failure.actual, actual), tolerance=tolerance)
+    )
 
 
 def _off_by(error: float, call: Any) -> Any:

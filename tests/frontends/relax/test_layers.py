@@ -185,3 +185,14 @@ def test_bfloat16_parameters_and_constants_are_read_and_written():
         result = rs.run(each, data.float().numpy().astype("bfloat16"))
         assert result.dtype == "bfloat16"
         np.testing.assert_array_equal(result.astype("float32"), (data @ (data + 1.5).T).float().numpy())
+
+
+def test_a_weight_that_does_not_fit_a_size_that_only_we_know_traps():
+    module = main(
+        'x: R.Tensor((1, 3, 2), "float32"), w: R.Tensor((1,), "float32")',
+        "m = T.int64()",
+        'y = R.match_cast(x, R.Tensor((1, m, 2), "float32"))',
+        "R.nn.group_norm(y, w, w, 1, 1, [2])",
+    )
+    with pytest.raises(rs.Trap):
+        rs.run(read(module), floats(1, 3, 2), floats(1))
