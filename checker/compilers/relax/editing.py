@@ -37,7 +37,9 @@ class _CallChanger(relax.PyExprMutator):  # type: ignore[misc]
         self.change = change
 
     def visit_call_(self, call: Any) -> Any:
-        return self.change(self.visit_expr_post_order(call))
+        # Normalising may turn a call into one of its operands.
+        new = self.visit_expr_post_order(call)
+        return self.change(new) if isinstance(new, relax.Call) else new
 
 
 def with_calls_changed(module: Any, change: Callable[[Any], Any]) -> Any:
