@@ -37,7 +37,7 @@ class _CallChanger(relax.PyExprMutator):  # type: ignore[misc]
         self.change = change
 
     def visit_call_(self, call: Any) -> Any:
-        # Normalising may turn a call into one of its operands.
+        # The normal form of a call may be a variable.
         new = self.visit_expr_post_order(call)
         return self.change(new) if isinstance(new, relax.Call) else new
 

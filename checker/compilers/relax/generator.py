@@ -19,10 +19,10 @@ from ....spec.types import FLOATS
 from ...generate import Options
 from ...subjects.native import Drawn, NativeGenerator, Sources
 from ...subjects.program import Program
-from .generate import RULES, Focus, draw_module, operator_name
+from .generate import RULES, Focus, draw_module
 from .hints import RelaxHints, relax_operators
 from .names import BUILD, CONVERT_LAYOUT, FOLD, GRADIENT, LEGALIZE, REARRANGING
-from .nodes import calls_in, relax_functions
+from .nodes import calls_in, operator_name, relax_functions
 from .passes import run_pipeline
 from .program import RelaxProgram, restore
 

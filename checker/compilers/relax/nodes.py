@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+import tvm
 from tvm import relax
 
 
@@ -24,6 +25,12 @@ def nodes_in(ir: Any) -> list[Any]:
 
 def calls_in(ir: Any) -> list[Any]:
     return [node for node in nodes_in(ir) if isinstance(node, relax.Call)]
+
+
+def operator_name(expr: Any) -> str | None:
+    """The operator that an expression calls, without its prefix."""
+    is_call = isinstance(expr, relax.Call) and isinstance(expr.op, tvm.ir.Op)
+    return str(expr.op.name).removeprefix("relax.") if is_call else None
 
 
 def has_local_functions(ir: Any) -> bool:

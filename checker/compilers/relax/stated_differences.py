@@ -25,7 +25,7 @@ from ...subjects.subject import CotangentMode
 from ..undefined import is_within_tolerance
 from .editing import with_calls_changed
 from .loss import LossGradient
-from .nodes import calls_in
+from .nodes import calls_in, operator_name
 from .program import RelaxProgram
 
 # A point of the grid is off by 1e-7 times each of up to three elements of the matrix, and is then rounded.
@@ -36,7 +36,7 @@ def is_about_loss_weights(failure: Failure) -> bool:
     """Whether the gradients are right, if the weights of `nn.nll_loss` count as constants."""
     if failure.kind is not Kind.GRADIENT or not (failure.before and failure.after) or failure.inputs is None:
         return False
-    if (source := _changed(failure, "relax.nn.nll_loss", _with_constant_weights)) is None:
+    if (source := _changed(failure, "nn.nll_loss", _with_constant_weights)) is None:
         return False
     verdict = check_gradient(
         source,
@@ -64,7 +64,7 @@ def is_about_a_shrunk_grid(failure: Failure) -> bool:
     if list(map(np.shape, expected)) != list(map(np.shape, actual)):
         return False
     for error in (_GRID_ERROR, -_GRID_ERROR):
-        if (source := _changed(failure, "relax.image.affine_grid", partial(_off_by, error))) is None:
+        if (source := _changed(failure, "image.affine_grid", partial(_off_by, error))) is None:
             return False
         try:
             moved = leaves(run(source, *failure.inputs))
@@ -91,11 +91,9 @@ def _changed(failure: Failure, operator: str, change: Callable[[Any], Any]) -> M
     """The reading of the program with `change` applied to each call of the operator, if it has any."""
     before = failure.before
     assert isinstance(before, RelaxProgram)
-
-    def is_chosen(call: Any) -> bool:
-        return getattr(call.op, "name", None) == operator
-
-    if before.why_unreadable or not any(map(is_chosen, calls_in(before.ir))):
+    if before.why_unreadable or operator not in map(operator_name, calls_in(before.ir)):
         return None
-    module = with_calls_changed(before.ir, lambda call: change(call) if is_chosen(call) else call)
+    module = with_calls_changed(
+        before.ir, lambda call: change(call) if operator_name(call) == operator else call
+    )
     return RelaxProgram(module, before.entry, before.operators).module

@@ -12,8 +12,8 @@ from relayspec.checker.campaign import failure_tasks
 from relayspec.checker.compilers.relax import DEFAULT_PIPELINES, select
 from relayspec.checker.compilers.relax.contents import constructs_in, operators_in
 from relayspec.checker.compilers.relax.defaults import LEFT_OUT
-from relayspec.checker.compilers.relax.generate import RULES, Focus, draw_module, operator_name
-from relayspec.checker.compilers.relax.nodes import calls_in
+from relayspec.checker.compilers.relax.generate import RULES, Focus, draw_module
+from relayspec.checker.compilers.relax.nodes import calls_in, operator_name
 from relayspec.checker.compilers.relax.passes import builtin_names
 from relayspec.checker.compilers.relax.program import RelaxProgram
 from relayspec.checker.generate import Options

@@ -2,6 +2,6 @@
 
 from .body import shape_of
 from .modules import Focus, draw_module
-from .rules import RULES, operator_name
+from .rules import RULES
 
-__all__ = ["RULES", "Focus", "draw_module", "operator_name", "shape_of"]
+__all__ = ["RULES", "Focus", "draw_module", "shape_of"]

@@ -15,6 +15,7 @@ from tvm import relax
 
 from .....spec.errors import Unsupported
 from .....spec.operators.choices import Choices
+from ..nodes import operator_name
 
 T = TypeVar("T")
 
@@ -82,8 +83,8 @@ def shape_of(type_: Any) -> tuple[Size, ...] | None:
 
 def _kills_type_inference(expr: Any) -> bool:
     """TVM reads the sizes of attention's operands without checking that they have any."""
-    name = getattr(expr.op, "name", "") if isinstance(expr, relax.Call) else ""
-    return name.startswith("relax.nn.attention") and any(shape_of(each.ty) is None for each in expr.args)
+    name = operator_name(expr) or ""
+    return name.startswith("nn.attention") and any(shape_of(each.ty) is None for each in expr.args)
 
 
 def _key(shape: Sequence[Size]) -> list[object]:

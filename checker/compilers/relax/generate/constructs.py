@@ -8,8 +8,9 @@ from typing import Any, Final, TypeAlias
 import tvm
 from tvm import relax
 
+from ..nodes import operator_name
 from .body import Body, Value, same_type
-from .rules import RULES, add_call, operator_name
+from .rules import RULES, add_call
 
 # Adds a few statements to a body.
 Fill: TypeAlias = Callable[[Body], None]

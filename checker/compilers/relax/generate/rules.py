@@ -6,7 +6,6 @@ from functools import partial
 from operator import attrgetter
 from typing import Any, Final
 
-import tvm
 import tvm_ffi
 from tvm import relax
 
@@ -27,12 +26,6 @@ COMMON: Final = (
 BROADCASTING: Final = frozenset(
     {"matmul", "where", *(name for name, rule in RULES.items() if rule.draw is binary)}
 )
-
-
-def operator_name(expr: Any) -> str | None:
-    """The operator that an expression calls, without its prefix."""
-    is_call = isinstance(expr, relax.Call) and isinstance(expr.op, tvm.ir.Op)
-    return str(expr.op.name).removeprefix("relax.") if is_call else None
 
 
 def add_call(body: Body, name: str, operand: Value | None = None) -> Value:

@@ -9,8 +9,9 @@ import numpy as np
 import tvm
 from tvm import relax
 
+from ..nodes import operator_name
 from .body import Body, Size, Value, is_static, same_type, shape_of
-from .rules import BROADCASTING, RULES, add_call, operator_name
+from .rules import BROADCASTING, RULES, add_call
 
 _MOST_BINDINGS: Final = 8
 _LARGEST_KEPT_SIZE: Final = 6
